@@ -1,0 +1,1 @@
+"""The kernelshift service: HTTP API, training jobs, registry and clients."""

@@ -1,0 +1,3 @@
+from kernelshift_server.cli import main
+
+main()

@@ -1,0 +1,50 @@
+"""What an operator can set, each as a `KERNELSHIFT_*` environment variable."""
+
+from pathlib import Path
+
+from pydantic import PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 2**20
+GIB = 2**30
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="KERNELSHIFT_", env_ignore_empty=True)
+
+    # Where things live. Without the URLs, everything is in data_dir.
+    data_dir: Path = Path("kernelshift-data")
+    database_url: SecretStr | None = None
+    storage_url: str | None = None
+    broker_url: SecretStr | None = None
+
+    api_key: SecretStr | None = None
+    webhook_url: SecretStr | None = None
+    log_level: str = "INFO"
+
+    # Limits on input.
+    max_upload_bytes: PositiveInt = 8 * GIB
+    max_body_bytes: PositiveInt = 256 * MIB
+    max_model_bytes: PositiveInt = 2 * GIB
+    max_rows: PositiveInt = 20_000_000
+    max_columns: PositiveInt = 20_000
+    max_sparse_columns: PositiveInt = 5_000_000
+    max_classes: PositiveInt = 500
+    max_json_depth: PositiveInt = 32
+    max_permutations: PositiveInt = 20_000
+
+    # Limits on load.
+    max_queued_jobs: PositiveInt = 1_000
+    max_heavy_requests: PositiveInt = 8
+    model_cache_bytes: PositiveInt = 2 * GIB
+
+    # Jobs. Without job_threads, a job may use every core, at a lower priority than serving.
+    job_processes: PositiveInt = 1
+    job_threads: PositiveInt | None = None
+    job_memory_bytes: PositiveInt = 8 * GIB
+    job_seconds: PositiveFloat = 6 * 3600
+    job_lease_seconds: PositiveFloat = 30
+
+    # Monitors.
+    monitor_buffer_rows: PositiveInt = 10_000
+    monitor_retention_seconds: PositiveFloat = 7 * 24 * 3600

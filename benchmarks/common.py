@@ -1,0 +1,61 @@
+"""What the benchmarks share: data, timing and tables."""
+
+import os
+import platform
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_info
+
+DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def load_domain(name, folder=DATA):
+    """X (float32, dense or CSR) and y of a public data set, such as "usps/train"."""
+    with np.load(folder / f"{name}.npz") as file:
+        if "X" in file:
+            return file["X"].astype(np.float32), file["y"]
+        parts = (file["data"].astype(np.float32), file["indices"], file["indptr"])
+        return sparse.csr_array(parts, shape=tuple(file["shape"])), file["y"]
+
+
+def best_time(function, repeats=3):
+    """The least wall-clock seconds of `repeats` calls, and the last call's result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def peak_memory_mib(pid="self"):
+    """A process's peak resident memory (Linux)."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_hardware():
+    kernels = {info["architecture"] for info in threadpool_info() if "architecture" in info}
+    print(f"{os.cpu_count()} {platform.machine()} cores, BLAS kernels {sorted(kernels)}\n")
+
+
+def print_table(rows):
+    """Print dicts with the same keys as a Markdown table."""
+
+    def cell(value):
+        if isinstance(value, float | np.floating):
+            return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        return str(value)
+
+    print("| " + " | ".join(rows[0]) + " |")
+    print("|" + "---|" * len(rows[0]))
+    for row in rows:
+        print("| " + " | ".join(map(cell, row.values())) + " |")
+    print(flush=True)

@@ -1,0 +1,1 @@
+"""Domain adaptation: MMD constraints, row weights and multi-source transfer."""
