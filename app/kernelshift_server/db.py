@@ -1,0 +1,206 @@
+"""The database: tables' base class, connections and transactions.
+
+SQLite and PostgreSQL behave alike here. Each read sees the latest commit, and a transaction holds
+locks only from its first write on, so do slow work first and write last. To decide on what a row
+says, take it with `lock`, or put the condition in the UPDATE.
+"""
+
+import logging
+import secrets
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from fastapi import Depends, Request
+from sqlalchemy import (
+    JSON,
+    DateTime,
+    Engine,
+    MetaData,
+    TypeDecorator,
+    create_engine,
+    event,
+    exc,
+    inspect,
+    update,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import URL, make_url
+from sqlalchemy.orm import DeclarativeBase, Session
+
+from kernelshift_server.errors import Unavailable
+from kernelshift_server.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+SQLITE_FILE = "kernelshift.db"
+WAIT_SECONDS = 30
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """Aware datetimes, stored as plain UTC because SQLite keeps no time zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        # SQLite can alter only constraints that have names.
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        datetime: UtcDateTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+
+
+Row = TypeVar("Row", bound=Base)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    """24 hex digits that sort by time of creation, so an id also serves as a paging cursor."""
+    return f"{int(now().timestamp() * 1e6):014x}{secrets.token_hex(5)}"
+
+
+def insert(db: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    dialect = sqlite if db.get_bind().dialect.name == "sqlite" else postgresql
+    return dialect.insert(table)
+
+
+def lock(db: Session, table: type[Row], key: Any) -> Row | None:
+    """The current row with this primary key, which nobody else can change until we commit."""
+    # SQLite has no SELECT FOR UPDATE; an UPDATE that changes nothing locks on both databases.
+    (column,) = inspect(table).primary_key
+    statement = update(table).where(column == key).values({column: column}).returning(table)
+    return db.scalar(statement, execution_options={"populate_existing": True})
+
+
+def after_commit(db: Session, action: Callable[[], object]) -> None:
+    db.info.setdefault("after_commit", []).append(action)
+
+
+def after_rollback(db: Session, action: Callable[[], object]) -> None:
+    """Run `action` if the transaction is certain not to have committed."""
+    db.info.setdefault("after_rollback", []).append(action)
+
+
+def _run_actions(db: Session, moment: str) -> None:
+    for action in db.info.get(moment, []):
+        try:
+            action()
+        except Exception:
+            logger.exception("A step %s failed", moment.replace("_", " "))
+
+
+class Database:
+    """One process's connections. `kernelshift_server.migrate` creates the tables."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.database_url:
+            url = make_url(settings.database_url.get_secret_value())
+        else:
+            url = URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
+        self.file: Path | None = None
+        """SQLite's file; None on PostgreSQL."""
+        if url.get_backend_name() == "sqlite":
+            self.file = Path(url.database or "").absolute()
+            self.engine = _sqlite_engine(self.file)
+        else:
+            self.engine = _postgresql_engine(url)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        """A session that commits when the block ends well. An outage raises `Unavailable`."""
+        with _outages_as_unavailable(), Session(self.engine, expire_on_commit=False) as db:
+            try:
+                yield db
+                db.flush()
+            except BaseException:
+                db.close()
+                _run_actions(db, "after_rollback")
+                raise
+            # A commit whose answer is lost may still have happened, so its failure undoes nothing.
+            db.commit()
+        _run_actions(db, "after_commit")
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless the database answers."""
+        with self.transaction() as db:
+            db.connection().exec_driver_sql("SELECT version_num FROM alembic_version").all()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _sqlite_engine(file: Path) -> Engine:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not file.exists():
+        file.touch(mode=0o600)  # SQLite gives its journal files the same mode.
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": WAIT_SECONDS},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, record: Any) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+pg8000")
+    return create_engine(
+        url,
+        connect_args={"timeout": WAIT_SECONDS},
+        pool_pre_ping=True,
+        max_overflow=40,
+        hide_parameters=True,
+    )
+
+
+@contextmanager
+def _outages_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        cause = getattr(error, "orig", error)
+        logger.warning("The database is unavailable: %s", cause)
+        if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise Unavailable("The database's disk is full. Free some space and retry.") from error
+        raise Unavailable("The database is not answering. Retry shortly.") from error
+
+
+def _request_transaction(request: Request) -> Iterator[Session]:
+    with request.app.state.database.transaction() as db:
+        yield db
+
+
+Db = Annotated[Session, Depends(_request_transaction, scope="function")]
+"""A route's session. It commits once, before the response is sent."""

@@ -1,0 +1,181 @@
+"""Immutable files, in a local folder or an S3-compatible store.
+
+A key is `folder/ID-SHA256.suffix`, so one column both names a file and vouches for it. Files come
+and go with a database transaction. While its outcome is open, a note under `pending/` says so;
+after a crash, those notes are the only files that clean-up considers.
+"""
+
+import errno
+import hashlib
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+import fsspec
+from fastapi import Depends, Request
+from fsspec.implementations.local import LocalFileSystem
+from sqlalchemy import String
+from sqlalchemy.orm import Session, mapped_column
+
+from kernelshift_server.db import after_commit, after_rollback, new_id
+from kernelshift_server.errors import ServiceError, Unavailable
+from kernelshift_server.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+FILES_FOLDER = "files"
+PENDING = "pending"
+
+FileKey = Annotated[str, mapped_column(String(200), info={"file_key": True})]
+"""The type of every column that holds a key. Backup and clean-up find files through it."""
+
+
+class DiskFull(ServiceError):
+    status = 507
+
+
+class DamagedFile(ServiceError):
+    """A stored file is missing or no longer matches its checksum."""
+
+    status = 500
+
+
+def checksum(key: str) -> str:
+    """The SHA-256 of the file with this key."""
+    return PurePosixPath(key).stem.partition("-")[2]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Storage:
+    def __init__(self, settings: Settings) -> None:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.scratch_root = settings.data_dir.absolute() / "scratch"
+        self.scratch_root.mkdir(mode=0o700, exist_ok=True)
+        if settings.storage_url:
+            self.fs, self.root = fsspec.url_to_fs(settings.storage_url, use_listings_cache=False)
+        else:
+            self.fs, self.root = LocalFileSystem(), str(settings.data_dir.absolute() / FILES_FOLDER)
+        self.is_local = isinstance(self.fs, LocalFileSystem)
+        if self.is_local:
+            Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private local folder, gone after the block. A full disk in it raises `DiskFull`."""
+        with _disk_errors(), tempfile.TemporaryDirectory(dir=self.scratch_root) as folder:
+            yield Path(folder)
+
+    def add(self, db: Session, folder: str, path: Path) -> str:
+        """Move a finished scratch file into the store, to stay if `db` commits. Returns its key."""
+        key = f"{folder}/{new_id()}-{file_sha256(path)}{path.suffix}"
+        self._note_pending(key)
+        after_rollback(db, lambda: self.settle(key, keep=False))
+        after_commit(db, lambda: self.settle(key, keep=True))
+        self._put(path, key)
+        return key
+
+    def remove(self, db: Session, key: str) -> None:
+        """Delete a file once `db` has committed."""
+        self._note_pending(key)
+        after_rollback(db, lambda: self.settle(key, keep=True))
+        after_commit(db, lambda: self.settle(key, keep=False))
+
+    @contextmanager
+    def fetch(self, key: str) -> Iterator[Path]:
+        """A local path, checked against its checksum, to read during the block."""
+        with self.scratch() as folder:
+            path = Path(self._path(key)) if self.is_local else folder / PurePosixPath(key).name
+            with self._store_errors():
+                try:
+                    if not self.is_local:
+                        self.fs.get_file(self._path(key), str(path))
+                    problem = None if file_sha256(path) == checksum(key) else "is damaged"
+                except FileNotFoundError:
+                    problem = "is missing"
+            if problem:
+                raise DamagedFile(f"The stored file {key} {problem}. Restore it from a backup.")
+            yield path
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless the store answers."""
+        with self._store_errors():
+            self.fs.info(self.root)
+
+    def settle(self, key: str, *, keep: bool) -> None:
+        """Close a pending note, now that the outcome of its transaction is known."""
+        with self._store_errors():
+            for name in [_note(key)] if keep else [key, _note(key)]:
+                with suppress(FileNotFoundError):
+                    self.fs.rm_file(self._path(name))
+
+    def _note_pending(self, key: str) -> None:
+        with self.scratch() as folder:
+            (folder / "note").touch()
+            self._put(folder / "note", _note(key))
+
+    def _put(self, source: Path, key: str) -> None:
+        with self._store_errors():
+            if not self.is_local:
+                self.fs.put_file(str(source), self._path(key))
+                return
+            path = Path(self._path(key))
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            source.chmod(0o600)
+            shutil.move(source, path)
+            # The row that names the file must not reach the disk before the file does.
+            flush_to_disk(path)
+            flush_to_disk(path.parent)
+
+    def _path(self, key: str) -> str:
+        return f"{self.root}/{key}"
+
+    @contextmanager
+    def _store_errors(self) -> Iterator[None]:
+        try:
+            with _disk_errors():
+                yield
+        except ServiceError:
+            raise
+        except Exception as error:  # fsspec passes on whatever each store's client raises.
+            logger.warning("The file store is unavailable: %r", error)
+            raise Unavailable("The file store is not answering. Retry shortly.") from error
+
+
+def flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _note(key: str) -> str:
+    return f"{PENDING}/{key.replace('/', '+')}"
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DiskFull(
+            "The server's disk is full, so nothing was stored. Free some space and retry."
+        ) from error
+
+
+async def _request_storage(request: Request) -> Storage:
+    return request.app.state.storage
+
+
+Store = Annotated[Storage, Depends(_request_storage)]

@@ -1,0 +1,1 @@
+"""The Alembic scripts that `kernelshift_server.migrate` applies."""
