@@ -1,0 +1,82 @@
+"""Rows laid out for fast inner products.
+
+Dense rows are all `head`. Of sparse rows, the well-filled columns form a dense head, and the rest
+stay sparse in `tail`: in text, a few common words make most of the multiplications, and a dense
+product does those hundreds of times faster.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.arrays import Matrix, dense
+
+HEAD_MIN_DENSITY = 0.03
+HEAD_MAX_COLUMNS = 1024
+
+
+class Rows:
+    def __init__(self, head: np.ndarray, tail: sparse.csr_array | None = None) -> None:
+        self.head = head
+        self.tail = tail
+
+    def __len__(self) -> int:
+        return len(self.head)
+
+    def __getitem__(self, index: Any) -> "Rows":
+        head = self.head[index] if isinstance(index, slice) else self.head.take(index, axis=0)
+        return Rows(head, None if self.tail is None else self.tail[index])
+
+    @cached_property
+    def transposed_tail(self) -> sparse.csr_array:
+        assert self.tail is not None
+        return self.tail.T.tocsr()
+
+    def inner(self, other: "Rows") -> np.ndarray:
+        """All inner products between these rows and the others."""
+        out = self.head @ other.head.T
+        if self.tail is not None:
+            out += (self.tail @ other.transposed_tail).toarray()
+        return out
+
+
+class Layout:
+    """Which columns of Z go to the head, and which to the tail."""
+
+    def __init__(self, Z: Matrix) -> None:
+        self.is_sparse = sparse.issparse(Z)
+        self.head_width = Z.shape[1]
+        if self.is_sparse:
+            filled = np.bincount(Z.indices, minlength=Z.shape[1])
+            used = np.flatnonzero(filled)
+            used = used[np.argsort(-filled[used], kind="stable")]
+            common = np.count_nonzero(filled > HEAD_MIN_DENSITY * Z.shape[0])
+            self.head_width = min(int(common), HEAD_MAX_COLUMNS)
+            # Columns that Z never uses share the last place, where they meet only zeros.
+            self.tail_width = len(used) - self.head_width + 1
+            self.place = np.full(Z.shape[1], len(used), np.int32)
+            self.place[used] = np.arange(len(used))
+
+    def split(self, X: Matrix, dtype: np.dtype) -> tuple[np.ndarray, sparse.csr_array | None]:
+        """X's head, in its own precision, and its tail in `dtype`."""
+        if not self.is_sparse:
+            return dense(X), None
+        X = X if sparse.issparse(X) else sparse.csr_array(X)
+        place = self.place[X.indices]
+        in_head = place < self.head_width
+        head = np.zeros((X.shape[0], self.head_width), X.dtype)
+        row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        head[row[in_head], place[in_head]] = X.data[in_head]
+        in_tail = ~in_head
+        starts = np.append(0, np.cumsum(in_tail))[X.indptr].astype(X.indptr.dtype)
+        parts = (X.data[in_tail].astype(dtype), place[in_tail] - self.head_width, starts)
+        return head, sparse.csr_array(parts, shape=(X.shape[0], self.tail_width))
+
+
+def squared_norms(X: Matrix) -> np.ndarray:
+    if not sparse.issparse(X):
+        return np.einsum("ij,ij->i", X, X)
+    row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    return np.bincount(row, np.square(X.data, dtype=np.float64), X.shape[0])

@@ -1,0 +1,239 @@
+"""The linear, polynomial, RBF and Laplace kernels."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import Field, FiniteFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.arrays import Matrix, dense
+from kernelshift.kernels.base import Basis, Kernel
+from kernelshift.kernels.rows import Layout, Rows, squared_norms
+
+Gamma = Annotated[FiniteFloat, Field(gt=0)]
+
+# exp(-60) is nothing beside 1. Going lower would reach subnormal numbers, which are slow.
+LOWEST_EXPONENT = -60.0
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """x'z"""
+
+    name: Literal["linear"] = "linear"
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        return LinearBasis(Z, dtype)
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """(gamma x'z + coef0)^degree"""
+
+    gamma: Gamma
+    degree: PositiveInt = 3
+    coef0: FiniteFloat = 1.0
+    name: Literal["poly"] = "poly"
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        return PolynomialBasis(self, Z, dtype)
+
+
+@dataclass(frozen=True)
+class RBF(Kernel):
+    """exp(-gamma |x - z|^2), where gamma = 1 / (2 sigma^2)"""
+
+    gamma: Gamma
+    name: Literal["rbf"] = "rbf"
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        basis = RBFBasis(Z, dtype, self.gamma)
+        if basis.dtype == np.float64 and basis.reach > 1e7 and not sparse.issparse(Z):
+            # So many bandwidths from the centre, |x|^2 + |z|^2 - 2x'z cancels even in float64.
+            return DifferenceBasis(Z, dtype, self.gamma, "sqeuclidean")
+        return basis
+
+
+@dataclass(frozen=True)
+class Laplace(Kernel):
+    """exp(-gamma |x - z|_1), where gamma = 1 / sigma"""
+
+    gamma: Gamma
+    name: Literal["laplace"] = "laplace"
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        return DifferenceBasis(Z, dtype, self.gamma, "cityblock")
+
+
+class SquaredDistance(Kernel):
+    """|x - z|^2. Not a kernel, but computed like one: several bandwidths can share it."""
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        return SquaredDistanceBasis(Z, dtype)
+
+
+class InnerProductBasis(Basis):
+    def __init__(self, Z: Matrix, dtype: DTypeLike) -> None:
+        self.dtype = np.dtype(dtype)
+        self.layout = Layout(Z)
+        self.costly = self.layout.is_sparse or Z.shape[1] > 100
+        self.rows = self.prepare(Z)
+
+    def prepare(self, X: Matrix) -> Rows:
+        head, tail = self.layout.split(X, self.dtype)
+        return Rows(np.ascontiguousarray(head, self.dtype), tail)
+
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        return a.inner(b)
+
+    def diagonal(self, a: Rows) -> np.ndarray:
+        return squared_norms(a.head) + (0 if a.tail is None else squared_norms(a.tail))
+
+
+class LinearBasis(InnerProductBasis):
+    def product(self, a: Rows, b: Rows, coef: np.ndarray) -> np.ndarray:
+        """(A B') coef = A (B' coef), which needs no kernel values at all."""
+        coef = coef.astype(self.dtype)
+        out = a.head @ (b.head.T @ coef)
+        if a.tail is not None and b.tail is not None:
+            out += a.tail @ (b.tail.T @ coef)
+        return out.astype(np.float64)
+
+    def square_product(self, a: Rows, coef: np.ndarray) -> np.ndarray:
+        return self.product(a, a, coef)
+
+
+class PolynomialBasis(InnerProductBasis):
+    def __init__(self, kernel: Polynomial, Z: Matrix, dtype: DTypeLike) -> None:
+        super().__init__(Z, dtype)
+        self.kernel = kernel
+
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        return self._raise(a.inner(b))
+
+    def diagonal(self, a: Rows) -> np.ndarray:
+        return self._raise(super().diagonal(a))
+
+    def _raise(self, inner: np.ndarray) -> np.ndarray:
+        inner *= self.kernel.gamma
+        inner += self.kernel.coef0
+        power = inner.copy()
+        for _ in range(self.kernel.degree - 1):  # Far faster than a general power.
+            power *= inner
+        return power
+
+
+class RBFBasis(InnerProductBasis):
+    """With u = sqrt(2 gamma) (x - origin), a row is [u, 1, -|u|^2 / 2].
+
+    Swap the last two columns on one side, and a single product gives -gamma |x - z|^2.
+    """
+
+    def __init__(self, Z: Matrix, dtype: DTypeLike, gamma: float) -> None:
+        self.dtype = np.dtype(dtype)
+        self.layout = Layout(Z)
+        self.costly = self.layout.is_sparse or Z.shape[1] > 100
+        self.factor = float(np.sqrt(2 * gamma))
+        # Centring keeps the norms small. A median of a few rows does it, and ignores outliers.
+        few, _ = self.layout.split(Z[:: max(1, Z.shape[0] // 31)], self.dtype)
+        self.origin = np.sort(few, axis=0)[len(few) // 2] if len(few) else np.zeros(few.shape[1])
+        self.rows = self.prepare(Z)
+        self.reach = -float(self.rows.head[:, -1].min(initial=0))
+
+    def prepare(self, X: Matrix) -> Rows:
+        head, tail = self.layout.split(X, np.dtype(np.float64))
+        out = np.empty((len(head), head.shape[1] + 2), self.dtype)
+        # Squares must not overflow. A row that many bandwidths out has kernel value 0 anyway.
+        farthest = float(np.finfo(self.dtype).max) ** 0.4
+        with np.errstate(over="ignore"):
+            # Subtract before rounding to dtype, or rows far from zero would lose their digits.
+            u = np.subtract(head, self.origin, dtype=np.result_type(head, self.origin, self.dtype))
+            u *= self.factor
+            out[:, :-2] = np.clip(u, -farthest, farthest, out=u)
+        norms = squared_norms(u)
+        if tail is not None:
+            tail.data = np.clip(tail.data * self.factor, -farthest, farthest).astype(self.dtype)
+            norms = norms + squared_norms(tail)
+        out[:, -2] = 1
+        out[:, -1] = -0.5 * norms
+        return Rows(out, tail)
+
+    def exponent(self, a: Rows, b: Rows) -> np.ndarray:
+        """-gamma |a - b|^2, up to rounding that can leave it just above zero."""
+        if len(a) <= len(b):
+            return _swap_norms(a).inner(b)
+        return a.inner(_swap_norms(b))
+
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        out = self.exponent(a, b)
+        lowest = 2 * (a.head[:, -1].min(initial=0) + b.head[:, -1].min(initial=0))
+        if lowest < LOWEST_EXPONENT:
+            np.clip(out, LOWEST_EXPONENT, 0, out=out)
+        return np.exp(out, out=out)
+
+    def diagonal(self, a: Rows) -> np.ndarray:
+        return np.ones(len(a))
+
+    def rounding(self, a: Rows) -> np.ndarray:
+        return np.finfo(self.dtype).eps * (1 - a.head[:, -1].astype(np.float64))
+
+
+def _swap_norms(rows: Rows) -> Rows:
+    head = rows.head.copy()
+    head[:, -2], head[:, -1] = rows.head[:, -1], 1
+    return Rows(head, rows.tail)
+
+
+class SquaredDistanceBasis(RBFBasis):
+    def __init__(self, Z: Matrix, dtype: DTypeLike) -> None:
+        super().__init__(Z, dtype, gamma=1.0)
+
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        out = self.exponent(a, b)
+        return np.maximum(np.negative(out, out=out), 0, out=out)
+
+    def diagonal(self, a: Rows) -> np.ndarray:
+        return np.zeros(len(a))
+
+    def rounding(self, a: Rows) -> np.ndarray:
+        return -np.finfo(self.dtype).eps * a.head[:, -1].astype(np.float64)
+
+
+class DifferenceBasis(Basis):
+    """exp(-gamma distance), with the distance summed from coordinate differences."""
+
+    def __init__(self, Z: Matrix, dtype: DTypeLike, gamma: float, metric: str) -> None:
+        self.dtype = np.dtype(dtype)
+        self.gamma = gamma
+        self.metric = metric
+        self.is_sparse = sparse.issparse(Z)
+        self.rows = self.prepare(Z)
+
+    def prepare(self, X: Matrix) -> Rows:
+        if self.is_sparse:
+            return Rows(np.empty((X.shape[0], 0)), sparse.csr_array(X, dtype=np.float64))
+        return Rows(np.ascontiguousarray(dense(X), np.float64))
+
+    def distances(self, a: Rows, b: Rows) -> np.ndarray:
+        # Both imports are slow, and few models need them.
+        if a.tail is None or b.tail is None:
+            from scipy.spatial.distance import cdist
+
+            return cdist(a.head, b.head, self.metric)
+        from sklearn.metrics.pairwise import manhattan_distances
+
+        return manhattan_distances(_int32_indexed(a.tail), _int32_indexed(b.tail))
+
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        out = self.distances(a, b)
+        out *= -self.gamma
+        return np.exp(np.maximum(out, LOWEST_EXPONENT, out=out), dtype=self.dtype)
+
+    def diagonal(self, a: Rows) -> np.ndarray:
+        return np.ones(len(a))
+
+
+def _int32_indexed(X: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), shape=X.shape)
