@@ -7,6 +7,14 @@ class ServiceError(Exception):
     status = 400
 
 
+class Unauthorized(ServiceError):
+    status = 401
+
+
+class Forbidden(ServiceError):
+    status = 403
+
+
 class NotFound(ServiceError):
     status = 404
 
@@ -17,6 +25,10 @@ class Conflict(ServiceError):
 
 class TooLarge(ServiceError):
     status = 413
+
+
+class UnsupportedMedia(ServiceError):
+    status = 415
 
 
 class Overloaded(ServiceError):

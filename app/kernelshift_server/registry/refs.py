@@ -1,0 +1,42 @@
+"""How a version is named: `name`, `name:3` or `name@alias`."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from fastapi import Path
+from pydantic import Field
+
+from kernelshift.errors import InvalidInput
+
+PRODUCTION = "production"
+SHADOW = "shadow"
+LATEST = "latest"  # Never stored: always the highest version.
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}"
+_ALIAS = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
+_REF = re.compile(rf"({_NAME})(?::([0-9]{{1,9}})|@({_ALIAS}))?")
+_REF_HELP = "`name` (its `production` alias), `name:3` or `name@alias`"
+
+ModelName = Annotated[str, Field(pattern=f"^{_NAME}$", examples=["digits"])]
+AliasName = Annotated[str, Field(pattern=f"^{_ALIAS}$", examples=[PRODUCTION])]
+VersionNumber = Annotated[int, Field(ge=1, lt=10**9)]
+RefInPath = Annotated[str, Path(description=_REF_HELP, examples=["digits"])]
+
+
+class Ref(NamedTuple):
+    """Either `number` or `alias` is set."""
+
+    model: str
+    number: int | None
+    alias: str | None
+
+
+def parse_ref(text: str) -> Ref:
+    match = _REF.fullmatch(text)
+    if not match:
+        raise InvalidInput(
+            f"{text[:200]!r} does not name a model version. Write {_REF_HELP}, with letters, "
+            "digits, '_', '-' and '.' in the name."
+        )
+    name, number, alias = match.groups()
+    return Ref(name, int(number), None) if number else Ref(name, None, alias or PRODUCTION)

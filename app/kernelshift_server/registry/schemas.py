@@ -1,0 +1,117 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from kernelshift_server.registry.refs import VersionNumber
+from kernelshift_server.registry.tables import RegisteredModel, Version
+from kernelshift_server.storage import checksum
+
+Label = bool | int | float | str
+MAX_TAGS = 200
+
+
+class ColumnRead(BaseModel):
+    name: str
+    kind: str
+
+
+class ModelCard(BaseModel):
+    """What a model file says of itself. It holds no training row."""
+
+    method: str
+    params: dict[str, Any]
+    classes: list[Label]
+    columns: list[ColumnRead] = Field(description="In the order that arrays and tensors follow.")
+    seed: int | None
+    rule: dict[str, Any] = Field(description="How scores become a label.")
+    report: dict[str, Any]
+
+
+class DatasetUse(BaseModel):
+    """A data set that a version was trained on; it may since have been deleted."""
+
+    role: Literal["source", "target"]
+    id: str
+    name: str
+    sha256: str
+
+
+class VersionRead(ModelCard):
+    model: str
+    version: int
+    aliases: list[str]
+    tags: dict[str, str]
+    description: str
+    datasets: list[DatasetUse]
+    job: str | None = Field(description="Null for an uploaded model file.")
+    size: int = Field(description="Bytes of the model file.")
+    sha256: str
+    created_at: datetime
+
+    @classmethod
+    def of(cls, version: Version) -> Self:
+        return cls(
+            **version.card,
+            model=version.model,
+            version=version.number,
+            aliases=[alias.name for alias in version.aliases],
+            tags=version.tags,
+            description=version.description,
+            datasets=version.datasets,
+            job=version.job_id,
+            size=version.size,
+            sha256=checksum(version.file),
+            created_at=version.created_at,
+        )
+
+
+class ModelRead(BaseModel):
+    name: str
+    aliases: dict[str, int] = Field(examples=[{"production": 2}])
+    latest_version: int
+    created_at: datetime
+
+    @classmethod
+    def of(cls, model: RegisteredModel, latest_version: int) -> Self:
+        return cls(
+            name=model.name,
+            aliases={alias.name: alias.number for alias in model.aliases},
+            latest_version=latest_version,
+            created_at=model.created_at,
+        )
+
+
+class VersionUpdate(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tags: dict[
+        Annotated[str, Field(min_length=1, max_length=250)],
+        Annotated[str, Field(max_length=5000)] | None,
+    ] = Field(
+        default={},
+        max_length=MAX_TAGS,
+        description="Set these and keep the others; null removes one.",
+        examples=[{"owner": "vision"}],
+    )
+    description: str | None = Field(default=None, max_length=100_000)
+
+
+class AliasUpdate(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: VersionNumber = Field(examples=[1])
+    force: bool = Field(
+        default=False, description="Move `production` even to other columns or classes."
+    )
+
+
+class AliasMoveRead(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    alias: str
+    previous: int | None = Field(description="Null when the alias was created.")
+    version: int | None = Field(description="Null when the alias was deleted.")
+    is_rollback: bool
+    by: str = Field(description="The key's name, or the job.")
+    at: datetime

@@ -1,0 +1,222 @@
+"""Versions and the aliases that point at them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+from sqlalchemy import Select, Text, cast, exists, select
+from sqlalchemy.orm import Session
+
+from kernelshift.errors import InvalidInput
+from kernelshift_server.db import insert, lock
+from kernelshift_server.errors import Conflict, NotFound
+from kernelshift_server.registry.refs import LATEST, PRODUCTION, Ref, parse_ref
+from kernelshift_server.registry.schemas import MAX_TAGS, DatasetUse, ModelCard, VersionUpdate
+from kernelshift_server.registry.tables import Alias, AliasMove, RegisteredModel, Version
+from kernelshift_server.storage import Storage
+
+if TYPE_CHECKING:
+    from kernelshift.model import Model
+
+
+def resolve(db: Session, ref: str) -> Version:
+    """The version that `name`, `name:3` or `name@alias` stands for now."""
+    wanted = parse_ref(ref)
+    version = db.scalar(version_query(wanted))
+    if version is None:
+        require_model(db, wanted.model)
+        what = f"alias {wanted.alias!r}" if wanted.alias else f"version {wanted.number}"
+        raise NotFound(
+            f"Model {wanted.model!r} has no {what}. "
+            f"GET /v1/models/{wanted.model}/versions lists what it has."
+        )
+    return version
+
+
+def version_query(ref: Ref) -> Select[Any]:
+    query = select(Version).where(Version.model == ref.model)
+    if ref.alias == LATEST:
+        return query.order_by(Version.number.desc()).limit(1)
+    if ref.alias:
+        return query.join(Version.aliases).where(Alias.name == ref.alias)
+    return query.where(Version.number == ref.number)
+
+
+def require_model(db: Session, name: str) -> None:
+    if not _has_versions(db, name):
+        raise NotFound(f"There is no model {name!r}. GET /v1/models lists them.")
+
+
+def versions_holding(db: Session, dataset_id: str) -> list[str]:
+    """Refs of the versions trained on a data set, whose files hold some of its rows."""
+    uses_it = cast(Version.datasets, Text).contains(f'"{dataset_id}"', autoescape=True)
+    query = select(Version).where(uses_it).order_by(Version.model, Version.number)
+    return [version.ref for version in db.scalars(query)]
+
+
+def describe(model: "Model") -> ModelCard:
+    fields = {name: getattr(model, name) for name in ModelCard.model_fields if name != "columns"}
+    fields["columns"] = [{"name": c.name, "kind": c.kind} for c in model.encoder.columns]
+    plain = to_jsonable_python(fields, inf_nan_mode="null", fallback=lambda array: array.tolist())
+    return ModelCard(**plain)
+
+
+def add_version(
+    db: Session,
+    storage: Storage,
+    *,
+    name: str,
+    model: "Model",
+    path: Path,
+    datasets: Sequence[DatasetUse] = (),
+    job_id: str | None = None,
+    promote: bool = False,
+    alias: str | None = None,
+    by: str | None = None,
+) -> Version:
+    """Register `model`, saved at the scratch file `path`, under the next number.
+
+    A promotion that `production_obstacle` forbids is left out, so that the training is not lost.
+    """
+    card, size = describe(model), path.stat().st_size
+    file = storage.add(db, "models", path)
+    db.execute(insert(db, RegisteredModel).values(name=name).on_conflict_do_nothing())
+    registered = _lock_model(db, name)
+    is_first = not _has_versions(db, name)
+    registered.last_number += 1
+    version = Version(
+        model=name,
+        number=registered.last_number,
+        file=file,
+        size=size,
+        job_id=job_id,
+        datasets=[use.model_dump() for use in datasets],
+        card=card.model_dump(),
+    )
+    db.add(version)
+    db.flush()
+    by = by or f"job {job_id}"
+    if alias:
+        _move(db, name, alias, version.number, by=by)
+    if (is_first and not alias) or (promote and not production_obstacle(db, version)):
+        _move(db, name, PRODUCTION, version.number, by=by)
+    return version
+
+
+def update_version(db: Session, ref: str, change: VersionUpdate) -> Version:
+    _lock_model(db, parse_ref(ref).model)
+    version = resolve(db, ref)
+    tags = {key: value for key, value in (version.tags | change.tags).items() if value is not None}
+    if len(tags) > MAX_TAGS:
+        raise Conflict(f"A version has at most {MAX_TAGS} tags. Remove some by sending null.")
+    version.tags = tags
+    if change.description is not None:
+        version.description = change.description
+    return version
+
+
+def delete_version(db: Session, storage: Storage, ref: str) -> None:
+    _lock_model(db, parse_ref(ref).model)
+    version = resolve(db, ref)
+    if version.aliases:
+        names = [alias.name for alias in version.aliases]
+        raise Conflict(f"The aliases {names} point at {version.ref}. Move or delete them first.")
+    storage.remove(db, version.file)
+    db.delete(version)
+
+
+def production_obstacle(db: Session, version: Version) -> str | None:
+    """Why callers of the present production version would be hurt by this one, if they would."""
+    current = db.scalar(version_query(Ref(version.model, None, PRODUCTION)))
+    if current is None:
+        return None
+    old, new = _column_names(current), _column_names(version)
+    if set(old) != set(new):
+        added, gone = sorted(set(new) - set(old)), sorted(set(old) - set(new))
+        difference = f"other columns (new: {added[:10]}, gone: {gone[:10]})"
+    elif old != new:
+        difference = "another column order"
+    elif current.card["classes"] != version.card["classes"]:
+        difference = f"other classes ({version.card['classes']}, not {current.card['classes']})"
+    else:
+        return None
+    return f"{version.ref} has {difference} than production ({current.ref})."
+
+
+def set_alias(
+    db: Session,
+    *,
+    name: str,
+    alias: str,
+    number: int,
+    by: str,
+    force: bool = False,
+    is_rollback: bool = False,
+) -> Version:
+    if alias.lower() == LATEST:
+        raise InvalidInput(f"The alias {LATEST!r} always means the highest version. Pick another.")
+    _lock_model(db, name)
+    version = resolve(db, f"{name}:{number}")
+    if alias == PRODUCTION and not force and (obstacle := production_obstacle(db, version)):
+        raise Conflict(f"{obstacle} Set `force` if its callers are ready for that.")
+    _move(db, name, alias, number, by=by, is_rollback=is_rollback)
+    return version
+
+
+def delete_alias(db: Session, *, name: str, alias: str, by: str) -> None:
+    _lock_model(db, name)
+    if db.get(Alias, (name, alias)) is None:
+        raise NotFound(f"Model {name!r} has no alias {alias!r}.")
+    _move(db, name, alias, None, by=by)
+
+
+def roll_back_alias(db: Session, *, name: str, alias: str, by: str, force: bool) -> Version:
+    """Undo the move that brought the alias to where it is. Each call goes one further back."""
+    _lock_model(db, name)
+    current = db.get(Alias, (name, alias))
+    previous = db.scalar(
+        select(AliasMove.previous)
+        .filter_by(model=name, alias=alias, version=current and current.number, is_rollback=False)
+        .order_by(AliasMove.id.desc())
+        .limit(1)
+    )
+    if previous is None:
+        raise Conflict(f"{name}@{alias} has pointed at no earlier version.")
+    if db.get(Version, (name, previous)) is None:
+        raise Conflict(f"{name}@{alias} pointed at version {previous} before, which is deleted.")
+    return set_alias(
+        db, name=name, alias=alias, number=previous, by=by, force=force, is_rollback=True
+    )
+
+
+def _move(
+    db: Session, name: str, alias: str, number: int | None, *, by: str, is_rollback: bool = False
+) -> None:
+    """Point the alias at `number`, or nowhere, and record it. The caller holds the model's lock."""
+    row = db.get(Alias, (name, alias))
+    previous = row.number if row else None
+    if previous == number:
+        return
+    if number is None:
+        db.delete(row)
+    else:
+        db.merge(Alias(model=name, name=alias, number=number))
+    move = {"previous": previous, "version": number, "is_rollback": is_rollback, "by": by}
+    db.add(AliasMove(model=name, alias=alias, **move))
+    db.flush()
+
+
+def _lock_model(db: Session, name: str) -> RegisteredModel:
+    registered = lock(db, RegisteredModel, name)
+    if registered is None:
+        raise NotFound(f"There is no model {name!r}. GET /v1/models lists them.")
+    return registered
+
+
+def _has_versions(db: Session, name: str) -> bool:
+    return bool(db.scalar(select(exists().where(Version.model == name))))
+
+
+def _column_names(version: Version) -> list[str]:
+    return [column["name"].strip().casefold() for column in version.card["columns"]]
