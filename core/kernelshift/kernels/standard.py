@@ -78,7 +78,7 @@ class InnerProductBasis(Basis):
     def __init__(self, Z: Matrix, dtype: DTypeLike) -> None:
         self.dtype = np.dtype(dtype)
         self.layout = Layout(Z)
-        self.costly = self.layout.is_sparse or Z.shape[1] > 100
+        self.costly = self.layout.is_sparse or Z.shape[1] > 200
         self.rows = self.prepare(Z)
 
     def prepare(self, X: Matrix) -> Rows:
@@ -134,7 +134,7 @@ class RBFBasis(InnerProductBasis):
     def __init__(self, Z: Matrix, dtype: DTypeLike, gamma: float) -> None:
         self.dtype = np.dtype(dtype)
         self.layout = Layout(Z)
-        self.costly = self.layout.is_sparse or Z.shape[1] > 100
+        self.costly = self.layout.is_sparse or Z.shape[1] > 200
         self.factor = float(np.sqrt(2 * gamma))
         # Centring keeps the norms small. A median of a few rows does it, and ignores outliers.
         few, _ = self.layout.split(Z[:: max(1, Z.shape[0] // 31)], self.dtype)

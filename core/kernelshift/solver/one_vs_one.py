@@ -1,0 +1,80 @@
+"""An SVM for any number of classes: one binary problem, a duel, for each pair of them."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.parallel import map_threads, single_threaded_blas
+from kernelshift.solver.decomposition import DIRECT_SIZE, Problem, Solution, solve
+from kernelshift.solver.gram import Gram
+
+
+@dataclass(frozen=True)
+class Duals:
+    """Duels are ordered (0, 1), (0, 2), ..., (1, 2), ...; a positive score is for the second."""
+
+    coef: sparse.csc_array
+    """a .* y, of shape (rows, duels). The scores are K @ coef + bias."""
+    bias: np.ndarray
+    objective: float
+    """Summed over the duels."""
+
+
+def solve_svm(
+    gram: Gram,
+    classes: np.ndarray,
+    C: np.ndarray,
+    n_classes: int,
+    *,
+    tol: float = 1e-3,
+    start: Duals | None = None,
+) -> Duals:
+    """Fit rows of `classes` (numbered from 0), each with its own bound C.
+
+    A row with C = 0 takes no part, which is how a fold is held out. A class without rows loses
+    its duels. `start` may come from another kernel or other bounds; it is made feasible here.
+    """
+    members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
+    pairs = list(combinations(members, 2))
+    # Duels this small need most of their matrix, and each class's block serves all its duels.
+    if n_classes > 2 and 2 * len(gram) <= n_classes * DIRECT_SIZE:
+        gram = gram.cached()
+
+    def duel(number: int) -> tuple[np.ndarray, np.ndarray, Solution]:
+        first, second = pairs[number]
+        rows = np.concatenate([first, second])
+        y = np.repeat([-1.0, 1.0], [len(first), len(second)])
+        a = None if start is None else _feasible(_column(start.coef, number)[rows], y, C[rows])
+        solution = solve(gram.take(rows), Problem(y, C[rows], start=a), tol)
+        support = np.flatnonzero(solution.a)
+        return rows[support], (solution.a * y)[support], solution
+
+    with single_threaded_blas():
+        rows, values, solutions = zip(*map_threads(duel, range(len(pairs))), strict=True)
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = (np.concatenate(values), np.concatenate(rows), starts)
+    return Duals(
+        coef=sparse.csc_array(parts, shape=(len(gram), len(pairs))),
+        bias=np.array([solution.bias.sum() for solution in solutions]),
+        objective=sum(solution.objective for solution in solutions),
+    )
+
+
+def _column(matrix: sparse.csc_array, number: int) -> np.ndarray:
+    entries = slice(matrix.indptr[number], matrix.indptr[number + 1])
+    column = np.zeros(matrix.shape[0])
+    column[matrix.indices[entries]] = matrix.data[entries]
+    return column
+
+
+def _feasible(coef: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
+    """The a nearby that is within the bounds and gives both classes the same sum."""
+    a = np.clip(coef * y, 0, C)
+    excess = a @ y
+    # Taking it from as few rows as possible leaves the others at their bounds.
+    heavier = np.flatnonzero(y * excess > 0)
+    before = np.cumsum(a[heavier]) - a[heavier]
+    a[heavier] -= np.clip(abs(excess) - before, 0, a[heavier])
+    return a
