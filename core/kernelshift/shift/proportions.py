@@ -1,0 +1,110 @@
+"""The target's class shares, estimated without its labels.
+
+All three estimates assume that each class looks the same in both domains. `fit_mixture` also tests
+that assumption.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+MAX_ROUNDS = 2000
+BOOTSTRAP_DRAWS = 200
+# A confusion matrix whose smallest singular value is below this is near singular.
+MIN_SINGULAR_VALUE = 0.05
+
+
+def reweighted(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Class probabilities after the odds of each class are multiplied by its factor."""
+    odds = probabilities * factors + 1e-300
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def em_proportions(probabilities: np.ndarray, source_shares: np.ndarray) -> np.ndarray:
+    """Maximum likelihood from the target's calibrated probabilities (Saerens et al. 2002)."""
+    ratios = probabilities / np.where(source_shares > 0, source_shares, np.inf) + 1e-300
+    shares = source_shares
+    for _ in range(MAX_ROUNDS):
+        previous, shares = shares, shares * (1 / (ratios @ shares) @ ratios) / len(ratios)
+        if np.abs(shares - previous).max() < 1e-6:
+            break
+    return shares
+
+
+def bbse_proportions(
+    y: np.ndarray,
+    held_out_predictions: np.ndarray,
+    target_predictions: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray | None = None,
+) -> np.ndarray:
+    """Undo the source's confusion matrix on the target's predictions (Lipton et al. 2018).
+
+    Classes are numbered from 0. If the predictions hardly tell them apart, the source's shares
+    are returned.
+    """
+    cells = np.bincount(held_out_predictions * n_classes + y, weight, n_classes**2)
+    confusion = cells.reshape(n_classes, n_classes)
+    totals = confusion.sum(axis=0)
+    seen = totals > 0
+    confusion = confusion[:, seen] / totals[seen]
+    if np.linalg.svd(confusion, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
+        return totals / totals.sum()
+    predicted = np.bincount(target_predictions, minlength=n_classes) / len(target_predictions)
+    shares = np.zeros(n_classes)
+    shares[seen] = _shortest_mixture(confusion - predicted[:, None])
+    return shares
+
+
+class Mixture(NamedTuple):
+    """The mixture of the source's classes whose kernel mean is nearest to the target's."""
+
+    shares: np.ndarray
+    residual: float
+    """The squared MMD between that mixture and the target, less its sampling bias."""
+    z: float
+    """The residual in standard deviations of sampling noise. Large if the classes changed."""
+    spread: float
+    """The target's variance in the kernel's space, which gives the residual a scale."""
+
+
+def fit_mixture(K: np.ndarray, y: np.ndarray, n_classes: int, rng: np.random.Generator) -> Mixture:
+    """K is the kernel over the source rows, of classes y, and then the target rows.
+
+    The noise comes from a wild bootstrap: each row's distance from its own group's mean gets a
+    random sign. This ignores that the shares were fitted, so the test is on the cautious side.
+    """
+    group = np.concatenate([y, np.full(len(K) - len(y), n_classes)])
+    present, group = np.unique(group, return_inverse=True)
+    counts = np.bincount(group)
+    means = (np.eye(len(present)) / counts)[group].astype(K.dtype)
+    inner = (means.T @ (K @ means)).astype(np.float64)
+    gaps = inner[:-1, :-1] - inner[:-1, -1:] - inner[-1:, :-1] + inner[-1, -1]
+    values, vectors = np.linalg.eigh(gaps)
+    fitted = _shortest_mixture((vectors * np.sqrt(values.clip(0))).T)
+
+    signs = rng.choice(np.array([-1, 1], K.dtype), (len(K), BOOTSTRAP_DRAWS))
+    signs -= (means.T @ signs)[group]
+    # A group of n rows shows n - 1 rows' worth of noise.
+    share_of_row = np.append(fitted, 1) / np.sqrt(counts * np.maximum(counts - 1, 1))
+    signs *= share_of_row[group, None].astype(K.dtype)
+    noise = np.einsum("ij,ij->j", signs, K @ signs, dtype=np.float64)
+
+    shares = np.zeros(n_classes)
+    shares[present[:-1]] = fitted
+    residual = float(fitted @ gaps @ fitted - noise.mean())
+    rounding = 10 * float(np.finfo(K.dtype).eps * K.diagonal().mean())
+    spread = float(K.diagonal()[len(y) :].mean() - inner[-1, -1])
+    return Mixture(shares, residual, residual / (float(noise.std()) + rounding + 1e-300), spread)
+
+
+def _shortest_mixture(A: np.ndarray) -> np.ndarray:
+    """The p on the simplex that minimises |Ap|.
+
+    Asking only softly that p sum to 1 changes its length, not its direction.
+    """
+    scaled = A / (np.abs(A).max() or 1.0)
+    system = np.vstack([scaled, np.ones(A.shape[1])])
+    p = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(system))[0]
+    return p / p.sum()

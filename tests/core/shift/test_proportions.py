@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.metrics.pairwise import rbf_kernel
+
+from kernelshift.shift.proportions import bbse_proportions, em_proportions, fit_mixture
+
+CENTRES = np.array([[0.0, 0], [2, 0], [0, 2]])
+
+
+def draw(shares, rows, rng):
+    y = rng.choice(3, rows, p=shares)
+    return CENTRES[y] + rng.normal(size=(rows, 2)), y
+
+
+@given(st.integers(0, 1000))
+def test_probabilities_that_average_to_the_source_shares_are_a_fixed_point(seed):
+    probabilities = np.random.default_rng(seed).dirichlet(np.ones(4), 50)
+    shares = probabilities.mean(axis=0)
+    assert_allclose(em_proportions(probabilities, shares), shares, atol=1e-9)
+
+
+def test_em_recovers_the_shares_from_exact_probabilities():
+    X, _ = draw([0.7, 0.2, 0.1], 20_000, np.random.default_rng(0))
+    exact = softmax(-0.5 * np.square(X[:, None] - CENTRES).sum(axis=2), axis=1)
+    assert_allclose(em_proportions(exact, np.full(3, 1 / 3)), [0.7, 0.2, 0.1], atol=0.015)
+
+
+def test_bbse_inverts_the_confusion_matrix():
+    y = np.repeat([0, 1], 10)
+    held_out = np.repeat([0, 1, 0, 1], [8, 2, 3, 7])
+    # [[0.8, 0.3], [0.2, 0.7]] @ [0.2, 0.8] = [0.4, 0.6]
+    assert_allclose(bbse_proportions(y, held_out, np.repeat([0, 1], [4, 6]), 2), [0.2, 0.8])
+
+
+def test_bbse_keeps_the_source_shares_when_predictions_say_nothing():
+    y = np.repeat([0, 1], [30, 10])
+    assert_allclose(bbse_proportions(y, np.arange(40) % 2, np.ones(9, int), 2), [0.75, 0.25])
+
+
+def test_mixture_shares_minimise_the_mmd():
+    rng = np.random.default_rng(0)
+    X, y = draw([0.3, 0.3, 0.4], 90, rng)
+    K = rbf_kernel(np.vstack([X, rng.normal([2, -1], size=(40, 2))]), gamma=0.3)
+
+    def mmd2(shares):
+        e = np.r_[(shares / np.bincount(y))[y], np.full(40, -1 / 40)]
+        return e @ K @ e
+
+    simplex = {"bounds": [(0, 1)] * 3, "constraints": {"type": "eq", "fun": lambda p: p.sum() - 1}}
+    best = minimize(mmd2, np.full(3, 1 / 3), tol=1e-14, **simplex).x
+    assert_allclose(fit_mixture(K, y, 3, rng).shares, best, atol=1e-5)
+
+
+@pytest.mark.parametrize(("offset", "rejections"), [(0.0, range(2)), (1.0, range(19, 21))])
+def test_mixture_tells_new_shares_from_moved_classes(offset, rejections):
+    rng = np.random.default_rng(1)
+    found = 0
+    for _ in range(20):
+        X, y = draw([1 / 3] * 3, 200, rng)
+        target = draw([0.7, 0.2, 0.1], 200, rng)[0] - offset
+        found += fit_mixture(rbf_kernel(np.vstack([X, target]), gamma=0.2), y, 3, rng).z > 4
+    assert found in rejections
+
+
+def test_a_class_without_source_rows_gets_no_share():
+    K = rbf_kernel(np.random.default_rng(0).normal(size=(30, 2)))
+    shares = fit_mixture(K, np.repeat([0, 2], 10), 3, np.random.default_rng(0)).shares
+    assert shares[1] == 0
+    assert_allclose(shares.sum(), 1)
