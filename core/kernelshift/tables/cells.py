@@ -1,0 +1,170 @@
+"""What one cell means, however it is spelled. Errors are `ValueError`s that end a sentence."""
+
+import math
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from kernelshift.errors import InvalidInput
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?")
+# "None" and "-" are real categories and classes, but never numbers or dates.
+MISSING_QUANTITY = (*MISSING, "none", "nil", "missing", "n.a.", "-nan", ".", "-", "--", "\u2014")
+LARGEST_NUMBER = 1e100  # Sums of squares stay finite.
+
+_WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.0*|,00?)?")
+_EXPONENT = re.compile(r"[+-]?[0-9]\.[0-9]+e[+-][0-9]{2}")
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?[0-9])(?P<whole>[1-9][0-9]{{0,2}}([{groups} '][0-9]{{3}})+|[0-9]*)"
+        rf"([{mark}][0-9]*)?(e[+-]?[0-9]+)?"
+    )
+    for mark, groups in (".,", ",.")
+}
+
+_EPOCH = datetime(1970, 1, 1)
+_COUNTED_DATES = {"unix": (_EPOCH, 1), "spreadsheet": (datetime(1899, 12, 30), 86_400)}
+_CLOCK = re.compile(r",?[ t]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)?$", re.I)
+_DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
+DATE_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+)
+
+
+class BadCell(InvalidInput):
+    """A value that its column cannot hold. `row` counts from 0."""
+
+    def __init__(self, row: int, column: str, value: Any, problem: str) -> None:
+        super().__init__(row, column, value, problem)
+        self.row = row
+        self.fault = f"column {column!r}: {as_text(value)[:60]!r} {problem}"
+
+    def __str__(self) -> str:
+        return f"Row {self.row + 1}, {self.fault}"
+
+
+def as_text(value: Any) -> str:
+    """The value as a CSV file would hold it; empty if it is missing."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        if value.is_integer() and abs(value) < 2**63:
+            return str(int(value))
+        return "" if math.isnan(value) else str(value)
+    return str(value)
+
+
+def fold(text: str) -> str:
+    """Text without its differences of case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def key(value: Any) -> str:
+    """What makes two categories or labels the same: 1 is 1.0, " Yes" is "yes"; "007" is not 7."""
+    text = fold(as_text(value))
+    if whole := _WHOLE.fullmatch(text):
+        return str(int(text[: whole.end(1)]))
+    return as_text(float(text)) if _EXPONENT.fullmatch(text) else text
+
+
+def number_readings(text: str) -> dict[str, float]:
+    """The number that `text` spells under each decimal mark that fits it."""
+    text = _CURRENCY.sub(r"\1", fold(text).replace("\u2212", "-"))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + _CURRENCY.sub("", text[1:-1])
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").rstrip()
+    readings = {}
+    for mark, pattern in _NUMBER.items():
+        if match := pattern.fullmatch(text):
+            start, end = match.span("whole")
+            digits = re.sub("[^0-9]", "", match["whole"])
+            readings[mark] = float(text[:start] + digits + text[end:].replace(",", ".")) / divisor
+    return readings
+
+
+def parse_number(text: str, decimal: str | None = None) -> float:
+    """NaN for a missing value. Without `decimal`, 1.234 has a decimal point and 1,234 fails."""
+    if fold(text) in MISSING_QUANTITY:
+        return math.nan
+    readings = number_readings(text)
+    if not readings:
+        raise ValueError(
+            "is not a number. Correct it, name it in `missing` if it stands for no value, "
+            "or make the column a category with `kinds`."
+        )
+    if decimal is None and "," in text and len(set(readings.values())) > 1:
+        raise ValueError("may hold a decimal or a thousands comma. Set `decimal` to ',' or '.'.")
+    if decimal is not None and decimal not in readings:
+        raise ValueError(f"is not a number with the decimal mark {decimal!r} (see `decimal`).")
+    return readings[decimal or next(iter(readings))]
+
+
+def seconds(moment: date) -> float:
+    """Since 1970. A time without a zone counts as UTC, wherever this runs."""
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    return (moment - _EPOCH.replace(tzinfo=moment.tzinfo and UTC)).total_seconds()
+
+
+def date_readings(text: str, formats: tuple[str, ...] = DATE_FORMATS) -> dict[str, float]:
+    """The time that `text` spells under each of the usual formats that fits it."""
+    day, time = text.strip(), 0.0
+    if clock := _CLOCK.search(day):
+        hour, half = int(clock[1]), (clock[4] or "").lower()
+        hour = hour % 12 + 12 * (half == "pm") if half else hour
+        day, time = day[: clock.start()], hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
+    readings = {}
+    if _DATE_SHAPE.fullmatch(day):
+        for date_format in formats:
+            with suppress(ValueError):
+                readings[date_format] = seconds(datetime.strptime(day, date_format)) + time
+    return readings
+
+
+def iso_date(text: str) -> float | None:
+    with suppress(ValueError):
+        if text[4:5] == "-":
+            return seconds(datetime.fromisoformat(text))
+    return None
+
+
+def parse_date(text: str, date_format: str | None = None) -> float:
+    """Seconds since 1970; NaN for a missing value. ISO 8601 is always understood."""
+    text = text.strip()
+    if text.lower() in MISSING_QUANTITY:
+        return math.nan
+    if date_format in _COUNTED_DATES:
+        origin, unit = _COUNTED_DATES[date_format]
+        with suppress(ValueError, OverflowError):
+            return seconds(origin + timedelta(seconds=float(text) * unit))
+    elif date_format:
+        with suppress(ValueError, re.error):
+            return seconds(datetime.strptime(text, date_format))
+    if (time := iso_date(text)) is not None:
+        return time
+    if date_format:
+        if date_format in DATE_FORMATS and (readings := date_readings(text, (date_format,))):
+            return readings[date_format]
+        raise ValueError(f"is not a date like {date_format} or 2024-01-31 (see `date_format`).")
+    times = set(date_readings(text).values())
+    if len(times) > 1:
+        raise ValueError(
+            "is an ambiguous date: the day or the month may come first. "
+            "Set `date_format`, such as %d/%m/%Y or %m/%d/%Y, or write it as 2024-01-31."
+        )
+    if not times:
+        raise ValueError(
+            "is not a date. Write it as 2024-01-31, set `date_format`, "
+            "or name it in `missing` if it stands for no value."
+        )
+    return times.pop()

@@ -1,0 +1,198 @@
+"""How one input column becomes features. These are stored in model files.
+
+`encode` takes a column as Arrow cells, or as a list of JSON values, which is quicker for few rows.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, FiniteFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.arrays import Array, Matrix
+from kernelshift.tables import convert
+from kernelshift.tables.cells import BadCell, key, parse_date, parse_number
+from kernelshift.tables.columns import Column
+from kernelshift.tables.text import tf_idf
+
+DAY = 86_400.0
+Cycle = Literal["day", "week", "year"]
+CYCLE_SECONDS: dict[Cycle, float] = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
+
+
+def numbers_of(values: Any, column: Column) -> np.ndarray:
+    """A number column's values, or a date column's in seconds; NaN where missing."""
+    if not isinstance(values, list):
+        to_floats = convert.to_seconds if column.kind == "date" else convert.to_numbers
+        return to_floats(convert.plain(column.name, values), column)
+    if column.kind == "date":
+        return convert.parse_each(
+            values, column, partial(parse_date, date_format=column.date_format)
+        )
+    with suppress(TypeError, ValueError, OverflowError):
+        if (numbers := np.array(values, np.float64)).ndim == 1:
+            return convert.checked_numbers(numbers, column)
+    return convert.checked_numbers(convert.parse_each(values, column, parse_number), column)
+
+
+def strings_of(values: Any, column: Column) -> tuple[list[str], np.ndarray]:
+    """Strings, empty where missing, and each row's position among them."""
+    if isinstance(values, list):
+        missing = convert.missing_spellings(column.missing)
+        texts = convert.texts(column.name, values)
+        strings = ["" if text.strip().lower() in missing else text for text in texts]
+        return strings, np.arange(len(values))
+    cells = convert.to_strings(convert.plain(column.name, values), column.missing)
+    strings, positions = convert.distinct(cells)
+    return [string or "" for string in strings], positions
+
+
+@dataclass(frozen=True)
+class Number:
+    """The number less `centre`, over `scale`; then, with `flag`, whether it was missing."""
+
+    fill: FiniteFloat | None = None
+    """What stands in for a missing value. Without it, a missing value is refused."""
+    flag: bool = False
+    centre: FiniteFloat = 0.0
+    scale: Annotated[FiniteFloat, Field(gt=0)] = 1.0
+    type: Literal["number"] = "number"
+
+    @property
+    def indicators(self) -> Sequence[bool]:
+        return (False, True) if self.flag else (False,)
+
+    def encode(self, values: Any, column: Column) -> Matrix:
+        return self.of_numbers(numbers_of(values, column), column)
+
+    def of_numbers(self, numbers: np.ndarray, column: Column) -> np.ndarray:
+        missing = np.isnan(numbers)
+        if missing.any():
+            if self.fill is None:
+                problem = "is missing, and this model cannot fill gaps."
+                raise BadCell(int(missing.argmax()), column.name, "NaN", problem)
+            numbers = np.where(missing, self.fill, numbers)
+        if self.centre != 0 or self.scale != 1:
+            numbers = (numbers - self.centre) / self.scale
+        return np.column_stack([numbers, missing]) if self.flag else numbers[:, None]
+
+    def describe(self) -> str:
+        filled = f"; a missing value counts as {self.fill:.6g}" if self.fill is not None else ""
+        return f"used as a number{filled}" + (" and is flagged" if self.flag else "")
+
+
+@dataclass(frozen=True)
+class Category:
+    """An indicator for each level, of which "" is the missing value. Others are all zero."""
+
+    levels: Annotated[tuple[str, ...], Field(min_length=1)]
+    type: Literal["category"] = "category"
+
+    @property
+    def indicators(self) -> Sequence[bool]:
+        return (True,) * len(self.levels)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    def codes(self, values: Any, column: Column) -> np.ndarray:
+        """Each row's position among the levels; -1 for an unknown one."""
+        strings, positions = strings_of(values, column)
+        return np.array([self._positions.get(key(text), -1) for text in strings], int)[positions]
+
+    def encode(self, values: Any, column: Column) -> Matrix:
+        codes = self.codes(values, column)
+        if len(codes) * len(self.levels) < 2**16:
+            return codes[:, None] == np.arange(len(self.levels))
+        rows = np.flatnonzero(codes >= 0)
+        shape = (len(codes), len(self.levels))
+        return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
+
+    def describe(self) -> str:
+        missing = ", one of them for a missing value" if "" in self.levels else ""
+        return f"{len(self.levels)} indicators{missing}; an unseen category sets none"
+
+
+@dataclass(frozen=True)
+class Date:
+    """Days since 1970, held within `span`; then a point on a circle for each cycle."""
+
+    trend: Number | None
+    span: tuple[FiniteFloat, FiniteFloat]
+    cycles: tuple[Cycle, ...] = ()
+    type: Literal["date"] = "date"
+
+    @property
+    def indicators(self) -> Sequence[bool]:
+        return (*(self.trend.indicators if self.trend else ()), *(True, True) * len(self.cycles))
+
+    def encode(self, values: Any, column: Column) -> Matrix:
+        seconds = numbers_of(values, column)
+        parts = [np.empty((len(seconds), 0))]
+        if self.trend:
+            # Production lies in the future, where a kernel would see nothing familiar.
+            parts.append(self.trend.of_numbers(np.clip(seconds / DAY, *self.span), column))
+        for cycle in self.cycles:
+            angle = 2 * np.pi * (seconds / CYCLE_SECONDS[cycle] % 1)
+            parts.append(np.nan_to_num(np.column_stack([np.sin(angle), np.cos(angle)])))
+        return np.hstack(parts)
+
+    def describe(self) -> str:
+        uses = ["a point in time, held within the training period"] if self.trend else []
+        return "used as " + " and ".join(uses + [f"the time of {cycle}" for cycle in self.cycles])
+
+
+@dataclass(frozen=True)
+class Text:
+    terms: Annotated[tuple[str, ...], Field(min_length=1)]
+    idf: Array
+    type: Literal["text"] = "text"
+
+    def __post_init__(self) -> None:
+        if self.idf.shape != (len(self.terms),) or not (self.idf > 0).all():
+            raise ValueError("a text column needs one positive weight for each term")
+
+    @property
+    def indicators(self) -> Sequence[bool]:
+        return (True,) * len(self.terms)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {term: position for position, term in enumerate(self.terms)}
+
+    def encode(self, values: Any, column: Column) -> Matrix:
+        strings, positions = strings_of(values, column)
+        matrix = tf_idf(strings, self._positions, self.idf)
+        return matrix if len(strings) == len(positions) else matrix[positions]
+
+    def describe(self) -> str:
+        return f"TF-IDF of {len(self.terms):,} words and word pairs from both domains"
+
+
+@dataclass(frozen=True)
+class Block:
+    """A matrix of unnamed numbers, passed on as it is."""
+
+    width: PositiveInt
+    type: Literal["block"] = "block"
+
+    def describe(self) -> str:
+        return f"{self.width:,} numbers, used as they are"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    reason: str
+    type: Literal["left_out"] = "left_out"
+
+    def describe(self) -> str:
+        return f"left out: {self.reason}"
+
+
+Features = Number | Category | Date | Text
+Coding = Annotated[Features | Block | LeftOut, Field(discriminator="type")]

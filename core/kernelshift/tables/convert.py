@@ -1,0 +1,190 @@
+"""Whole columns of raw cells, converted to their kind: float64, timestamps or strings.
+
+Arrow converts what is spelled plainly. The rest goes to `cells`, once for each distinct value.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables import cells as cell
+from kernelshift.tables.cells import BadCell, as_text
+from kernelshift.tables.columns import Column
+
+Cells: TypeAlias = Any
+"""A `pyarrow.Array` or `ChunkedArray`."""
+
+TIME = pa.timestamp("ms")
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
+
+
+def is_text(cells: Cells) -> bool:
+    return cells.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_time(cells: Cells) -> bool:
+    return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+
+
+def is_numeric(cells: Cells) -> bool:
+    kind = cells.type
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def as_cells(name: str, values: Any) -> Cells:
+    """An Arrow column of any sequence of values. Values of mixed types become text."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, str | dict) or not hasattr(values, "__len__"):
+        raise InvalidInput(f"Column {name!r} must be a list of values.")
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        cells = pa.array(values, from_pandas=True)
+        if not pa.types.is_nested(cells.type):
+            return cells
+    return pa.array(texts(name, values), pa.string())
+
+
+def texts(name: str, values: Sequence[Any]) -> list[str]:
+    for row, value in enumerate(values):
+        if isinstance(value, list | tuple | dict | np.ndarray):
+            raise BadCell(row, name, value, "is not a single value. Give each its own column.")
+    return [as_text(value) for value in values]
+
+
+def plain(name: str, cells: Cells) -> Cells:
+    """The column as numbers, times, booleans or strings, whichever Arrow type it came in."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if is_numeric(cells) or is_time(cells) or pa.types.is_boolean(cells.type):
+        return cells
+    if pa.types.is_duration(cells.type):
+        return pc.divide(cells.cast(pa.duration("ms"), safe=False).cast(pa.int64()), 1000.0)
+    if isinstance(cells.type, pa.UuidType):
+        return pa.array(texts(name, cells.to_pylist()))
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        raise InvalidInput(
+            f"Column {name!r} holds {cells.type} values. "
+            "A column must hold single numbers, dates or UTF-8 text."
+        ) from None
+
+
+def distinct(cells: Cells) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, None among them, and each row's position in that list."""
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def convert(cells: Cells, column: Column, decimal: str | None = None) -> Cells:
+    cells = plain(column.name, cells)
+    if column.kind == "number":
+        return pa.array(to_numbers(cells, column, decimal))
+    if column.kind == "date":
+        times = to_seconds(cells, column)
+        whole = np.round(np.nan_to_num(times) * 1000).astype(np.int64)
+        return pa.array(whole, TIME, mask=np.isnan(times))
+    return to_strings(cells, column.missing)
+
+
+def to_strings(cells: Cells, codes: Sequence[str], usual: Sequence[str] = cell.MISSING) -> Cells:
+    """Trimmed text, null where missing. The empty code switches the usual spellings off."""
+    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+        values, positions = distinct(cells.cast(pa.float64()))
+        cells = pa.array([as_text(value) for value in values], pa.string()).take(positions)
+    elif is_time(cells):
+        cells = cells.cast(TIME, safe=False).cast(pa.string())
+        cells = pc.replace_substring_regex(cells, r"( 00:00:00)?\.000$", "")
+    cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    spellings = pa.array(missing_spellings(codes, usual))
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), spellings), None, cells)
+
+
+def missing_spellings(codes: Sequence[str], usual: Sequence[str] = cell.MISSING) -> list[str]:
+    return [*(code.strip().lower() for code in codes), *(() if "" in codes else usual)]
+
+
+def to_numbers(cells: Cells, column: Column, decimal: str | None = None) -> np.ndarray:
+    """float64, NaN where missing."""
+    if is_time(cells):
+        cells = to_strings(cells, ())
+    if not is_text(cells):
+        return checked_numbers(_floats(cells), column)
+    cells = to_strings(cells, column.missing, cell.MISSING_QUANTITY)
+    try:
+        # Swapping the marks makes the cast fail on a thousands point.
+        swapped = cells
+        if decimal == ",":
+            swapped = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        numbers = _floats(swapped)
+    except pa.ArrowInvalid:
+        numbers = _parse_distinct(cells, column, partial(cell.parse_number, decimal=decimal))
+    return checked_numbers(numbers, column, decimal)
+
+
+def checked_numbers(numbers: np.ndarray, column: Column, decimal: str | None = None) -> np.ndarray:
+    """The numbers with NaN for the user's missing codes; infinity is refused."""
+    for code in column.missing:
+        if readings := cell.number_readings(code):
+            value = readings.get(decimal or ".", next(iter(readings.values())))
+            numbers = np.where(numbers == value, np.nan, numbers)
+        elif code.strip().lower() in ("inf", "infinity"):
+            numbers = np.where(np.isinf(numbers), np.nan, numbers)
+    too_large = np.abs(numbers) > cell.LARGEST_NUMBER
+    if too_large.any():
+        row = int(too_large.argmax())
+        problem = "is infinite or too large. Correct it, or name it in `missing`."
+        raise BadCell(row, column.name, float(numbers[row]), problem)
+    return numbers
+
+
+def to_seconds(cells: Cells, column: Column) -> np.ndarray:
+    """Seconds since 1970, NaN where missing."""
+    if not is_time(cells):
+        cells = to_strings(cells, column.missing, cell.MISSING_QUANTITY)
+        if column.date_format is None:
+            for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+                with suppress(pa.ArrowInvalid):
+                    cells = cells.cast(iso)
+                    break
+    if not is_time(cells):
+        parse = partial(cell.parse_date, date_format=column.date_format)
+        return _parse_distinct(cells, column, parse)
+    times = _floats(cells.cast(TIME, safe=False).cast(pa.int64())) / 1000
+    return np.clip(times, *_YEARS_1_TO_9999)
+
+
+def parse_each(values: Sequence[Any], column: Column, parse: Callable[[str], float]) -> np.ndarray:
+    """Parse Python values one by one."""
+    codes = missing_spellings(column.missing, ())
+    parsed = np.empty(len(values))
+    for row, text in enumerate(texts(column.name, values)):
+        try:
+            parsed[row] = math.nan if text.strip().lower() in codes else parse(text)
+        except ValueError as error:
+            raise BadCell(row, column.name, text, str(error)) from None
+    return parsed
+
+
+def _parse_distinct(cells: Cells, column: Column, parse: Callable[[str], float]) -> np.ndarray:
+    values, positions = distinct(cells)
+    try:
+        return parse_each(values, column, parse)[positions]
+    except BadCell as error:
+        error.row = int(np.argmax(positions == error.row))
+        raise
+
+
+def _floats(cells: Cells) -> np.ndarray:
+    if cells.type != pa.float64():
+        cells = cells.cast(pa.float64(), safe=False)
+    return cells.to_numpy(zero_copy_only=False)

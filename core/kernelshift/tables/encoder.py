@@ -1,0 +1,299 @@
+"""From raw records to the feature matrix, by a schema that is stored with the model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.arrays import Matrix, dense
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import LARGEST_NUMBER
+from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
+from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
+from kernelshift.tables.convert import as_cells
+from kernelshift.tables.fitting import choose_codings
+from kernelshift.tables.frames import checked_sparse, is_frame, named_columns, numbered_columns
+from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
+
+_MOST_NAMED_COLUMNS = 20_000
+_ROWS_AT_ONCE = 2048  # Columns are turned into rows in pieces that fit the cache.
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A coding for each input column. The features follow the columns' order.
+
+    Dense output keeps the user's units. Sparse output is used unscaled, so its numbers are
+    standardised here.
+    """
+
+    columns: tuple[Column, ...]
+    codings: tuple[Coding, ...]
+    sparse: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.columns) != len(self.codings):
+            raise ValueError("each column needs one coding")
+        for column, coding in zip(self.columns, self.codings, strict=True):
+            alone = len(self.columns) == 1
+            expected = "block" if column.width and alone else column.kind
+            if coding.type not in (expected, "left_out"):
+                raise ValueError(f"the coding of column {column.name!r} does not fit its kind")
+        if all(isinstance(coding, LeftOut) for coding in self.codings):
+            raise ValueError("no column is used")
+
+    @classmethod
+    def fit(
+        cls,
+        source: Table | Sequence[Table],
+        target: Table | None = None,
+        *,
+        columns: Sequence[Column] | None = None,
+        for_model: bool = True,
+    ) -> "Encoder":
+        """Learn the codings of `columns`, by default all that the tables share.
+
+        A model is better off without columns that only tell the domains apart. A shift test is
+        looking for them, and passes `for_model=False`. The target's labels are never read.
+        """
+        sources = [source] if isinstance(source, Table) else list(source)
+        if columns is None:
+            labels = [table.label for table in (*sources, target) if table is not None]
+            target_columns = None if target is None else target.columns
+            columns = feature_columns([table.columns for table in sources], target_columns, labels)
+        columns = tuple(columns)
+        if columns[0].width:
+            return cls(columns, (Block(columns[0].width),), sparse=True)
+        if target is not None:
+            target = concat([target.without_labels()], columns)
+        codings, is_sparse = choose_codings(concat(sources, columns), target, for_model=for_model)
+        return cls(columns, codings, is_sparse)
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def numeric(n_columns: int) -> "Encoder":
+        """For plain matrices, dense or sparse, whose columns are named x0, x1 and so on."""
+        if n_columns > _MOST_NAMED_COLUMNS:
+            return Encoder((Column(BLOCK_NAME, "number", n_columns),), (Block(n_columns),), True)
+        return Encoder(numbered_columns(n_columns), (Number(),) * n_columns)
+
+    @cached_property
+    def _block(self) -> Block | None:
+        return self.codings[0] if isinstance(self.codings[0], Block) else None
+
+    @cached_property
+    def _used(self) -> list[tuple[Column, Features]]:
+        pairs = zip(self.columns, self.codings, strict=True)
+        return [(column, coding) for column, coding in pairs if isinstance(coding, Features)]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """The features that come of each column in use."""
+        if self._block:
+            return {self.columns[0].name: slice(0, self._block.width)}
+        spans, start = {}, 0
+        for column, coding in self._used:
+            spans[column.name] = slice(start, start := start + len(coding.indicators))
+        return spans
+
+    @cached_property
+    def width(self) -> int:
+        return max(span.stop for span in self.spans.values())
+
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        """Marks the features that are bounded by design and must not be standardised."""
+        if self._block:
+            return np.zeros(self.width, bool)
+        return np.array([flag for _, coding in self._used for flag in coding.indicators], bool)
+
+    @cached_property
+    def file_columns(self) -> tuple[Column, ...]:
+        """What to read of a file: the columns in use, and identifiers if they are there."""
+        return tuple(c for c in self.columns if c.name in self.spans or c.kind == "id")
+
+    def describe(self) -> list[dict[str, Any]]:
+        """What is done to each column."""
+        return [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "used": column.name in self.spans,
+                "treatment": coding.describe(),
+            }
+            for column, coding in zip(self.columns, self.codings, strict=True)
+        ]
+
+    def transform(self, data: Any) -> Matrix:
+        """Features of a table, data frame or dict of columns (by name), or of a matrix or rows."""
+        if isinstance(data, Table) and data.data is None:
+            width = self._block.width if self._block else len(self.columns)
+            return self._of_sparse(with_width(data.block, width))
+        if isinstance(data, list):
+            return self.transform_rows(data)
+        if sparse.issparse(data):
+            return self._of_sparse(checked_sparse(data))
+        if not is_frame(data):
+            return self._of_matrix(np.asarray(data))
+
+        columns = named_columns(data.data if isinstance(data, Table) else data)
+        named = {str(name): values for name, values in columns}
+        if self._block or (self._by_position and not match_names(self.spans, named)):
+            return self._of_matrix(np.column_stack([np.asarray(values) for _, values in columns]))
+        found = require_names(list(self.spans), named, "The data")
+        cells = [as_cells(name, named[found[name]]) for name in self.spans]
+        if len(lengths := set(map(len, cells))) > 1:
+            raise InvalidInput(f"The columns differ in length: {sorted(lengths)}.")
+        return self._encode(cells)
+
+    def transform_rows(self, rows: Sequence[Any]) -> Matrix:
+        """Features of JSON rows: lists in the order of `columns`, or objects."""
+        if len(rows) == 0:
+            raise InvalidInput("There are no rows.")
+        if self._block:
+            return self._of_block_rows(rows)
+        picked = self._pick_named(rows) if isinstance(rows[0], Mapping) else self._pick(rows)
+        if self._only_numbers:
+            with suppress(TypeError, ValueError, OverflowError):
+                X = np.array(picked, np.float64)
+                if X.ndim == 2 and np.abs(X).max() <= LARGEST_NUMBER:
+                    return X
+        return self._encode([list(values) for values in zip(*picked, strict=True)])
+
+    def identifiers(self, rows: Sequence[Any]) -> dict[str, list[Any]]:
+        """The identifier columns of JSON rows that `transform_rows` accepted, as they were sent."""
+        if not self._identifiers:
+            return {}
+        if not isinstance(rows[0], Mapping):
+            return {name: [row[i] for row in rows] for name, i in self._identifiers.items()}
+        found = match_names(self._identifiers, {name for row in rows for name in row})
+        return {name: [row.get(spelling) for row in rows] for name, spelling in found.items()}
+
+    @cached_property
+    def _identifiers(self) -> dict[str, int]:
+        return {column.name: i for i, column in enumerate(self.columns) if column.kind == "id"}
+
+    @cached_property
+    def _only_numbers(self) -> bool:
+        """Whether the features of complete rows are just their values."""
+        return not self.sparse and all(
+            isinstance(coding, Number) and coding == Number(coding.fill) and not column.missing
+            for column, coding in self._used
+        )
+
+    @cached_property
+    def _by_position(self) -> bool:
+        return self.columns == numbered_columns(len(self.columns))
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.name in self.spans]
+
+    @cached_property
+    def _used_of_list(self) -> Callable[[Any], Sequence[Any]]:
+        return _getter(self._positions)
+
+    @cached_property
+    def _used_of_object(self) -> Callable[[Any], Sequence[Any]]:
+        return _getter(list(self.spans))
+
+    def _pick(self, rows: Sequence[Any]) -> Sequence[Sequence[Any]]:
+        """The values in use, of rows that are lists."""
+        count = len(self.columns)
+        for position, row in enumerate(rows):
+            if not isinstance(row, list | tuple | np.ndarray):
+                raise InvalidInput(f"Row {position + 1} must be a list of {count} values.")
+            if len(row) != count:
+                raise self._wrong_width(f"Row {position + 1}", len(row))
+        return rows if len(self._used) == count else list(map(self._used_of_list, rows))
+
+    def _pick_named(self, rows: Sequence[Any]) -> list[Sequence[Any]]:
+        """The values in use, of rows that are objects."""
+        picked, getter = [], self._used_of_object
+        for position, row in enumerate(rows):
+            try:
+                picked.append(getter(row))
+            except (KeyError, TypeError, IndexError):
+                if not isinstance(row, Mapping):
+                    raise InvalidInput(
+                        f"Row {position + 1} is not an object, as the first row is."
+                    ) from None
+                found = require_names(list(self.spans), row, f"Row {position + 1}")
+                getter = _getter(list(found.values()))
+                picked.append(getter(row))
+        return picked
+
+    def _wrong_width(self, what: str, count: int) -> InvalidInput:
+        if self._block:
+            return InvalidInput(f"{what} has {count} values, but the model takes {self.width}.")
+        return InvalidInput(
+            f"{what} has {count} values, but the model takes {len(self.columns)}: "
+            f"{listed(column.name for column in self.columns)}."
+        )
+
+    def _of_matrix(self, X: np.ndarray) -> Matrix:
+        if X.ndim != 2:
+            raise InvalidInput(f"The data must be a 2-D matrix, not of shape {X.shape}.")
+        if self._block:
+            return self._of_sparse(checked_sparse(X))
+        if X.shape[1] != len(self.columns):
+            raise self._wrong_width("Each row", X.shape[1])
+        if len(self._used) < len(self.columns):
+            X = X[:, self._positions]
+        if self._only_numbers and X.dtype.kind in "biuf":
+            X = np.ascontiguousarray(X, np.float64)
+            if X.min(initial=0) >= -LARGEST_NUMBER and X.max(initial=0) <= LARGEST_NUMBER:
+                return X
+        return self._encode(list(map(as_cells, self.spans, X.T)))
+
+    def _of_sparse(self, X: Matrix) -> Matrix:
+        if X.shape[1] != (self.width if self._block else len(self.columns)):
+            raise self._wrong_width("Each row", X.shape[1])
+        if self._block:
+            return X
+        if not self._only_numbers:
+            raise InvalidInput("The model takes named columns, which sparse data does not have.")
+        return X if len(self._used) == len(self.columns) else X[:, self._positions]
+
+    def _of_block_rows(self, rows: Sequence[Any]) -> Matrix:
+        """Rows are full lists, or objects such as {"17": 0.5} that give the nonzero values."""
+        if not isinstance(rows[0], Mapping):
+            return self._of_sparse(checked_sparse(rows))
+        try:
+            indices = np.array([int(index) for row in rows for index in row], np.int32)
+            values = np.array([value for row in rows for value in row.values()], np.float64)
+            positions = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+            shape = (len(rows), max(self.width, int(indices.max(initial=0)) + 1))
+            X = sparse.csr_array((values, (positions, indices)), shape=shape)
+        except (AttributeError, TypeError, ValueError, OverflowError):
+            raise InvalidInput(
+                'This model takes sparse rows: objects from index to number, like {"17": 0.5}.'
+            ) from None
+        return with_width(checked_sparse(X), self.width)
+
+    def _encode(self, columns: Sequence[Any]) -> Matrix:
+        """Features of the columns in use."""
+        pairs = zip(self._used, columns, strict=True)
+        if self.sparse:
+            parts = [sparse.csr_array(coding.encode(v, column)) for (column, coding), v in pairs]
+            return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr", np.float64)
+        count = len(columns[0])
+        X = np.empty((count, self.width))
+        if count <= _ROWS_AT_ONCE:
+            for (column, coding), values in pairs:
+                X[:, self.spans[column.name]] = dense(coding.encode(values, column))
+            return X
+        parts = [coding.encode(values, column) for (column, coding), values in pairs]
+        for start in range(0, count, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            X[rows] = np.concatenate([dense(part[rows]).T for part in parts]).T
+        return X
+
+
+def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)

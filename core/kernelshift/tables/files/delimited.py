@@ -1,0 +1,175 @@
+"""CSV and TSV.
+
+Arrow reads each chunk in which every line is one full row. Any other chunk goes to the `csv`
+module, which is slower but knows its line, so no row is dropped or merged in silence.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, repeat
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.files.header import HEAD_ROWS, find_header
+from kernelshift.tables.files.source import LONGEST_LINE, Block, File, Source, decode
+
+_SEPARATORS = "\t;|,"  # On a tie the first wins: commas also stand in numbers and prose.
+_HEAD_BYTES = 2**20
+_CHUNK_BYTES = 2**24
+_NULLS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?"]
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+
+class Delimited(Source):
+    typed = False
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        text = decode(next(file.chunks([_HEAD_BYTES]), b""), 1)
+        lines = list(io.StringIO(text, newline=""))
+        if "\0" in "".join(lines[:1]):
+            raise InvalidInput("The file is not UTF-8 text. Set `encoding` or `format`.")
+        declared = re.match(r'"?sep=(.)"?\s*$', "".join(lines[:1]))
+        if declared:
+            lines[0] = "\n"
+        self._separator = file.options.separator or (declared[1] if declared else _sniff(lines))
+        if not re.fullmatch(r"[\t !#-~]", self._separator):
+            raise InvalidInput("`separator` must be one ASCII character other than a quote.")
+        self.point_may_group = self._separator == ";"
+
+        reader = _reader(lines, self._separator)
+        head = [
+            (row, reader.line_num) for row in islice(reader, file.options.header_row or HEAD_ROWS)
+        ]
+        self.names, above = find_header([row for row, _ in head], file)
+        self._lines_above = head[above - 1][1] if above else 0
+
+    def blocks(
+        self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
+    ) -> Iterator[Block]:
+        chunks = self._file.chunks(chain([_HEAD_BYTES], repeat(_CHUNK_BYTES)))
+        head = b"".join(next(chunks).splitlines(keepends=True)[self._lines_above :])
+        line = self._lines_above + 1
+        for chunk in filter(None, chain([head], chunks)):
+            table = self._read_regular(chunk, names, numbers, decimal)
+            if table is None:
+                block, count = self._read_irregular(chunk, chunks, names, line)
+            else:
+                count = len(table)
+                cells = dict(zip(names, table.columns, strict=True))
+                block = Block(cells, range(line, line + count))
+            line += count
+            if block.lines:
+                yield block
+
+    def _read_regular(
+        self, chunk: bytes, names: Sequence[str], numbers: Sequence[str], decimal: str
+    ) -> pa.Table | None:
+        quoted = b'"' in chunk
+        if quoted:
+            last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :]
+            if last_line.count(b'"') % 2 or f'{self._separator} "'.encode() in chunk:
+                return None
+        as_text = dict.fromkeys(names, pa.string())
+        attempts = [as_text | dict.fromkeys(numbers, pa.float64())] if numbers else []
+        for types in [*attempts, as_text]:
+            with suppress(pa.ArrowInvalid):
+                table = pyarrow.csv.read_csv(
+                    pa.BufferReader(chunk),
+                    pyarrow.csv.ReadOptions(
+                        column_names=self.names, block_size=max(2**20, 2000 * len(self.names))
+                    ),
+                    pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                    pyarrow.csv.ConvertOptions(
+                        column_types=types,
+                        include_columns=names,
+                        null_values=_NULLS,
+                        decimal_point=decimal,
+                    ),
+                )
+                merged = quoted and len(table) != chunk.count(b"\n", 0, -1) + 1
+                return None if merged or _has_blank_row(table) else table
+        return None
+
+    def _read_irregular(
+        self, chunk: bytes, later: Iterator[bytes], names: Sequence[str], first_line: int
+    ) -> tuple[Block, int]:
+        """The chunk's rows and its count of lines. A cell that runs on takes the next chunk in."""
+        lines: list[str] = []
+
+        def feed() -> Iterator[str]:
+            for piece in chain([chunk], later):
+                start = len(lines)
+                lines.extend(io.StringIO(decode(piece, first_line + start), newline=""))
+                yield from lines[start:]
+
+        reader = _reader(feed(), self._separator)
+        rows, numbers, done, width = [], [], 0, len(self.names)
+        try:
+            for row in reader:
+                if reader.line_num > done + 1 or lines[done].count('"') % 2:
+                    self._check_quotes(lines[done : reader.line_num], row)
+                if any(map(str.strip, row)):
+                    if len(row) < width or any(map(str.strip, row[width:])):
+                        raise InvalidInput(
+                            f"Line {first_line + done} has {len(row)} fields, but the header has "
+                            f"{width}. Give each row one field for each column, and put quotes "
+                            f"around a field that holds {self._separator!r}."
+                        )
+                    rows.append(row)
+                    numbers.append(first_line + done)
+                done = reader.line_num
+                if done == len(lines):
+                    break
+        except csv.Error:
+            raise InvalidInput(
+                f"Line {first_line + done} opens a quote that is not closed at the end of a "
+                'field. Inside a quoted field, write a quote as "".'
+            ) from None
+        position = {name: i for i, name in enumerate(self.names)}
+        cells = {
+            name: pa.array([row[position[name]] for row in rows], pa.string()) for name in names
+        }
+        return Block(cells, numbers), done
+
+    def _check_quotes(self, lines: list[str], row: list[str]) -> None:
+        """A stray quote would swallow the rows below it."""
+        if any("\n" in cell or "\r" in cell for cell in row):
+            next(_reader(lines, self._separator, strict=True))
+
+
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _sniff(lines: list[str]) -> str:
+    """The separator that cuts most rows into the same number of fields."""
+
+    def regular_rows(separator: str) -> int:
+        widths = [len(row) for row in islice(_reader(lines, separator), HEAD_ROWS) if any(row)]
+        count = max(Counter(width for width in widths if width > 1).values(), default=0)
+        return count if count and (2 * count >= len(widths) or widths[0] > 1) else 0
+
+    counts = {separator: regular_rows(separator) for separator in _SEPARATORS}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
+
+
+def _has_blank_row(table: pa.Table) -> bool:
+    blank = pa.scalar(True)
+    for cells in table.columns:
+        if cells.type == pa.string():
+            blank = pc.and_(blank, pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
+        else:
+            blank = pc.and_(blank, cells.is_null())
+        if not pc.any(blank).as_py():
+            return False
+    return True

@@ -1,0 +1,168 @@
+"""Choose each column's coding from the source and target rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelshift.arrays import sample_indices
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import key
+from kernelshift.tables.codings import (
+    CYCLE_SECONDS,
+    DAY,
+    Category,
+    Coding,
+    Date,
+    LeftOut,
+    Number,
+    Text,
+    numbers_of,
+    strings_of,
+)
+from kernelshift.tables.columns import Column
+from kernelshift.tables.relevance import domain_markers, lie_apart, predicts
+from kernelshift.tables.table import Table
+from kernelshift.tables.text import fit_vocabulary
+
+MOST_LEVELS = 1000
+_MOST_DENSE_INDICATORS = 500
+_MOST_TEXTS = 50_000  # From each domain, for the vocabulary.
+_MEDIAN_ROWS = 20_000
+_FLAGGED_SHARE = 0.01
+_FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domain.
+
+_CONSTANT = LeftOut("it has the same value in every source row")
+_NO_VALUES = LeftOut("it has no values in the source")
+_NO_TARGET_VALUES = LeftOut("it has no values in the target")
+_MARKS_DOMAIN = LeftOut("it only tells the source from the target")
+
+
+def choose_codings(
+    source: Table, target: Table | None, *, for_model: bool
+) -> tuple[tuple[Coding, ...], bool]:
+    """The codings of two tables with the same columns, and whether the features are sparse."""
+    assert source.data is not None
+    fitter = _Fitter(source, target, for_model)
+    codings = {column: fitter.fit(column) for column in source.columns}
+    if for_model and fitter.has_target:
+        numbers = [column for column, coding in codings.items() if isinstance(coding, Number)]
+        used = sum(not isinstance(coding, LeftOut) for coding in codings.values())
+        markers = domain_markers(numbers, fitter.numbers, source.labels, used)
+        codings |= dict.fromkeys(markers, _MARKS_DOMAIN)
+    if all(isinstance(coding, LeftOut) for coding in codings.values()):
+        reasons = [f"{column.name!r} is {coding.describe()}" for column, coding in codings.items()]
+        raise InvalidInput(f"No column is left to learn from: {'; '.join(reasons[:10])}.")
+
+    levels = sum(len(c.levels) for c in codings.values() if isinstance(c, Category))
+    sparse = levels > _MOST_DENSE_INDICATORS or any(isinstance(c, Text) for c in codings.values())
+    if sparse:
+        codings = {column: fitter.standardised(column, codings[column]) for column in codings}
+    return tuple(codings.values()), sparse
+
+
+class _Fitter:
+    def __init__(self, source: Table, target: Table | None, for_model: bool) -> None:
+        self._source, self._for_model = source, for_model
+        self._tables: list[Any] = [table.data for table in (source, target) if table is not None]
+        self.has_target = target is not None and len(target) >= _FEWEST_ROWS
+
+    def numbers(self, column: Column) -> list[np.ndarray]:
+        """Of the source, and of the target if there is one."""
+        return [numbers_of(table[column.name], column) for table in self._tables]
+
+    def fit(self, column: Column) -> Coding:
+        if column.kind == "id":
+            return LeftOut("it is an identifier")
+        if column.kind == "category":
+            return self._category(column)
+        if column.kind == "text":
+            return self._text(column)
+        domains = self.numbers(column)
+        if self._for_model and self.has_target and np.isnan(domains[1]).all():
+            return _NO_TARGET_VALUES
+        learned = domains[0] if self._for_model else np.concatenate(domains)
+        if column.kind == "number":
+            return self._number(learned)
+        return self._date(learned, domains)
+
+    def _number(self, values: np.ndarray) -> Number | LeftOut:
+        missing = np.isnan(values)
+        present = values[~missing] if missing.any() else values
+        if len(present) == 0:
+            return _NO_VALUES
+        flag = bool(missing.mean() >= _FLAGGED_SHARE)
+        if self._for_model and not flag and present.min() == present.max():
+            return _CONSTANT
+        return Number(float(np.median(present[:: 1 + len(present) // _MEDIAN_ROWS])), flag)
+
+    def _date(self, seconds: np.ndarray, domains: list[np.ndarray]) -> Coding:
+        trend = self._number(seconds / DAY)
+        if isinstance(trend, LeftOut):
+            return trend
+        span = (float(np.nanmin(seconds)) / DAY, float(np.nanmax(seconds)) / DAY)
+        if not self._for_model:
+            return Date(trend, span)
+        # A cycle must have come round twice to be told from the trend, and must bear on the label.
+        cycles = tuple(
+            cycle
+            for cycle, period in CYCLE_SECONDS.items()
+            if (span[1] - span[0]) * DAY >= 2 * period
+            and predicts(seconds % period, self._source.labels)
+        )
+        if self.has_target and lie_apart(*domains, overlap=0.5):
+            return Date(None, span, cycles) if cycles else _MARKS_DOMAIN
+        return Date(trend, span, cycles)
+
+    def _category(self, column: Column) -> Coding:
+        source, *others = (self._level_counts(table, column) for table in self._tables)
+        if not self._for_model:
+            source = sum(others, source)
+        elif len(source) == 1:
+            return _NO_VALUES if "" in source else _CONSTANT
+        elif self.has_target:
+            target = others[0]
+            if set(target) == {""}:
+                return _NO_TARGET_VALUES
+            familiar = sum(count for level, count in target.items() if level and level in source)
+            if familiar < 0.05 * (target.total() - target[""]):
+                return _MARKS_DOMAIN
+        levels = sorted(source, key=lambda level: (-source[level], level))[:MOST_LEVELS]
+        # Among many levels, one that occurs once can only be memorised.
+        levels = levels[:_FEWEST_ROWS] + [x for x in levels[_FEWEST_ROWS:] if source[x] > 1]
+        return Category(tuple(sorted(levels)))
+
+    @staticmethod
+    def _level_counts(table: Any, column: Column) -> Counter[str]:
+        strings, positions = strings_of(table[column.name], column)
+        counts: Counter[str] = Counter()
+        for string, count in zip(strings, np.bincount(positions).tolist(), strict=True):
+            counts[key(string)] += count
+        return counts
+
+    def _text(self, column: Column) -> Coding:
+        domains = []
+        for table in self._tables:
+            rows = sample_indices(len(table), _MOST_TEXTS, np.random.default_rng(0))
+            strings, positions = strings_of(table[column.name].take(rows), column)
+            domains.append([strings[position] for position in positions])
+        if self._for_model:
+            if len(set(domains[0])) == 1:
+                return _CONSTANT if domains[0][0] else _NO_VALUES
+            if self.has_target and not any(domains[1]):
+                return _NO_TARGET_VALUES
+        terms, idf = fit_vocabulary([text for texts in domains for text in texts])
+        return Text(terms, idf) if terms else LeftOut("no word occurs in two rows")
+
+    def standardised(self, column: Column, coding: Coding) -> Coding:
+        number = coding.trend if isinstance(coding, Date) else coding
+        if not isinstance(number, Number):
+            return coding
+        domains = self.numbers(column)
+        values = domains[0] if self._for_model else np.concatenate(domains)
+        values = values / DAY if isinstance(coding, Date) else values
+        centre, scale = float(np.nanmean(values)), float(np.nanstd(values))
+        constant = np.nanmin(values) == np.nanmax(values) or scale == 0
+        number = replace(number, centre=centre, scale=1.0 if constant else scale)
+        return replace(coding, trend=number) if isinstance(coding, Date) else number

@@ -1,0 +1,122 @@
+"""Tables from what a Python program holds: data frames, records and matrices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import LARGEST_NUMBER, fold
+from kernelshift.tables.columns import Column
+from kernelshift.tables.convert import as_cells, convert
+from kernelshift.tables.files.columnar import InMemory
+from kernelshift.tables.labels import ClassFinder
+from kernelshift.tables.options import ReadOptions
+from kernelshift.tables.reading import typed_tables
+from kernelshift.tables.table import Table
+
+
+def is_frame(data: Any) -> bool:
+    """Whether the data names its columns."""
+    if isinstance(data, list):
+        return bool(data) and isinstance(data[0], Mapping)
+    return isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+@lru_cache(maxsize=8)
+def numbered_columns(count: int) -> tuple[Column, ...]:
+    return tuple(Column(f"x{i}", "number") for i in range(count))
+
+
+def as_table(
+    data: Any,
+    label: str | None = None,
+    *,
+    labels: Any = None,
+    columns: Sequence[Column] | None = None,
+    options: ReadOptions | None = None,
+) -> Table:
+    """A table of a data frame, a dict of columns, a list of rows, or a dense or sparse matrix.
+
+    `label` names the label column; `labels` gives the labels separately. With `columns`, values
+    are read by that schema, and rows without names follow its order.
+    """
+    if isinstance(data, Table):
+        table = data
+    elif sparse.issparse(data) or (columns and columns[0].width and not is_frame(data)):
+        table = Table.of_matrix(checked_sparse(data))
+    elif columns is None and isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+        table = _numeric_table(data)
+    else:
+        options = replace(options or ReadOptions(), label=label)
+        table = next(typed_tables(InMemory(named_columns(data, columns)), options, columns))
+    return table if labels is None else with_labels(table, table.label or label or "label", labels)
+
+
+def with_labels(table: Table, name: str, labels: Any, *, typed: bool = True) -> Table:
+    if len(labels) != len(table):
+        raise InvalidInput(f"There are {len(labels)} labels for {len(table)} rows.")
+    finder = ClassFinder(name, typed=typed)
+    cells = finder.add(as_cells(name, labels))
+    return replace(table, label=name, label_cells=cells, classes=finder.classes())
+
+
+def checked_sparse(data: Any) -> sparse.csr_array:
+    try:
+        matrix = sparse.csr_array(data if sparse.issparse(data) else np.array(data, np.float64))
+    except (TypeError, ValueError):
+        raise InvalidInput("Each row must be a list of numbers of the same length.") from None
+    if matrix.ndim != 2 or not (np.abs(matrix.data, dtype=np.float64) <= LARGEST_NUMBER).all():
+        raise InvalidInput("The data must be a 2-D matrix without NaN or infinity.")
+    return matrix.astype(np.float64, copy=False)
+
+
+def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tuple[Any, Any]]:
+    """Each column's name and values."""
+    if isinstance(data, Mapping):
+        return list(data.items())
+    if hasattr(data, "iloc"):  # pandas' export to Arrow refuses columns of mixed types.
+        return list(data.items())
+    if hasattr(data, "__arrow_c_stream__"):
+        data = pa.table(data)
+        return list(zip(data.column_names, data.columns, strict=True))
+    if len(data) == 0:
+        raise InvalidInput("The data has no rows.")
+    if is_frame(data):
+        return _record_columns(data)
+
+    names = [column.name for column in columns] if columns else None
+    for position, row in enumerate(data):
+        if not isinstance(row, list | tuple | np.ndarray):
+            raise InvalidInput(f"Row {position + 1} is not a list of values, as each row must be.")
+        names = names or [column.name for column in numbered_columns(len(row))]
+        if len(row) != len(names):
+            raise InvalidInput(f"Row {position + 1} has {len(row)} values, not {len(names)}.")
+    by_column = data.T if isinstance(data, np.ndarray) else zip(*data, strict=True)
+    return list(zip(names or (), by_column, strict=True))
+
+
+def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:
+    columns: dict[Any, tuple[Any, list[Any]]] = {}
+    folded: dict[Any, str] = {}
+    for position, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InvalidInput(f"Row {position + 1} is not an object, as the first row is.")
+        for name, value in record.items():
+            if name not in folded:
+                folded[name] = fold(str(name))
+                columns.setdefault(folded[name], (name, [None] * len(records)))
+            columns[folded[name]][1][position] = value
+    return list(columns.values())
+
+
+def _numeric_table(matrix: np.ndarray) -> Table:
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise InvalidInput(f"The data must be a 2-D matrix with rows, not of shape {matrix.shape}.")
+    columns = numbered_columns(matrix.shape[1])
+    cells = zip(columns, np.asarray(matrix.T, np.float64, order="C"), strict=True)
+    return Table(columns, pa.table({c.name: convert(pa.array(values), c) for c, values in cells}))

@@ -1,0 +1,120 @@
+"""A column's kind, and how its numbers or dates are spelled, from a sample of its cells."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelshift.tables.cells import (
+    DATE_FORMATS,
+    MISSING_QUANTITY,
+    date_readings,
+    iso_date,
+    key,
+    number_readings,
+    parse_date,
+)
+from kernelshift.tables.columns import Kind
+from kernelshift.tables.convert import Cells, is_numeric, is_time, plain, to_strings
+
+SAMPLE_ROWS = 2000
+_ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Digits that a float would change.
+_UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
+
+
+def infer_kind(
+    name: str, cells: Cells, missing: Sequence[str], *, leading: bool, date_format: str | None
+) -> Kind | None:
+    """None if no cell has a value. `leading` marks the first of several columns."""
+    categorical = pa.types.is_dictionary(cells.type)
+    cells = plain(name, cells)
+    if is_time(cells):
+        return "date"
+    named_id = bool(_ID_NAME.search(name))
+    if is_numeric(cells) and not (categorical or named_id or leading):
+        return "number" if cells.null_count < len(cells) else None
+
+    text = to_strings(cells, missing).drop_null()
+    quantities = to_strings(text, missing, MISSING_QUANTITY).drop_null()[:SAMPLE_ROWS]
+    if len(quantities) == 0:
+        return "category" if len(pc.unique(text)) > 1 else None
+    if date_format and _fits(quantities[0].as_py(), date_format):
+        return "date"
+    try:
+        numbers = quantities.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        numbers = None
+    if numbers is not None and not categorical:
+        if (numbers != np.round(numbers)).any():
+            return "number"
+        counts_rows = leading and len(numbers) >= _ENOUGH_ROWS and (np.diff(numbers) == 1).all()
+        if counts_rows and not named_id:
+            return "id"
+        if not named_id and not pc.any(pc.match_substring_regex(quantities, _CODE)).as_py():
+            return "number"
+    elif not (categorical or named_id) and (kind := _quantity_kind(quantities.to_pylist())):
+        return kind
+    return _string_kind(name, text[:SAMPLE_ROWS].to_pylist(), named_id=named_id)
+
+
+def _fits(text: str, date_format: str) -> bool:
+    """Plain digits fit too many formats; they are dates only by `kinds`."""
+    try:
+        return not number_readings(text) and not math.isnan(parse_date(text, date_format))
+    except ValueError:
+        return False
+
+
+def _quantity_kind(texts: list[str]) -> Kind | None:
+    """Numbers or dates with stray words among them are still that, so the words get reported."""
+    counts = Counter(texts[:300])
+    numbers = [text for text in counts if len(text) < 40 and number_readings(text)]
+    if any(re.match(_CODE, text) for text in numbers):
+        return None
+    dates = [text for text in counts if iso_date(text) is not None or date_readings(text)]
+    found: dict[Kind, list[str]] = {"number": numbers, "date": dates}
+    for kind, values in found.items():
+        most_cells = 2 * sum(counts[text] for text in values) >= counts.total()
+        if most_cells or (len(values) >= 10 and len(counts) - len(values) <= 3):
+            return kind
+    return None
+
+
+def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:
+    levels = set(map(key, set(texts)))
+    unique_share = len(levels) / len(texts)
+    if named_id:
+        return "id" if unique_share > 0.5 or name.lower() == "id" else "category"
+    words = np.mean([len(_UNSPACED_SCRIPT.sub(" x ", level).split()) for level in levels])
+    many = len(levels) >= _ENOUGH_ROWS
+    if words >= 6 or (words >= 3 and (many or unique_share > 0.5)):
+        return "text"
+    if many and words >= 1.5 and unique_share > 0.5:
+        return "text"
+    return "id" if many and unique_share > 0.95 else "category"
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that the numbers prove: 12,5 and 1.234,5 prove a comma; 1,234 and 7 nothing."""
+    readings = (number_readings(text) for text in texts if "." in text or "," in text)
+    proofs = Counter(islice((next(iter(found)) for found in readings if len(found) == 1), 5))
+    return max(proofs, key=proofs.__getitem__, default=None)
+
+
+def find_date_format(texts: Iterable[str]) -> str | None:
+    """The one usual format that fits the dates; None if they are ISO 8601 or leave a doubt."""
+    formats, dated = DATE_FORMATS, False
+    for text in texts:
+        if iso_date(text) is None and (fitting := tuple(date_readings(text, formats))):
+            formats, dated = fitting, True
+            if len(formats) == 1:
+                break
+    # "May" fits both the short and the long month names, so those stay open.
+    return formats[0] if dated and len(formats) == 1 and "b" not in formats[0].lower() else None

@@ -1,0 +1,162 @@
+"""Read a file of any supported format as typed tables, block by block."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import BadCell, fold, number_readings
+from kernelshift.tables.columns import Column, listed
+from kernelshift.tables.convert import convert
+from kernelshift.tables.files.columnar import Arrow, Parquet
+from kernelshift.tables.files.delimited import Delimited
+from kernelshift.tables.files.json_lines import JsonLines
+from kernelshift.tables.files.source import Block, File, Source
+from kernelshift.tables.files.svmlight import sparse_blocks
+from kernelshift.tables.files.workbook import Workbook
+from kernelshift.tables.labels import ClassFinder
+from kernelshift.tables.options import Format, Limits, ReadOptions
+from kernelshift.tables.schema import find_fields, find_label
+from kernelshift.tables.table import Table, concat
+
+_SOURCES: dict[Format, Callable[[File], Source]] = {
+    "csv": Delimited,
+    "tsv": Delimited,
+    "parquet": Parquet,
+    "arrow": Arrow,
+    "xlsx": Workbook,
+    "jsonl": JsonLines,
+}
+# File extensions, and words in a content type such as application/vnd.apache.arrow.stream.
+_FORMAT_WORDS: dict[Format, tuple[str, ...]] = {
+    "csv": ("csv",),
+    "tsv": ("tsv", "tab", "tab-separated"),
+    "parquet": ("parquet", "pq"),
+    "arrow": ("arrow", "arrows", "feather"),
+    "xlsx": ("xlsx", "xlsm", "spreadsheetml"),
+    "jsonl": ("jsonl", "ndjson", "json-lines", "json"),
+    "svmlight": ("svmlight", "svm", "libsvm"),
+}
+_TOTALS = ("total", "totals", "grand total", "sum")
+_INFER_ALL, _UNLIMITED = ReadOptions(), Limits()
+
+
+def find_format(names: Iterable[str | None], content_type: str | None = None) -> Format:
+    """By the first name with a known extension, then by the content type; CSV otherwise."""
+    for name in names:
+        extension = Path((name or "").lower().removesuffix(".gz")).suffix[1:]
+        for found, words in _FORMAT_WORDS.items():
+            if extension in words:
+                return found
+    media_type = (content_type or "").partition(";")[0].lower()
+    for found, words in _FORMAT_WORDS.items():
+        if any(word in media_type for word in words):
+            return found
+    return "csv"
+
+
+def read_blocks(
+    content: Path | str | bytes,
+    options: ReadOptions = _INFER_ALL,
+    *,
+    name: str | None = None,
+    content_type: str | None = None,
+    columns: Sequence[Column] | None = None,
+    limits: Limits = _UNLIMITED,
+) -> Iterator[Table]:
+    """The file's rows in tables of bounded size. Each table's `classes` are those seen so far.
+
+    With `columns`, values are read by that schema and other columns are ignored.
+    """
+    content = Path(content) if isinstance(content, str) else content
+    names = [name, content.name if isinstance(content, Path) else None]
+    file_format = options.format or find_format(names, content_type)
+    expected = [column.name for column in columns or ()] + list(options.kinds)
+    file = File(content, options, limits, expected + ([options.label] if options.label else []))
+    if file_format == "svmlight":
+        tables = _sparse_tables(file, columns)
+    else:
+        tables = typed_tables(_SOURCES[file_format](file), options, columns)
+    rows = 0
+    for table in tables:
+        rows += len(table)
+        limits.check(rows=rows, classes=len(table.classes))
+        yield table
+    if rows == 0:
+        raise InvalidInput("The file is empty.")
+
+
+def read_table(
+    content: Path | str | bytes, options: ReadOptions = _INFER_ALL, **details: Any
+) -> Table:
+    """The whole file as one table. Takes the arguments of `read_blocks`."""
+    blocks = list(read_blocks(content, options, **details))
+    return concat([replace(block, classes=blocks[-1].classes) for block in blocks])
+
+
+def typed_tables(
+    source: Source, options: ReadOptions, stored: Sequence[Column] | None
+) -> Iterator[Table]:
+    label = find_label(source, options.label)
+    fields = find_fields(source, options, label, stored)
+    columns = tuple(field.column for field in fields)
+    finder = ClassFinder(label or "", typed=source.typed, missing=_label_codes(source, options))
+
+    decimal = "," if any(field.decimal == "," for field in fields) else "."
+    numbers = [
+        field.heading
+        for field in fields
+        if field.column.kind == "number" and (field.decimal or ".") == decimal
+    ]
+    headings = list(dict.fromkeys([field.heading for field in fields] + ([label] if label else [])))
+    rows = 0
+    for block in source.blocks(headings, [name for name in numbers if name != label], decimal):
+        try:
+            if not source.typed:
+                _refuse_totals(block, headings[0])
+            data = {
+                field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
+                for field in fields
+            }
+        except BadCell as error:
+            line = f" ({source.line_word} {block.lines[error.row]})" if block.lines else ""
+            raise InvalidInput(f"Row {rows + error.row + 1}{line}, {error.fault}") from None
+        label_cells = finder.add(block.cells[label]) if label else None
+        table = Table(columns, pa.table(data), None, label, label_cells, finder.classes())
+        rows += len(table)
+        yield table
+
+
+def _label_codes(source: Source, options: ReadOptions) -> list[str]:
+    """A bare numeric code does not hold for the label: -1 marks gaps, but is also a class."""
+    if not options.missing or options.label is None:
+        return []
+    codes = options.missing_codes(options.label, set(map(fold, source.names)))
+    return [code for code in codes if not (code in options.missing and number_readings(code))]
+
+
+def _refuse_totals(block: Block, heading: str) -> None:
+    cells = block.cells[heading]
+    last = cells[-1].as_py()
+    if len(cells) > 2 and isinstance(last, str) and fold(last).rstrip(":") in _TOTALS:
+        gaps = any(other[-1].as_py() in (None, "") for other in block.cells.values())
+        if gaps and pc.sum(pc.equal(cells, last)).as_py() == 1:
+            raise BadCell(len(cells) - 1, heading, last, "starts a row of totals. Delete that row.")
+
+
+def _sparse_tables(file: File, stored: Sequence[Column] | None) -> Iterator[Table]:
+    """Each line must start with a label, so that counts as one only if `label` is set."""
+    if stored and not stored[0].width:
+        names = listed(column.name for column in stored)
+        raise InvalidInput(f"An svmlight file has no column names, and these are needed: {names}.")
+    label = file.options.label
+    finder = ClassFinder(label or "", typed=False)
+    for matrix, cells in sparse_blocks(file):
+        label_cells = finder.add(cells) if label else None
+        yield Table.of_matrix(
+            matrix, label=label, label_cells=label_cells, classes=finder.classes()
+        )

@@ -1,0 +1,91 @@
+"""Tell a column that only marks the domain, such as a timestamp, from a shifted measurement.
+
+Both have source and target values that lie apart. Adaptation can bring a measurement back in
+line, so that stays; a marker would only put every target row far from all source rows.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kernelshift.arrays import sample_indices
+from kernelshift.tables.columns import Column
+
+_TEST_ROWS = 5000
+_NEIGHBOUR_ROWS = 1000
+_BINS = 8
+_SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
+
+
+def lie_apart(source: np.ndarray, target: np.ndarray, overlap: float = 0.01) -> bool:
+    """Whether less than the share `overlap` of target values falls in the source's range."""
+    inside = np.count_nonzero((target >= np.nanmin(source)) & (target <= np.nanmax(source)))
+    return bool(inside < overlap * np.count_nonzero(~np.isnan(target)))
+
+
+def predicts(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the label depends on the value's quantile, by a chi-squared test."""
+    rows, classes = _labelled_sample(labels, _TEST_ROWS)
+    values = values[rows]
+    values, classes = values[~np.isnan(values)], classes[~np.isnan(values)]
+    if len(values) == 0:
+        return False
+    edges = np.quantile(values, np.arange(1, _BINS) / _BINS)
+    # A value that fills several quantiles gets a bin to itself.
+    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    counts = np.zeros((2 * _BINS, classes.max() + 1))
+    np.add.at(counts, (bins, classes), 1)
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    if freedom == 0:
+        return False
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(values)
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    variance = 2 / (9 * freedom)  # Of the cube root, which is near normal (Wilson and Hilferty).
+    return bool(np.cbrt(statistic / freedom) > 1 - variance + _SIGNIFICANT * np.sqrt(variance))
+
+
+def domain_markers(
+    columns: Sequence[Column],
+    numbers: Callable[[Column], list[np.ndarray]],
+    labels: np.ndarray,
+    columns_in_use: int,
+) -> list[Column]:
+    """The number columns that lie apart and either count rows or say nothing about the label."""
+    apart = [column for column in columns if lie_apart(*numbers(column))]
+    if len(apart) == columns_in_use:
+        return []  # Everything moved: that is a shift, and nothing would be left.
+    counters = [column for column in apart if all(map(_never_turns, numbers(column)))]
+    idle = [c for c in apart if c not in counters and not predicts(numbers(c)[0], labels)]
+    rows, classes = _labelled_sample(labels, _NEIGHBOUR_ROWS)
+    if not idle or len(rows) < 2:
+        return counters
+
+    X = np.column_stack([numbers(column)[0][rows] for column in columns])
+    X = np.ma.masked_invalid(X)
+    X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
+    squares = (X**2).sum(axis=1)
+    distances = squares[:, None] + squares - 2 * X @ X.T
+    np.fill_diagonal(distances, np.inf)
+    right = classes[distances.argmin(axis=1)] == classes
+
+    def helps_neighbours(column: Column) -> bool:
+        """A column can matter only together with others, as in XOR. McNemar's test."""
+        values = X[:, columns.index(column)]
+        without = classes[(distances - (values[:, None] - values) ** 2).argmin(axis=1)] == classes
+        gained, lost = np.sum(right & ~without), np.sum(~right & without)
+        return bool(gained - lost > _SIGNIFICANT * np.sqrt(gained + lost))
+
+    return counters + [column for column in idle if not helps_neighbours(column)]
+
+
+def _never_turns(values: np.ndarray) -> bool:
+    steps = np.diff(values[~np.isnan(values)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _labelled_sample(labels: np.ndarray, at_most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of labelled rows, and a number for each one's class."""
+    rows = np.flatnonzero(np.not_equal(labels, np.array(None)))
+    rows = rows[sample_indices(len(rows), at_most, np.random.default_rng(0))]
+    return rows, np.unique(labels[rows], return_inverse=True)[1]

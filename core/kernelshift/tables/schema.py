@@ -1,0 +1,198 @@
+"""Decide how the cells of one file are read: which columns, of what kind, spelled how."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables import inference
+from kernelshift.tables.cells import date_readings, fold, number_readings
+from kernelshift.tables.columns import Column, listed, match_names, require_names
+from kernelshift.tables.convert import Cells, is_text, plain, to_strings
+from kernelshift.tables.files.source import UNNAMED, Source
+from kernelshift.tables.options import ReadOptions
+
+_MOST_DISTINCT = 20_000
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, and where and how the file holds it."""
+
+    column: Column
+    heading: str
+    decimal: str | None = None
+
+
+def find_label(source: Source, label: str | None) -> str | None:
+    if label is None:
+        return None
+    if not (found := match_names([label], source.names)):
+        raise InvalidInput(
+            f"The label column {label!r} is not among the columns: {listed(source.names)}."
+        )
+    return found[label]
+
+
+def find_fields(
+    source: Source, options: ReadOptions, label: str | None, stored: Sequence[Column] | None
+) -> list[Field]:
+    """Kinds come from `stored` if given; otherwise they are inferred."""
+    if stored is None:
+        headings = [name for name in source.names if name != label]
+        if not headings:
+            raise InvalidInput("The data has no column besides its label.")
+    else:
+        found = _find_stored(source, stored)
+        headings = list(found.values())
+    sample = _Sample(source, headings)
+    if stored is None:
+        fields = list(_inferred(source, sample, options))
+    else:
+        fields = [Field(column, found[column.name]) for column in stored if column.name in found]
+    if not fields:
+        raise InvalidInput("The data has no column with a name and values.")
+
+    if options.missing:
+        names = set(map(fold, source.names))
+        for i, field in enumerate(fields):
+            codes = (*field.column.missing, *options.missing_codes(field.heading, names))
+            fields[i] = replace(field, column=replace(field.column, missing=codes))
+    fields = _with_date_formats(fields, sample, options)
+    return _with_decimal_marks(fields, sample, options, source.point_may_group)
+
+
+def _find_stored(source: Source, stored: Sequence[Column]) -> dict[str, str]:
+    if stored[0].width:
+        raise InvalidInput("The model was trained on sparse data; send an svmlight file.")
+    needed = [column.name for column in stored if column.kind != "id" and not column.empty]
+    require_names(needed, source.names, "The data")
+    return match_names([column.name for column in stored], source.names)
+
+
+class _Sample:
+    """The first rows of each column; `widen` looks through the whole file instead."""
+
+    def __init__(self, source: Source, headings: Sequence[str]) -> None:
+        first = next(source.blocks(headings), None)
+        if first is None:
+            raise InvalidInput("The data has column names but no rows.")
+        self._source = source
+        self.cells: dict[str, Cells] = {
+            name: cells[: inference.SAMPLE_ROWS] for name, cells in first.cells.items()
+        }
+
+    def texts(self, heading: str) -> list[str]:
+        """Values that are spelled out; none if the format has typed them."""
+        cells = plain(heading, self.cells[heading])
+        return cells.drop_null().to_pylist() if is_text(cells) else []
+
+    def widen(self, headings: Sequence[str]) -> None:
+        if not headings:
+            return
+        seen = {heading: pa.array([], pa.string()) for heading in headings}
+        for block in self._source.blocks(headings):
+            for heading, cells in block.cells.items():
+                if len(seen[heading]) < _MOST_DISTINCT:
+                    values = pc.unique(to_strings(plain(heading, cells), ()).drop_null())
+                    seen[heading] = pc.unique(pa.concat_arrays([seen[heading], values]))
+        self.cells |= seen
+
+
+def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator[Field]:
+    found = require_names(list(options.kinds), source.names, "`kinds` is wrong: the data")
+    given = {found[name]: kind for name, kind in options.kinds.items()}
+    names = set(map(fold, source.names))
+    named = [heading for heading in sample.cells if not heading.startswith(UNNAMED)]
+    leading = named[0] if len(named) > 1 else None
+
+    def infer(heading: str) -> Column | None:
+        kind = given.get(heading) or inference.infer_kind(
+            heading,
+            sample.cells[heading],
+            options.missing_codes(heading, names),
+            leading=heading == leading,
+            date_format=options.date_format,
+        )
+        return Column(heading, kind) if kind else None
+
+    columns = {heading: infer(heading) for heading in sample.cells}
+    blank = [heading for heading, column in columns.items() if column is None]
+    sample.widen(blank)
+    for heading in blank:
+        column = infer(heading)
+        # Only distinct values were kept, so their being distinct says nothing.
+        columns[heading] = Column(heading, "category") if column and column.kind == "id" else column
+
+    for heading, column in columns.items():
+        unnamed = heading.startswith(UNNAMED) and heading not in given
+        if not unnamed or (column and not _is_saved_index(heading, sample.cells[heading])):
+            yield Field(column or Column(heading, "number", empty=True), heading)
+
+
+def _is_saved_index(heading: str, cells: Cells) -> bool:
+    text = to_strings(plain(heading, cells), ())
+    whole = pc.all(pc.utf8_is_digit(text)).as_py()
+    return whole and (heading == f"{UNNAMED}0" or len(pc.unique(text)) == len(text))
+
+
+def _with_date_formats(fields: list[Field], sample: _Sample, options: ReadOptions) -> list[Field]:
+    """A date that stays ambiguous is refused when its cell is read."""
+    formats = {
+        field.heading: options.date_format
+        or field.column.date_format
+        or inference.find_date_format(sample.texts(field.heading))
+        for field in fields
+        if field.column.kind == "date"
+    }
+    doubtful = [
+        heading
+        for heading, found in formats.items()
+        if not found and any(len(date_readings(text)) > 1 for text in sample.texts(heading)[:5])
+    ]
+    sample.widen(doubtful)
+    formats |= {heading: inference.find_date_format(sample.texts(heading)) for heading in doubtful}
+    return [
+        replace(field, column=replace(field.column, date_format=formats[field.heading]))
+        if field.heading in formats
+        else field
+        for field in fields
+    ]
+
+
+def _with_decimal_marks(
+    fields: list[Field], sample: _Sample, options: ReadOptions, point_may_group: bool
+) -> list[Field]:
+    """A column's own numbers settle its decimal mark; failing that, the other columns' do."""
+    headings = [field.heading for field in fields if field.column.kind == "number"]
+    if options.decimal:
+        return [replace(field, decimal=options.decimal) for field in fields]
+
+    def find_marks() -> dict[str, str | None]:
+        own = {heading: inference.decimal_mark(sample.texts(heading)) for heading in headings}
+        proven = set(own.values()) - {None}
+        shared = proven.pop() if len(proven) == 1 else None
+        return {heading: mark or shared for heading, mark in own.items()}
+
+    def doubts() -> dict[str, str]:
+        return {
+            heading: text
+            for heading in headings
+            if marks[heading] is None
+            for text in reversed(sample.texts(heading))
+            if ("," in text or (point_may_group and "." in text))
+            and len(set(number_readings(text).values())) > 1
+        }
+
+    marks = find_marks()
+    if doubtful := doubts():
+        sample.widen(list(doubtful))
+        marks = find_marks()
+        for heading, text in doubts().items():
+            raise InvalidInput(
+                f"Column {heading!r}: {text!r} is ambiguous, as it may hold a decimal or a "
+                "thousands mark. Set `decimal` to ',' or '.'."
+            )
+    return [replace(field, decimal=marks.get(field.heading)) for field in fields]

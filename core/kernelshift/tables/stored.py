@@ -1,0 +1,111 @@
+"""The stored form of a table: a Parquet file that any tool can open.
+
+The footer's `kernelshift` entry holds the format number, columns, label and classes as JSON.
+Numbers are float64, dates timestamps, and all else, the label too, strings. A sparse table has
+the list columns `indices` and `values`.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.columns import Column
+from kernelshift.tables.labels import Label
+from kernelshift.tables.table import Table, concat
+
+FORMAT = 1
+_FOOTER_KEY = b"kernelshift"
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: int
+    rows: int
+    columns: tuple[Column, ...]
+    label: str | None
+    classes: tuple[Label, ...]
+
+
+_SUMMARY = TypeAdapter(Summary)
+
+
+def write_stored(path: Path, blocks: Iterable[Table]) -> Summary:
+    """Write tables of the same columns, one at a time. The last one's classes stand for all."""
+    writer, rows, width = None, 0, 0
+    with ExitStack() as stack:
+        for table in blocks:
+            data = _to_arrow(table)
+            writer = writer or stack.enter_context(_writer(path, data.schema))
+            writer.write_table(data)
+            rows, width = rows + len(table), max(width, table.columns[0].width or 0)
+        if writer is None or rows == 0:
+            raise InvalidInput("The data has no rows.")
+        columns = (replace(table.columns[0], width=width),) if width else table.columns
+        summary = Summary(FORMAT, rows, columns, table.label, table.classes)
+        writer.add_key_value_metadata({_FOOTER_KEY: _SUMMARY.dump_json(summary)})
+    return summary
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # Measurements hardly compress, and trying costs more than reading the upload.
+    strings = [field.name for field in schema if field.type == pa.string()]
+    return pq.ParquetWriter(
+        path, schema, compression="none", use_dictionary=strings, write_statistics=False
+    )
+
+
+def _to_arrow(table: Table) -> pa.Table:
+    data = table.data
+    if data is None:
+        offsets = table.block.indptr.astype(np.int64)
+        indices = pa.LargeListArray.from_arrays(offsets, table.block.indices.astype(np.int32))
+        values = pa.LargeListArray.from_arrays(offsets, table.block.data)
+        data = pa.table({"indices": indices, "values": values})
+    if table.label is None:
+        return data
+    # The label is found by position, so it need only not clash with a column.
+    name = table.label + "_" * (table.label in data.column_names)
+    return data.append_column(name, table.label_cells)
+
+
+def stored_blocks(path: Path) -> Iterator[Table]:
+    with pq.ParquetFile(path) as file:
+        summary = _SUMMARY.validate_json(file.metadata.metadata[_FOOTER_KEY])
+        if summary.format > FORMAT:
+            raise InvalidInput("The data set was stored by a later release; upgrade to read it.")
+        for group in range(file.num_row_groups):
+            yield _from_arrow(file.read_row_group(group), summary)
+
+
+def read_stored(path: Path, rows: np.ndarray | None = None) -> Table:
+    """The whole table, or the rows at these sorted positions."""
+    blocks, start = [], 0
+    for block in stored_blocks(path):
+        end = start + len(block)
+        if rows is not None:
+            block = block.take(rows[slice(*np.searchsorted(rows, [start, end]))] - start)
+        blocks.append(block)
+        start = end
+    return concat(blocks)
+
+
+def _from_arrow(data: pa.Table, summary: Summary) -> Table:
+    label_cells, matrix = None, None
+    if summary.label is not None:
+        label_cells, data = data.columns[-1], data.remove_column(data.num_columns - 1)
+    if width := summary.columns[0].width:
+        indices, values = (cells.combine_chunks() for cells in data.columns)
+        # Copies, as scipy sorts and scales in place and Arrow's memory is read-only.
+        parts = (values.values, indices.values, indices.offsets.cast(pa.int32()))
+        matrix = sparse.csr_array(tuple(map(np.array, parts)), shape=(len(data), width))
+        data = None
+    return Table(summary.columns, data, matrix, summary.label, label_cells, summary.classes)

@@ -1,0 +1,149 @@
+"""Typed rows, with their labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from kernelshift.arrays import Matrix
+from kernelshift.tables.columns import Column, match_names, require_names
+from kernelshift.tables.convert import Cells, convert, distinct, to_strings
+from kernelshift.tables.labels import Label, align_labels, merge_classes
+
+BLOCK_NAME = "features"
+_NONZEROS_SHOWN = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns in `data`, or one block of numbers in `matrix`. The label is in neither."""
+
+    columns: tuple[Column, ...]
+    data: pa.Table | None = None
+    matrix: Matrix | None = None
+    label: str | None = None
+    label_cells: Cells | None = None
+    """The labels as text; null where a row has none."""
+    classes: tuple[Label, ...] = ()
+
+    @classmethod
+    def of_matrix(cls, matrix: Matrix, **labels: Any) -> "Table":
+        column = Column(BLOCK_NAME, "number", width=max(matrix.shape[1], 1))
+        return cls((column,), matrix=with_width(matrix, column.width or 1), **labels)
+
+    def __len__(self) -> int:
+        return len(self.data) if self.data is not None else self.block.shape[0]
+
+    @property
+    def block(self) -> Matrix:
+        assert self.matrix is not None
+        return self.matrix
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's class, or None, as an array of objects."""
+        if self.label_cells is None:
+            return np.full(len(self), None)
+        spellings, positions = distinct(self.label_cells)
+        return align_labels(spellings, self.classes)[positions]
+
+    def take(self, rows: Any) -> "Table":
+        """The rows that positions, a mask or a slice select. `classes` stays whole."""
+        rows = np.arange(len(self))[rows]
+        return replace(
+            self,
+            data=None if self.data is None else self.data.take(rows),
+            matrix=None if self.matrix is None else self.matrix[rows],
+            label_cells=None if self.label_cells is None else self.label_cells.take(rows),
+        )
+
+    def without_labels(self) -> "Table":
+        return replace(self, label=None, label_cells=None, classes=())
+
+    def cells(self, name: str) -> Cells:
+        names = [] if self.data is None else self.data.column_names
+        found = require_names([name], names, "The data")
+        assert self.data is not None
+        return self.data[found[name]]
+
+    def values(self, name: str) -> np.ndarray:
+        """One column: floats with NaN for missing, times, or strings with None."""
+        return self.cells(name).to_numpy(zero_copy_only=False)
+
+    def identifiers(self) -> dict[str, list[str | None]]:
+        names = [column.name for column in self.columns if column.kind == "id"]
+        return {name: self.cells(name).to_pylist() for name in names}
+
+    def records(self, limit: int) -> list[dict[str, Any]]:
+        """The first rows as JSON values, with their labels."""
+        head = self.take(slice(limit))
+        shown: dict[str, list[Any]] = {}
+        if head.data is None:
+            shown[BLOCK_NAME] = [_nonzeros(head.block[[row]]) for row in range(len(head))]
+        else:
+            for column, cells in zip(head.columns, head.data.columns, strict=True):
+                values = (to_strings(cells, ()) if column.kind == "date" else cells).to_pylist()
+                shown[column.name] = [value if value == value else None for value in values]
+        if head.label is not None:
+            shown[head.label] = head.labels.tolist()
+        return [dict(zip(shown, row, strict=True)) for row in zip(*shown.values(), strict=True)]
+
+
+def _nonzeros(row: Matrix) -> dict[str, float]:
+    positions, values = row.indices[:_NONZEROS_SHOWN], row.data[:_NONZEROS_SHOWN]
+    return dict(zip(map(str, positions), values.tolist(), strict=True))
+
+
+def with_width(matrix: Matrix, width: int) -> Matrix:
+    """A sparse file is as wide as its last index: pad it, or drop columns never trained on."""
+    if matrix.shape[1] >= width:
+        return matrix if matrix.shape[1] == width else matrix[:, :width]
+    parts = (matrix.data, matrix.indices, matrix.indptr)
+    return sparse.csr_array(parts, shape=(matrix.shape[0], width))
+
+
+def concat(tables: Sequence[Table], columns: Sequence[Column] | None = None) -> Table:
+    """All rows, with `columns` (the first table's by default) matched by name."""
+    if len(tables) == 1 and (columns is None or tuple(columns) == tables[0].columns):
+        return tables[0]
+    labels: dict[str, Any] = {}
+    if labelled := [table for table in tables if table.label is not None]:
+        parts = [
+            pa.nulls(len(table), pa.string()) if table.label is None else table.label_cells
+            for table in tables
+        ]
+        labels = {
+            "label": labelled[0].label,
+            "label_cells": _chained(parts),
+            "classes": merge_classes(table.classes for table in labelled),
+        }
+    columns = tuple(columns or tables[0].columns)
+    if tables[0].data is None:
+        width = max(columns[0].width or 1, *(table.block.shape[1] for table in tables))
+        blocks = [with_width(table.block, width) for table in tables]
+        return Table.of_matrix(sparse.vstack(blocks, format="csr"), **labels)
+    data = pa.concat_tables(_conformed(table, columns) for table in tables)
+    return Table(columns, data, **labels)
+
+
+def _conformed(table: Table, columns: tuple[Column, ...]) -> pa.Table:
+    if table.columns == columns:
+        return table.data
+    assert table.data is not None
+    own = {column.name: column for column in table.columns}
+    found = match_names([column.name for column in columns], own)
+    data = {}
+    for column in columns:
+        name = found.get(column.name)
+        cells = pa.nulls(len(table)) if name is None or own[name].empty else table.data[name]
+        data[column.name] = cells if name and own[name] == column else convert(cells, column)
+    return pa.table(data)
+
+
+def _chained(parts: Sequence[Cells]) -> Cells:
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.chunked_array(chunks, pa.string())

@@ -1,0 +1,54 @@
+"""Free text as TF-IDF of words and word pairs.
+
+Stored models depend on exactly these terms: a change needs a new coding, beside this one.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.tables.cells import fold
+
+MOST_TERMS = 50_000
+
+# Chinese, Japanese and Thai have no spaces, so each character is a word. The Indic blocks are
+# named because \w lacks their vowel signs.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}\U0001f300-\U0001faff]|(?:[^\W{_UNSPACED}]|[\u0900-\u0dff])+")
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
+
+
+def terms_of(text: str) -> list[str]:
+    words = _ASCII_WORD.findall(text.lower()) if text.isascii() else _WORD.findall(fold(text))
+    return words + list(map(" ".join, pairwise(words)))
+
+
+def fit_vocabulary(texts: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The commonest terms of at least two texts, and their idf = 1 + ln((1 + n) / (1 + df))."""
+    counts: Counter[str] = Counter()
+    for text in texts:
+        counts.update(set(terms_of(text)))
+    shared = [term for term, count in counts.items() if count > 1]
+    terms = sorted(sorted(shared, key=lambda term: (-counts[term], term))[:MOST_TERMS])
+    frequencies = np.array([counts[term] for term in terms], dtype=np.float64)
+    return tuple(terms), 1 + np.log((1 + len(texts)) / (1 + frequencies))
+
+
+def tf_idf(texts: Iterable[str], positions: Mapping[str, int], idf: np.ndarray) -> sparse.csr_array:
+    """Rows of (1 + ln(count)) * idf, of length 1; all zero where no term is known."""
+    indices: list[int] = []
+    ends = [0]
+    for text in texts:
+        indices += [i for i in map(positions.get, terms_of(text)) if i is not None]
+        ends.append(len(indices))
+    parts = (np.ones(len(indices)), np.array(indices, np.int32), np.array(ends, np.int32))
+    matrix = sparse.csr_array(parts, shape=(len(ends) - 1, len(idf)))
+    matrix.sum_duplicates()
+    weights = (1 + np.log(matrix.data)) * idf[matrix.indices]
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data = weights / np.sqrt(np.bincount(rows, weights**2))[rows]
+    return matrix
