@@ -24,6 +24,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 lock:
 	$(COMPILE) --all-extras --group dev -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
+	$(COMPILE) -c requirements-dev.txt --extra scale-out -o requirements-scale-out.txt
 
 .venv/installed: pyproject.toml requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -35,9 +35,10 @@ def _fetch(value: Any, info: ValidationInfo) -> Matrix:
         # Compiled code trusts these indices.
         matrix.check_format(full_check=True)
         return matrix
-    if not isinstance(value, str) or value not in (info.context or {}):
+    arrays = info.context or {}
+    if not isinstance(value, str) or value not in arrays:
         raise ValueError("expected an array")
-    return info.context[value]
+    return arrays[value]
 
 
 Array = Annotated[Matrix, PlainValidator(_fetch), PlainSerializer(_stash)]

@@ -84,7 +84,9 @@ def solve(gram: Gram, problem: Problem, tol: float = 1e-3) -> Solution:
     a, gradient = np.empty(count), np.empty(count)
     a[order], gradient[order] = np.abs(state.c), -state.v
     gradient *= y
-    return Solution(a, state.biases(), a @ (gradient + problem.p) / 2, gradient, search.steps)
+    return Solution(
+        a, state.biases(), float(a @ (gradient + problem.p)) / 2, gradient, search.steps
+    )
 
 
 @dataclass

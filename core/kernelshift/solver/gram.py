@@ -14,6 +14,8 @@ from kernelshift.kernels.standard import LinearBasis
 from kernelshift.solver import smo
 
 CACHE_BYTES = 768 * 2**20
+# Up to this rank, P P' is subtracted from only those rows that SMO visits.
+MAX_LOOP_RANK = 32
 
 
 class Block(NamedTuple):
@@ -64,7 +66,7 @@ class Gram(ABC):
         return self
 
     def minus(self, P: np.ndarray) -> "Gram":
-        """K - P @ P.T, for P with few columns."""
+        """K - P @ P.T."""
         return LowRankDifference(self, P) if P.shape[1] else self
 
 
@@ -175,8 +177,11 @@ class LowRankDifference(Gram):
         return LowRankDifference(self.whole.take(rows), self.P[rows])
 
     def block(self, rows: np.ndarray) -> Block:
-        block = self.whole.block(rows)
-        return block._replace(P=np.ascontiguousarray(np.vstack([block.P, self.P[rows].T])))
+        K, positions, earlier = self.whole.block(rows)
+        P = np.ascontiguousarray(np.vstack([earlier, self.P[rows].T]))
+        if len(P) <= MAX_LOOP_RANK:
+            return Block(K, positions, P)
+        return MatrixGram(K[positions][:, positions] - P.T @ P).block(np.arange(len(rows)))
 
     def product(
         self, columns: np.ndarray, coef: np.ndarray, rows: np.ndarray | None = None
@@ -185,6 +190,8 @@ class LowRankDifference(Gram):
         return self.whole.product(columns, coef, rows) - left @ (self.P[columns].T @ coef)
 
     def cached(self) -> Gram:
+        if self.P.shape[1] > MAX_LOOP_RANK and len(self) ** 2 * 8 * 3 <= CACHE_BYTES:
+            return MatrixGram(self.block(np.arange(len(self))).K, origin=self)
         return LowRankDifference(self.whole.cached(), self.P)
 
     def precise(self) -> Gram:

@@ -21,6 +21,17 @@ class Duals:
     objective: float
     """Summed over the duels."""
 
+    def outputs(self, gram: Gram, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Every duel's score for these rows of `gram`."""
+        coef = self.coef.tocsr()
+        is_support = np.diff(coef.indptr) > 0
+        out = np.tile(self.bias, (len(rows), 1))
+        for label in np.unique(classes[is_support]):
+            support = np.flatnonzero(is_support & (classes == label))
+            duels = np.unique(coef[support].indices)
+            out[:, duels] += gram.product(support, coef[support][:, duels].toarray(), rows)
+        return out
+
 
 def solve_svm(
     gram: Gram,

@@ -19,13 +19,13 @@ MIN_CURVATURE = 1e-12
 
 
 @compiled
-def _ranked(value: float, index: int) -> np.int64:
+def _ranked(value: float, index: int) -> int:
     """An integer that sorts like `value` and carries `index` in its last bits.
 
     A search for the largest such integer compiles to vector instructions; an argmax does not.
     """
-    bits = np.float64(value).view(np.int64)
-    return ((bits ^ ((bits >> 63) & LARGEST)) & ~INDEX_MASK) | np.int64(index)
+    bits = int(np.float64(value).view(np.int64))
+    return ((bits ^ ((bits >> 63) & LARGEST)) & ~INDEX_MASK) | int(np.int64(index))
 
 
 @compiled
@@ -88,7 +88,7 @@ def optimise(
             slot[i], loaded = loaded, loaded + 1
             _load_row(K, index, P, i, rows[slot[i]])
         row_i, v_i, diagonal_i = np.uint64(slot[i]), v[i], diagonal[i]
-        best = np.int64(-1)
+        best = -1
         for k in range(first, last):
             slope = v_i - v[k]
             curvature = max(diagonal_i + diagonal[k] - 2.0 * rows[row_i, k], MIN_CURVATURE)

@@ -1,0 +1,77 @@
+"""Chooses how a problem is solved, by its kernel and size."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.adapt.exact import ExactSpace
+from kernelshift.adapt.primal import NystroemSpace, PrimalSpace
+from kernelshift.adapt.space import Space
+from kernelshift.arrays import sample_rows
+from kernelshift.kernels import Linear, make_kernel
+from kernelshift.kernels.bandwidth import MEDIAN_ROWS
+from kernelshift.kernels.rows import squared_norms
+from kernelshift.model.data import TrainingData
+from kernelshift.model.scaling import Scaling
+from kernelshift.params import SVMParams
+
+MAX_EXACT_ROWS = 100_000
+MAX_SMO_STIFFNESS = 30_000
+# Newton's method cannot reach a very small tolerance.
+MIN_PRIMAL_TOL = 1e-6
+
+
+def space_for(data: TrainingData, params: SVMParams, rng: np.random.Generator) -> Space:
+    """With the scaling and the kernel that `params` name."""
+    scalings = data.scalings(params.scaling)
+    kernel = kernel_for(data, scalings, params, rng)
+    return make_space(data, kernel, scalings, rng, C=params.C, tol=params.tol)
+
+
+def kernel_for(
+    data: TrainingData,
+    scalings: tuple[Scaling, Scaling],
+    params: SVMParams,
+    rng: np.random.Generator,
+) -> Any:
+    samples = [
+        scaling.apply(sample_rows(X, MEDIAN_ROWS, rng))
+        for scaling, X in zip(scalings, (data.X, data.X_target), strict=True)
+        if X is not None and params.gamma is None
+    ]
+    return make_kernel(
+        params.kernel, samples, rng, gamma=params.gamma, degree=params.degree, coef0=params.coef0
+    )
+
+
+def make_space(
+    data: TrainingData,
+    kernel: Any,
+    scalings: tuple[Scaling, Scaling],
+    rng: np.random.Generator,
+    *,
+    C: float = 1.0,
+    tol: float = 1e-3,
+) -> Space:
+    """C only guides the choice; each fit has its own."""
+    large = data.X.shape[0] > MAX_EXACT_ROWS
+    if not isinstance(kernel, Linear):
+        return (NystroemSpace if large else ExactSpace)(data, kernel, scalings, rng, tol)
+    if sparse.issparse(data.X):
+        return (PrimalSpace if large else ExactSpace)(data, kernel, scalings, rng, tol)
+    if all(scaling.is_identity for scaling in scalings):
+        # The bias absorbs a common offset, which would otherwise swamp the kernel's digits.
+        centred = Scaling(offset=data.X.mean(axis=0, dtype=np.float64))
+        scalings = (centred, centred)
+    primal = large or (tol >= MIN_PRIMAL_TOL and _is_slow_for_smo(data, scalings[0], C))
+    return (PrimalSpace if primal else ExactSpace)(data, kernel, scalings, rng, tol)
+
+
+def _is_slow_for_smo(data: TrainingData, scaling: Scaling, C: float) -> bool:
+    """On a linear kernel of low rank, SMO's steps grow with the rows and with C |x|^2."""
+    duel_rows = 2 * len(data.y) / data.n_classes
+    if duel_rows < 10 * data.X.shape[1]:
+        return False
+    stiffness = C * squared_norms(scaling.apply(data.X[:: 1 + len(data.y) // 100])).mean()
+    return duel_rows * stiffness > MAX_SMO_STIFFNESS or duel_rows > 20_000

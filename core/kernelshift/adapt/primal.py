@@ -1,0 +1,157 @@
+"""SVMs solved in the primal, at a cost linear in the rows: on columns or Nystroem features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.adapt.features import NystroemFeatures, StoredFeatures, whitening
+from kernelshift.adapt.projection import Projection
+from kernelshift.adapt.space import FittedSVM, Space
+from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.kernels import Linear
+from kernelshift.kernels.rows import Rows
+from kernelshift.model.calibration import HeldOut
+from kernelshift.model.folds import cross_validate, stratified_sample
+from kernelshift.model.machine import Machine, duel_scores
+from kernelshift.model.term import Term
+from kernelshift.parallel import map_threads, single_threaded_blas, slices
+from kernelshift.solver import Gram, KernelGram
+from kernelshift.solver.newton import Features, Squeeze, solve_primal
+
+LANDMARKS = 1500
+# On this many rows, a rounder hinge classifies as well as a sharp one and takes far fewer passes.
+LARGE_DATA_BAND = 0.5
+# A fit to every tenth row brings the fit to all of them close, for a tenth of the cost.
+WARM_UP_ROWS = 50_000
+WARM_UP_STRIDE = 10
+
+
+class PrimalSpace(Space):
+    """The linear kernel."""
+
+    # Here a direction adds nothing to the model's size, so its sample can be larger.
+    max_direction_rows = 20_000
+    gram_has_all_source_rows = False
+
+    @property
+    def band(self) -> float:
+        return LARGE_DATA_BAND if sparse.issparse(self.data.X) else self.tol
+
+    @cached_property
+    def features(self) -> Features:
+        """Of all source rows."""
+        return StoredFeatures(self.scalings[0].apply(self.data.X).astype(np.float64, copy=False))
+
+    @cached_property
+    def sample_features(self) -> Matrix:
+        return self.scaled_rows()
+
+    @cached_property
+    def gram(self) -> Gram:
+        return KernelGram.of(Linear(), self.sample_features, np.float64)
+
+    def describe(self) -> dict[str, Any]:
+        return {"solver": "primal"}
+
+    def term(self, weights: np.ndarray) -> Term:
+        """From weights of shape (duels, features)."""
+        return Term(self.kernel, self.scalings[1], weights, (), len(weights))
+
+    def fit(
+        self, C: np.ndarray, projection: Projection | None = None, start: FittedSVM | None = None
+    ) -> "PrimalSVM":
+        V = np.zeros((self.features.width, 0))
+        if projection is not None:
+            V = self.sample_features.T @ projection.A
+        squeeze = Squeeze.removing(V)
+        points = self.solve(C, squeeze, start.points if isinstance(start, PrimalSVM) else None)
+        term = self.term(squeeze(points[:, :-1]))
+        return PrimalSVM(
+            Machine((term,), points[:, -1], self.data.n_classes), self, C, squeeze, points
+        )
+
+    def solve(self, C: np.ndarray, squeeze: Squeeze, starts: np.ndarray | None) -> np.ndarray:
+        """[u, b] for each duel."""
+        classes, everything = self.data.y, self.features
+        pairs = list(combinations(range(self.data.n_classes), 2))
+
+        def duel(number: int) -> np.ndarray:
+            rows = np.flatnonzero(np.isin(classes, pairs[number]) & (C > 0))
+            features = everything if len(rows) == len(C) else everything.take(rows)
+            y, bounds = np.where(classes[rows] == pairs[number][1], 1.0, -1.0), C[rows]
+            start = None if starts is None else starts[number]
+            if start is None and len(rows) > WARM_UP_ROWS:
+                few = np.arange(0, len(rows), WARM_UP_STRIDE)
+                start = solve_primal(
+                    features.take(few), y[few], bounds[few], squeeze, LARGE_DATA_BAND
+                )
+            return solve_primal(features, y, bounds, squeeze, self.band, start)
+
+        return np.array(map_threads(duel, range(len(pairs))))
+
+
+class NystroemSpace(PrimalSpace):
+    """Any kernel, within the span of some landmark rows."""
+
+    @property
+    def band(self) -> float:
+        return LARGE_DATA_BAND
+
+    @cached_property
+    def landmarks(self) -> Matrix:
+        """Of both domains: a direction between them must lie in the span to be removed."""
+        rng = np.random.default_rng(self.fold_seed)
+        target = rng.permutation(len(self.target_rows))[: LANDMARKS // 5]
+        source = stratified_sample(self.data.y[self.source_rows], LANDMARKS - len(target), rng)[0]
+        rows = self.scaled_rows(source, target)
+        return rows[rng.permutation(rows.shape[0])]
+
+    @cached_property
+    def W(self) -> np.ndarray:
+        return whitening(self.kernel.matrix(self.landmarks))
+
+    @cached_property
+    def features(self) -> Features:
+        basis, X = self.kernel.basis(self.landmarks, np.float32), self.data.X
+        # Scaled in pieces, as a float64 copy of everything would double the memory.
+        parts = [
+            basis.prepare(self.scalings[0].apply(X[part])) for part in slices(X.shape[0], 2**15)
+        ]
+        tail = None if parts[0].tail is None else stack_rows([part.tail for part in parts])
+        return NystroemFeatures(basis, self.W, Rows(np.vstack([part.head for part in parts]), tail))
+
+    @cached_property
+    def sample_features(self) -> Matrix:
+        return self.kernel.product(self.scaled_rows(), self.landmarks, self.W, np.float32)
+
+    def describe(self) -> dict[str, Any]:
+        return {"solver": "nystroem", "landmarks": self.landmarks.shape[0]}
+
+    def term(self, weights: np.ndarray) -> Term:
+        # Trained on float32 kernel values, so more digits in prediction would buy nothing.
+        return Term.of(self.kernel, self.scalings[1], self.landmarks, self.W @ weights.T, tol=0.01)
+
+
+@dataclass(eq=False)
+class PrimalSVM(FittedSVM):
+    machine: Machine
+    space: PrimalSpace
+    C: np.ndarray
+    squeeze: Squeeze
+    points: np.ndarray
+
+    def held_out(self) -> HeldOut:
+        space = self.space
+
+        def score_fold(is_held_out: np.ndarray) -> np.ndarray:
+            points = space.solve(np.where(is_held_out, 0, self.C), self.squeeze, self.points)
+            features = space.features.take(np.flatnonzero(is_held_out))
+            outputs = features.times(self.squeeze(points[:, :-1]).T) + points[:, -1]
+            return duel_scores(outputs, space.data.n_classes)
+
+        with single_threaded_blas():
+            return cross_validate(space.data, score_fold, np.random.default_rng(space.fold_seed))

@@ -1,0 +1,52 @@
+"""The table of methods, from which the API's schema, the web form and jobs derive.
+
+Importing it does not load the solver: estimators are named, and loaded when a job trains.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
+
+from kernelshift.model.rule import check_classes
+from kernelshift.params import LMParams, MMDParams, Params, SVMParams
+
+
+@dataclass(frozen=True)
+class Method:
+    description: str
+    params: type[Params]
+    estimator: str
+    needs_target: bool = True
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments of the estimator that this method settles."""
+
+    def check(self, params: Params, rows: int, classes: Sequence[Any] | None = None) -> None:
+        """Refuse what can be seen to fail before training. `rows` counts the source's."""
+        params.check_rows(rows)
+        if classes is not None:
+            check_classes(params, classes)
+
+    def build(self, params: Params, seed: int) -> Any:
+        return resolve_name(self.estimator)(**params.model_dump(), **self.fixed, random_state=seed)
+
+
+METHODS = {
+    "svm": Method(
+        "An ordinary SVM on the source alone.",
+        SVMParams,
+        "kernelshift:MMDSVC",
+        needs_target=False,
+        fixed={"strength": 0.0},
+    ),
+    "svm_mmd": Method(
+        "An SVM whose mean scores must agree between the domains (Chen and Lengelle).",
+        MMDParams,
+        "kernelshift:MMDSVC",
+    ),
+    "lm": Method(
+        "An SVM with a penalty on the difference in mean scores (Quanz and Huan).",
+        LMParams,
+        "kernelshift:MMDSVC",
+    ),
+}

@@ -1,0 +1,193 @@
+"""Training rows in the one form that every method works on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from kernelshift.arrays import Matrix
+from kernelshift.errors import InvalidInput
+from kernelshift.fingerprint import fingerprints
+from kernelshift.model.rule import per_class
+from kernelshift.model.scaling import Scaling
+from kernelshift.params import Params, ScalingName
+from kernelshift.tables import Encoder
+
+UNLABELLED = -1
+_SOURCE_FIELDS = ("X", "y", "weight", "domains", "groups", "fingerprints")
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Encoded, unscaled rows.
+
+    Source rows are distinct: repeats are merged into `weight`, and rows of weight 0 are gone. They
+    are sorted by class and then by fingerprint, so a model does not depend on their order. Target
+    rows are as given.
+    """
+
+    X: Matrix
+    y: np.ndarray
+    """Positions in `classes`. A class may have labelled rows in the target alone."""
+    weight: np.ndarray
+    domains: np.ndarray
+    """Positions in `domain_names`."""
+    groups: np.ndarray
+    """Rows with the same number must share a fold."""
+    fingerprints: np.ndarray
+    classes: np.ndarray
+    class_weight: np.ndarray
+    domain_names: list[Any]
+    X_target: Matrix | None
+    y_target: np.ndarray
+    """Positions in `classes`, or UNLABELLED; empty without a target."""
+    encoder: Encoder
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        params: Params,
+        X: Matrix,
+        y: np.ndarray,
+        weight: np.ndarray,
+        X_target: Matrix | None = None,
+        y_target: np.ndarray | None = None,
+        domains: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> "TrainingData":
+        """From labels, domains and groups of any type. None or NaN is no label in `y_target`."""
+        rows = np.flatnonzero(weight)
+        classes, y, target_codes = _number_labels(y[rows], y_target)
+        if X_target is not None and y_target is None:
+            target_codes = np.full(X_target.shape[0], UNLABELLED)
+        domain_names, domains = _numbered(
+            np.zeros(len(rows), int) if domains is None else domains[rows]
+        )
+        stated = np.zeros(len(rows), int) if groups is None else _numbered(groups[rows])[1]
+
+        prints = fingerprints(X)[rows]
+        order = np.argsort(prints)
+        for key in (stated, domains, y):
+            if key.any():
+                order = order[np.argsort(key[order], kind="stable")]
+        changes = [np.diff(key[order]) != 0 for key in (prints, stated, domains, y)]
+        starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
+        kept = order[starts]
+        merged_weight = np.add.reduceat(weight[rows[order]], starts)
+        return cls(
+            X=X[rows[kept]],
+            y=y[kept],
+            weight=merged_weight,
+            domains=domains[kept],
+            groups=_fold_groups(prints[kept], None if groups is None else stated[kept]),
+            fingerprints=prints[kept],
+            classes=classes,
+            class_weight=_class_weight(params, classes, y[kept], merged_weight),
+            domain_names=domain_names.tolist(),
+            X_target=X_target,
+            y_target=target_codes,
+            encoder=encoder,
+        )
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def cost(self) -> np.ndarray:
+        """What an error on each source row costs, before C."""
+        return self.weight * self.class_weight[self.y]
+
+    def take(self, rows: np.ndarray) -> "TrainingData":
+        """With these source rows only."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in _SOURCE_FIELDS})
+
+    def scalings(self, name: ScalingName) -> tuple[Scaling, Scaling]:
+        """For the source, and for the target and every row to be predicted."""
+        if name == "none":
+            return Scaling(), Scaling()
+        source = Scaling.standardising(self.X, self.weight, self.encoder.indicators)
+        if name == "source" or self.X_target is None:
+            return source, source
+        return source, Scaling.standardising(self.X_target, None, self.encoder.indicators)
+
+
+def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and each value's position among them."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)
+    listed = values.tolist()
+    try:
+        distinct = sorted(set(listed))
+    except TypeError:
+        distinct = sorted(set(listed), key=str)
+    position = {value: number for number, value in enumerate(distinct)}
+    codes = np.fromiter(map(position.__getitem__, listed), np.intp, len(listed))
+    if len(set(map(type, distinct))) == 1 and isinstance(
+        distinct[0], bool | int | float | np.number
+    ):
+        return np.array(distinct), codes
+    return np.fromiter(distinct, object, len(distinct)), codes
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """None, NaN and pandas' NA, of which only None equals itself."""
+    if values.dtype != object:
+        return values != values
+    missing = (value is None or not _is_true(value == value) for value in values)
+    return np.fromiter(missing, bool, len(values))
+
+
+def _is_true(value: Any) -> bool:
+    return value is True or value is np.True_
+
+
+def _number_labels(
+    y: np.ndarray, y_target: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    classes, codes = _numbered(y)
+    if any(is_missing(classes)):
+        raise InvalidInput("y contains NaN or None. Leave out the source rows that have no label.")
+    if y.dtype.kind == "f" and (classes % 1).any() and len(classes) > len(y) / 2:
+        raise InvalidInput("Unknown label type: y is continuous, and a classifier needs classes.")
+    if y_target is None:
+        return classes, codes, np.empty(0, np.intp)
+
+    labelled = np.flatnonzero(~is_missing(y_target))
+    # The source comes first, so 1.0 from a column with NaNs finds the source's class 1.
+    union, positions = _numbered(
+        np.concatenate([classes.astype(object), y_target[labelled].astype(object)])
+    )
+    target_codes = np.full(len(y_target), UNLABELLED)
+    target_codes[labelled] = positions[len(classes) :]
+    return classes if len(union) == len(classes) else union, positions[codes], target_codes
+
+
+def _class_weight(
+    params: Params, classes: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    if params.class_weight == "balanced":
+        return balancing_weights(y, weight, len(classes))
+    return per_class(params.class_weight or {}, classes.tolist(), "class_weight", default=1.0)
+
+
+def balancing_weights(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    """For each class, the factor that gives all classes the same total weight."""
+    totals = np.bincount(y, weight, n_classes)
+    even = totals.sum() / np.count_nonzero(totals)
+    return even / np.where(totals > 0, totals, even)
+
+
+def _fold_groups(prints: np.ndarray, stated: np.ndarray | None) -> np.ndarray:
+    """Join rows with equal features, and rows of one stated group."""
+    equal = np.unique(prints, return_inverse=True)[1]
+    if stated is None:
+        return equal
+    size = len(equal) + stated.max() + 1
+    links = sparse.coo_array((np.ones(len(equal)), (equal, len(equal) + stated)), (size, size))
+    joined = connected_components(links, directed=False)[1][equal]
+    # With few distinct rows, chains of repeats would join all groups and leave nothing to split.
+    return joined if np.bincount(joined).max() <= len(joined) / 2 else stated

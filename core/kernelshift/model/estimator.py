@@ -1,0 +1,210 @@
+"""The scikit-learn side of every method: checking input once, and predicting."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kernelshift import progress
+from kernelshift.arrays import Matrix, dense
+from kernelshift.errors import InvalidInput
+from kernelshift.model.data import TrainingData
+from kernelshift.model.finishing import Finishing, Fit
+from kernelshift.model.fitted import Model, finite_scores
+from kernelshift.model.machine import winners
+from kernelshift.model.rule import check_classes, sets_threshold
+from kernelshift.parallel import single_threaded_blas
+from kernelshift.params import Params
+from kernelshift.tables import Encoder, as_table, is_frame
+
+_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """A method names its parameter model and implements `_fit`.
+
+    Probabilities need cross-validation, which costs more than the fit. It runs on the first use
+    of `predict_proba` or `model_`, so a fitted estimator keeps its training rows.
+    """
+
+    method: ClassVar[str]
+    params_model: ClassVar[type[Params]]
+    uses_target_labels: ClassVar[bool] = False
+    random_state: Any
+
+    @abstractmethod
+    def _fit(self, data: TrainingData, params: Any, rng: np.random.Generator) -> Fit:
+        """Train on checked data, with `params` an instance of `params_model`."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_target: Any = None,
+        y_target: Any = None,
+        domains: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit to labelled source rows, for use on rows like `X_target`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_features)
+        y : array of shape (n_rows,)
+            Labels of any type.
+        sample_weight : array of shape (n_rows,), optional
+            Weight 2 is the same as repeating a row, and weight 0 as leaving it out.
+        X_target : like X, optional
+        y_target : array of shape (n_target_rows,), optional
+            For methods that use target labels. None or NaN marks an unlabelled row.
+        domains : array of shape (n_rows,), optional
+            Which source each row is from.
+        groups : array of shape (n_rows,), optional
+            Rows that belong together, such as one patient's, and must share a fold.
+        """
+        if y is None:
+            raise InvalidInput("fit requires y to be passed, but the target y is None.")
+        if is_frame(X):
+            source = as_table(X)
+            target = None if X_target is None else as_table(X_target)
+            encoder = Encoder.fit(source, target)
+            self.n_features_in_ = len(encoder.columns)
+            self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
+            X = encoder.transform(source)
+            X_target = None if target is None else encoder.transform(target)
+        else:
+            X = _canonical(validate_data(self, X, **_MATRIX))
+            encoder = Encoder.numeric(X.shape[1])
+            if X_target is not None:
+                X_target = _like(X, check_array(X_target, input_name="X_target", **_MATRIX))
+        return self.fit_encoded(encoder, X, y, sample_weight, X_target, y_target, domains, groups)
+
+    def fit_encoded(
+        self,
+        encoder: Encoder,
+        X: Matrix,
+        y: Any,
+        sample_weight: Any = None,
+        X_target: Matrix | None = None,
+        y_target: Any = None,
+        domains: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """`fit`, for rows that `encoder` has already transformed."""
+        values = self.get_params(deep=False)
+        seed = values.pop("random_state")
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        params = self.params_model.checked(values)
+        if y_target is not None and X_target is None:
+            raise InvalidInput("y_target needs X_target.")
+        if y_target is not None and not self.uses_target_labels:
+            raise InvalidInput(
+                f"{type(self).__name__} uses no target labels; AutoAdaptSVC and MultiSourceSVC do."
+            )
+
+        rows = X.shape[0]
+        data = TrainingData.of(
+            encoder,
+            params,
+            X,
+            _one_per_row(y, rows, "y"),
+            _weights(sample_weight, rows),
+            X_target,
+            None if X_target is None else _one_per_row(y_target, X_target.shape[0], "y_target"),
+            _one_per_row(domains, rows, "domains"),
+            _one_per_row(groups, rows, "groups"),
+        )
+        del X  # The sorted copy replaces it, which matters when it is large.
+        check_classes(params, data.classes.tolist())
+        with single_threaded_blas():
+            fit = self._fit(data, params, np.random.default_rng(seed))
+        self.finishing_ = Finishing(fit, data, params, self.method, int(seed))
+        self.classes_ = data.classes
+        self.report_ = fit.report
+        self.machine_ = fit.machine
+        if sets_threshold(params):
+            with progress.part(1, 1):
+                self.machine_ = self.model_.machine
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """The calibrated model, as `save` writes it."""
+        check_is_fitted(self)
+        return self.finishing_.model
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes a vector, positive for `classes_[1]`; otherwise a column a class."""
+        check_is_fitted(self)
+        if hasattr(self, "feature_names_in_"):
+            return finite_scores(self.machine_, self.finishing_.data.encoder.transform(X))
+        X = _canonical(validate_data(self, X, reset=False, **_MATRIX))
+        return finite_scores(self.machine_, X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        chosen = winners(self.decision_function(X))
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The largest is the label's, unless class weights or a threshold moved the decision."""
+        scores = self.decision_function(X)
+        return self.model_.probabilities(scores, winners(scores))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "machine_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _canonical(X: Matrix) -> Matrix:
+    """Sparse rows as CSR in which each cell appears once."""
+    if not sparse.issparse(X):
+        return X
+    X = sparse.csr_array(X, copy=not X.has_canonical_format)
+    X.sum_duplicates()
+    return X
+
+
+def _like(X: Matrix, X_target: Matrix) -> Matrix:
+    if X_target.shape[1] != X.shape[1]:
+        raise InvalidInput(f"X has {X.shape[1]} features, but X_target has {X_target.shape[1]}.")
+    return _canonical(sparse.csr_array(X_target)) if sparse.issparse(X) else dense(X_target)
+
+
+def _one_per_row(values: Any, rows: int, name: str) -> Any:
+    if values is None:
+        return None
+    if isinstance(values, list | tuple) and len(set(map(type, values))) > 1:
+        values = np.fromiter(values, object, len(values))  # Or numpy would turn all into text.
+    values = np.asarray(values)
+    if values.dtype.kind == "c" or (values.dtype.kind == "f" and np.isinf(values).any()):
+        raise InvalidInput(f"{name} contains infinity or complex numbers.")
+    values = column_or_1d(values, warn=True)
+    if len(values) != rows:
+        raise InvalidInput(f"{name} has {len(values)} entries for {rows} rows.")
+    return values
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = np.asarray(sample_weight, np.float64)
+    if weight.shape != (rows,):
+        raise InvalidInput(f"sample_weight has shape {weight.shape} for {rows} rows.")
+    if len(bad := np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))):
+        raise InvalidInput(
+            f"Weights must be numbers from 0 up, but row {bad[0] + 1} has {weight[bad[0]]}."
+        )
+    if not weight.any():
+        raise InvalidInput("All weights are zero. Give some rows a weight above zero.")
+    return weight

@@ -1,0 +1,129 @@
+"""The model file: a zip of `manifest.json` and plain `.npy` arrays. Nothing in it is code."""
+
+import io
+import json
+import math
+import os
+import tempfile
+import zipfile
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from kernelshift.errors import InvalidInput
+from kernelshift.model.fitted import Model
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+MAX_BYTES = 16 * 2**30
+MAX_MANIFEST_BYTES = 256 * 2**20
+MAX_MEMBERS = 200_000
+# zipfile unpacks the others without a bound on memory.
+_BOUNDED_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(model: Any, file: File) -> None:
+    """Write a fitted estimator or a loaded model to a path or an open binary file."""
+    fitted = model if isinstance(model, Model) else model.model_
+    if not isinstance(file, str | os.PathLike):
+        _write(fitted, file)
+        return
+    # A failure halfway must not cost the file that was there. Like the data, it is private.
+    path = Path(file)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.touch(0o600)
+        _write(fitted, draft)
+        draft.replace(path)
+
+
+def load(file: File, *, max_bytes: int = MAX_BYTES) -> Model:
+    """Read a model file, and check it. It may unpack to at most `max_bytes`."""
+    with (
+        Path(file).open("rb")
+        if isinstance(file, str | os.PathLike)
+        else nullcontext(file) as stream
+    ):
+        try:
+            model = _read(stream, max_bytes)
+            model.check()
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+            raise InvalidInput(f"This is not a usable model file: {cause}.") from error
+        except (MemoryError, OSError):
+            raise
+        except Exception as error:  # A damaged file can trip zipfile and numpy in many ways.
+            raise InvalidInput(f"This is not a usable model file: {error}.") from error
+    return model
+
+
+@cache
+def _adapter() -> TypeAdapter[Model]:
+    return TypeAdapter(Model)
+
+
+def _write(model: Model, file: File) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    manifest = {
+        "format": FORMAT,
+        "model": _adapter().dump_python(model, mode="json", context=arrays),
+    }
+    # A bare ZipInfo has a fixed date, so that equal models give equal files.
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
+        for key, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def _read(stream: IO[bytes], max_bytes: int) -> Model:
+    with zipfile.ZipFile(stream) as archive:
+        members = archive.infolist()
+        if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > max_bytes:
+            raise ValueError(f"it unpacks to over {max_bytes:,} bytes or {MAX_MEMBERS:,} files")
+        if any(member.compress_type not in _BOUNDED_COMPRESSION for member in members):
+            raise ValueError("it uses a compression other than deflate")
+        if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
+            raise ValueError(f"its manifest is over {MAX_MANIFEST_BYTES:,} bytes")
+        manifest = json.loads(_content(archive, archive.getinfo(MANIFEST)), parse_constant=_refuse)
+        if manifest["format"] != FORMAT:
+            raise ValueError(
+                f"it has format {manifest['format']!r}, and this release reads format {FORMAT};"
+                " upgrade kernelshift"
+            )
+        arrays = {
+            member.filename.removesuffix(".npy"): _array(_content(archive, member))
+            for member in members
+            if member.filename != MANIFEST
+        }
+    return _adapter().validate_python(manifest["model"], context=arrays)
+
+
+def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """At most the size that the member declares, whatever it really unpacks to."""
+    with archive.open(member) as stream:
+        return stream.read(member.file_size)
+
+
+def _array(content: bytes) -> np.ndarray:
+    """Unlike `np.load`, this never allocates what a header merely claims."""
+    header = io.BytesIO(content)
+    np.lib.format.read_magic(header)
+    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(header)
+    if dtype.kind not in "biuf" or fortran_order:
+        raise ValueError(f"it holds an array of {dtype}, where only plain numbers may be")
+    array = np.frombuffer(content, dtype, math.prod(shape), header.tell()).reshape(shape)
+    if not np.isfinite(array).all():
+        raise ValueError("it holds NaN or infinite values")
+    return array
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"its manifest holds {constant}")

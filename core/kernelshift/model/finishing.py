@@ -1,0 +1,111 @@
+"""Turns what a method fitted into a `Model`: calibration, decision rule and reference samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+from scipy import sparse
+
+from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.fingerprint import fingerprints
+from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.data import UNLABELLED, TrainingData
+from kernelshift.model.familiarity import with_familiarity
+from kernelshift.model.fitted import Model, Reference
+from kernelshift.model.machine import Machine
+from kernelshift.model.rule import decide
+from kernelshift.params import Params
+
+REFERENCE_ROWS = 2000
+REFERENCE_VALUES = 2**21
+MIN_REFERENCE_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a method hands back."""
+
+    machine: Machine
+    held_out: Callable[[], HeldOut]
+    """Called at most once, and only if needed. Not a closure, so that estimators can be copied."""
+    report: dict[str, Any] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    """If the method has its own; otherwise one is fitted to the held-out scores."""
+    weighted: bool = False
+    """Whether the method favours some classes of its own accord, beyond `class_weight`."""
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """A fit, and the steps that take several times as long. Each runs when first asked for."""
+
+    fit: Fit
+    data: TrainingData
+    params: Params
+    method: str
+    seed: int
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return self.fit.held_out()
+
+    @cached_property
+    def model(self) -> Model:
+        data, rng = self.data, np.random.default_rng(self.seed)
+        classes = tuple(map(_storable, data.classes.tolist()))
+        calibration = self.fit.calibration or Calibration.fit(self.held_out, data.n_classes)
+        weighted = self.fit.weighted or bool(np.ptp(data.class_weight) > 0)
+        rule, cut = decide(self.params, classes, calibration, lambda: self.held_out, weighted)
+        machine = self.fit.machine
+        if cut:
+            machine, calibration = machine.shifted(-cut), calibration.shifted(-cut)
+
+        ordinary = data.X if data.X_target is None else data.X_target
+        machine, familiar_from = with_familiarity(machine, ordinary, data.encoder.indicators, rng)
+        trained_on = data.fingerprints
+        if (labelled := np.flatnonzero(data.y_target != UNLABELLED)).size:
+            assert data.X_target is not None
+            trained_on = np.append(trained_on, fingerprints(data.X_target[labelled]))
+        return Model(
+            encoder=data.encoder,
+            classes=classes,
+            machine=machine,
+            calibration=calibration,
+            rule=rule,
+            familiar_from=familiar_from,
+            reference=_reference(data, rng),
+            training_fingerprints=np.sort(trained_on),
+            method=self.method,
+            params=self.params.model_dump(mode="json"),
+            seed=self.seed,
+            report=plain(self.fit.report),
+        )
+
+
+def plain(value: Any) -> Any:
+    """As JSON's own types. What is not finite becomes None."""
+    return to_jsonable_python(value, fallback=lambda array: array.tolist(), inf_nan_mode="null")
+
+
+def _storable(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, bool | int | float | str) else str(label)
+
+
+def _reference(data: TrainingData, rng: np.random.Generator) -> Reference:
+    size = _reference_rows(data.X)
+    # Merged rows count as often as they came, or discrete data would look shifted from itself.
+    copies = data.weight if (data.weight % 1 == 0).all() else np.ones(len(data.y))
+    total = int(copies.sum())
+    drawn = rng.choice(total, min(size, total), replace=False)
+    rows = np.searchsorted(np.cumsum(copies), drawn, side="right")
+    target = None if data.X_target is None else sample_rows(data.X_target, size, rng).copy()
+    return Reference(data.X[rows], data.y[rows], target)
+
+
+def _reference_rows(X: Matrix) -> int:
+    per_row = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+    return int(np.clip(REFERENCE_VALUES / max(per_row, 1), MIN_REFERENCE_ROWS, REFERENCE_ROWS))

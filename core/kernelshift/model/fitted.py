@@ -1,0 +1,140 @@
+"""A trained model: everything needed to go from raw rows to an answer."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field, JsonValue
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.arrays import Array, Matrix
+from kernelshift.errors import InvalidInput
+from kernelshift.fingerprint import fingerprints
+from kernelshift.model.calibration import Calibration
+from kernelshift.model.machine import Machine, winners
+from kernelshift.model.rule import Rule
+from kernelshift.params import Label
+from kernelshift.tables import Encoder
+
+
+class Prediction(NamedTuple):
+    labels: np.ndarray
+    scores: np.ndarray
+    """For two classes a vector, positive for the second; otherwise a column for each class."""
+    probabilities: np.ndarray
+    unfamiliar: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Encoded random rows of each domain, so that shift can be tested without the data sets."""
+
+    source: Array
+    source_classes: Array
+    """For each source row, the number of its class."""
+    target: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `load` returns and the service serves, whichever method trained it."""
+
+    encoder: Encoder
+    classes: tuple[Label, ...]
+    machine: Machine
+    calibration: Calibration
+    rule: Rule
+    familiar_from: float
+    reference: Reference
+    training_fingerprints: Array
+    """Sorted; of the labelled rows."""
+    method: str
+    params: dict[str, JsonValue] = Field(default_factory=dict)
+    seed: int | None = None
+    report: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Model(method={self.method!r}, classes={self.classes!r})"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels for an array, a sparse matrix or a data frame."""
+        return self.classes_[winners(self.decision_function(X))]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return finite_scores(self.machine, self.encoder.transform(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.probabilities(scores, winners(scores))
+
+    def infer(self, X: Matrix) -> Prediction:
+        """The whole answer for rows that the encoder has already transformed."""
+        nearest = np.zeros(X.shape[0])
+        scores = finite_scores(self.machine, X, nearest)
+        chosen = winners(scores)
+        probabilities = self.probabilities(scores, chosen)
+        return Prediction(
+            self.classes_[chosen], scores, probabilities, nearest < self.familiar_from
+        )
+
+    def probabilities(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        must_agree = self.rule.kind == "largest_probability"
+        return self.calibration.probabilities(scores, chosen if must_agree else None)
+
+    def trained_on(self, X: Matrix) -> np.ndarray:
+        """Which encoded rows equal a labelled row that the model was trained on."""
+        return np.isin(fingerprints(X), self.training_fingerprints)
+
+    @cached_property
+    def classes_(self) -> np.ndarray:
+        mixed = len({type(label) for label in self.classes}) > 1
+        return np.array(self.classes, object if mixed else None)
+
+    @property
+    def cost(self) -> int:
+        """Roughly the multiply-adds that one row takes."""
+        return self.machine.cost
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The memory that it takes while serving, when the centres are held twice."""
+        return _nbytes(self) + _nbytes(self.machine)
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit each other."""
+        count, width = len(self.classes), self.encoder.width
+        if count < 2 or {len(set(self.classes)), self.machine.n_classes} != {count}:
+            raise ValueError("the classes are repeated, or not those of the scores")
+        if self.calibration.offsets.shape != (count,):
+            raise ValueError("the calibration does not fit the classes")
+        self.machine.check(width)
+        source, labels = self.reference.source, self.reference.source_classes
+        for sample in (source, self.reference.target):
+            if sample is not None and (sample.shape[1:] != (width,) or not sample.shape[0]):
+                raise ValueError(f"a reference sample has shape {sample.shape}")
+        known = labels.dtype.kind == "i" and np.isin(labels, np.arange(count)).all()
+        if labels.shape != source.shape[:1] or not known:
+            raise ValueError("the reference sample's classes do not fit it")
+        if self.training_fingerprints.ndim != 1 or self.training_fingerprints.dtype != np.uint64:
+            raise ValueError("the training rows' fingerprints are not a vector of uint64")
+        self.infer(source[:1])
+
+
+def finite_scores(machine: Machine, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
+    scores = machine.scores(X, nearest)
+    if not np.isfinite(scores).all():
+        row = np.argwhere(~np.isfinite(scores))[0, 0]
+        raise InvalidInput(f"Row {row + 1} holds values too large for this model to score.")
+    return scores
+
+
+def _nbytes(part: Any) -> int:
+    if sparse.issparse(part):
+        return _nbytes((part.data, part.indices, part.indptr))
+    if dataclasses.is_dataclass(part):
+        return sum(_nbytes(getattr(part, field.name)) for field in dataclasses.fields(part))
+    if isinstance(part, tuple | list):
+        return sum(map(_nbytes, part))
+    return part.nbytes if isinstance(part, np.ndarray) else 64

@@ -1,0 +1,95 @@
+"""From encoded rows to class scores: a sum of terms, a bias and a decoder."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from pydantic.dataclasses import dataclass
+
+from kernelshift.arrays import Array, Matrix
+from kernelshift.kernels.base import TILE_ROWS
+from kernelshift.model.term import Term
+from kernelshift.parallel import map_threads, slices
+
+# A strip of rows is at least this much work, in multiply-adds, to be worth a thread's time.
+MIN_STRIP_COST = 2**24
+MAX_STRIP_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Scores are a vector for two classes, positive for the second, and else a column a class."""
+
+    terms: tuple[Term, ...]
+    bias: Array
+    n_classes: int
+    duels: bool = True
+    """Whether there is an output for each pair of classes. If not, there is one for each class."""
+
+    def scores(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
+        """`nearest`, if given, is raised to each row's top kernel value in the first term."""
+        if X.shape[0] <= self._strip_rows:
+            return self._strip_scores(X, nearest)
+
+        def strip(rows: slice) -> np.ndarray:
+            return self._strip_scores(X[rows], None if nearest is None else nearest[rows])
+
+        return np.concatenate(map_threads(strip, slices(X.shape[0], self._strip_rows)))
+
+    def shifted(self, amount: float) -> "Machine":
+        """A two-class machine whose scores are `amount` higher."""
+        step = amount if self.duels else np.array([0, amount])
+        return replace(self, bias=self.bias + step)
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly the multiply-adds that one row takes."""
+        return sum(term.cost for term in self.terms)
+
+    def check(self, width: int) -> None:
+        """Raise ValueError unless the shapes fit each other and `width` features."""
+        outputs = self.n_classes * (self.n_classes - 1) // 2 if self.duels else self.n_classes
+        if self.bias.shape != (outputs,) or {term.n_outputs for term in self.terms} != {outputs}:
+            raise ValueError(f"the terms and the bias do not fit {self.n_classes} classes")
+        for term in self.terms:
+            term.check(width)
+
+    @cached_property
+    def _strip_rows(self) -> int:
+        # By the last term, so that a familiarity probe in front changes no score's rounding.
+        cost = self.terms[-1].cost + 1
+        worthwhile = max(TILE_ROWS, min(MIN_STRIP_COST // cost, 16 * TILE_ROWS))
+        return max(1, min(worthwhile, MAX_STRIP_VALUES // len(self.bias)))
+
+    def _strip_scores(self, X: Matrix, nearest: np.ndarray | None) -> np.ndarray:
+        outputs = self.terms[0].evaluate(X, nearest)
+        for term in self.terms[1:]:
+            outputs += term.evaluate(X)
+        outputs += self.bias
+        if self.duels:
+            return duel_scores(outputs, self.n_classes)
+        return outputs[:, 1] - outputs[:, 0] if self.n_classes == 2 else outputs
+
+
+def duel_scores(duels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's score in its worst duel, from columns ordered (0, 1), (0, 2), ..., (1, 2), ...
+
+    A class that wins all its duels, as nearly always one does, alone has a positive score, so the
+    label is that of a vote. Unlike votes, these scores are continuous and can be calibrated.
+    """
+    if n_classes == 2:
+        return duels[:, 0]
+    by_duel = np.ascontiguousarray(duels.T)
+    worst = np.full((n_classes, len(duels)), np.inf)
+    start = 0
+    for first in range(n_classes - 1):
+        against = by_duel[start : start + n_classes - 1 - first]
+        np.minimum(worst[first], -np.maximum.reduce(against), out=worst[first])
+        np.minimum(worst[first + 1 :], against, out=worst[first + 1 :])
+        start += len(against)
+    return np.ascontiguousarray(worst.T)
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    """The number of the predicted class."""
+    return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)

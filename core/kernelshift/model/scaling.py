@@ -1,0 +1,79 @@
+"""How rows are scaled before a kernel sees them."""
+
+import numpy as np
+from pydantic.dataclasses import dataclass
+from scipy import sparse
+
+from kernelshift.arrays import Array, Matrix, dense
+from kernelshift.errors import InvalidInput
+from kernelshift.kernels.rows import squared_norms
+from kernelshift.parallel import slices
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Optional steps, in this order: root, unit_input, (x - offset) * factor, unit_rows."""
+
+    offset: Array | None = None
+    factor: Array | None = None
+    unit_rows: bool = False
+    """Give each row length 1 at the end."""
+    root: bool = False
+    """Take each value's square root, keeping its sign."""
+    unit_input: bool = False
+    """Give each row length 1 before the columns are scaled."""
+
+    @classmethod
+    def standardising(
+        cls, X: Matrix, weight: np.ndarray | None = None, indicators: np.ndarray | None = None
+    ) -> "Scaling":
+        """Zero mean and unit variance for a dense X. A sparse X is left as it is.
+
+        Columns marked in `indicators` keep their scale, or a rare category would outweigh all else.
+        """
+        if sparse.issparse(X):
+            return cls()
+        share = np.full(len(X), 1 / len(X)) if weight is None else weight / weight.sum()
+        parts = slices(len(X), 2**20 // X.shape[1])
+        # Measuring from the first row makes a constant column's spread exactly zero.
+        first = X[0].astype(np.float64)
+        with np.errstate(all="ignore"):
+            mean = first + sum(share[rows] @ (X[rows] - first) for rows in parts)
+            spread = np.sqrt(sum(share[rows] @ np.square(X[rows] - mean) for rows in parts))
+        if not np.isfinite(spread).all():
+            raise InvalidInput("Some values are too large to be standardised. Rescale them.")
+        varies = spread > 1e-14 * np.abs(mean)
+        scaled = varies if indicators is None else varies & ~indicators
+        return cls(mean, 1 / np.where(scaled, spread, 1))
+
+    @property
+    def is_identity(self) -> bool:
+        steps = self.root or self.unit_input or self.unit_rows
+        return self.offset is None and self.factor is None and not steps
+
+    def apply(self, X: Matrix) -> Matrix:
+        if self.root:
+            X = X.sign() * abs(X).sqrt() if sparse.issparse(X) else np.sign(X) * np.sqrt(np.abs(X))
+        if self.unit_input:
+            X = _unit_length(X)
+        if self.offset is not None:
+            X = dense(X) - self.offset
+            if self.factor is not None:
+                X *= self.factor
+        elif self.factor is not None:
+            X = _times(X, self.factor)
+        return _unit_length(X) if self.unit_rows else X
+
+    def check(self, width: int) -> None:
+        for values in (self.offset, self.factor):
+            if values is not None and (sparse.issparse(values) or values.shape != (width,)):
+                raise ValueError(f"a scaling has shape {values.shape} for {width} features")
+
+
+def _times(X: Matrix, factor: np.ndarray) -> Matrix:
+    return sparse.csr_array(X.multiply(factor)) if sparse.issparse(X) else X * factor
+
+
+def _unit_length(X: Matrix) -> Matrix:
+    lengths = np.sqrt(squared_norms(X))
+    return _times(X, 1 / np.where(lengths > 0, lengths, 1)[:, None])

@@ -1,0 +1,160 @@
+"""A linear SVM in the primal, for many rows of few features, where SMO is slow.
+
+    min 1/2 |w|^2 + sum_i C_i hinge(1 - y_i (f_i'w + b))
+
+The hinge's corner is rounded over a band of margins, which makes Newton's method apply (Chapelle,
+2007), and the band is narrowed in stages. Only rows inside it add curvature, so late steps are
+cheap. A band of width h leaves optimality violated by at most h, like SMO's tolerance.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from kernelshift.arrays import Matrix
+
+WIDEST_BAND = 4.0
+NARROWING = 4.0
+# A stage ends when a step moves the scores by less than this share of the band.
+SETTLED = 0.02
+MAX_STAGE_STEPS = 200
+# Curvature is estimated from at most this many rows for each feature.
+CURVATURE_ROWS_PER_FEATURE = 16
+MIN_CURVATURE_ROWS = 10_000
+
+
+class Features(Protocol):
+    """A matrix F, which need not be stored. `rows` are integer positions."""
+
+    @property
+    def width(self) -> int: ...
+
+    def times(self, w: np.ndarray) -> np.ndarray:
+        """F @ w."""
+
+    def weighted_sum(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """F[rows].T @ weight."""
+
+    def matrix(self, rows: np.ndarray) -> Matrix:
+        """F[rows]."""
+
+    def take(self, rows: np.ndarray) -> "Features":
+        """F[rows], in the same form as F."""
+
+
+@dataclass(frozen=True)
+class Squeeze:
+    """The map T = I - Q diag(loss) Q', with orthonormal Q. The SVM is fitted on features F T."""
+
+    Q: np.ndarray
+    loss: np.ndarray
+
+    @classmethod
+    def removing(cls, V: np.ndarray) -> "Squeeze":
+        """T T = I - V V', so that the kernel of F T is F F' - (F V)(F V)'."""
+        Q, lengths, _ = np.linalg.svd(V, full_matrices=False)
+        left = 1 - np.square(lengths)
+        # The square root would turn a hard constraint's rounding error into a visible remainder.
+        return cls(Q, 1 - np.sqrt(np.where(left > 1e-12, left, 0)))
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """Applied along the last axis."""
+        return vectors - (vectors @ self.Q * self.loss) @ self.Q.T if len(self.loss) else vectors
+
+
+def solve_primal(
+    features: Features,
+    y: np.ndarray,
+    C: np.ndarray,
+    squeeze: Squeeze,
+    band: float,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
+    """[u, b], where w = squeeze(u), with a final band of width `band`. y is +1 or -1."""
+    if not (y > 0).any() or not (y < 0).any():
+        return np.append(np.zeros(features.width), y[:1].sum())
+    point = np.zeros(features.width + 1) if start is None else start.copy()
+    shortfall = 1 - y * (features.times(squeeze(point[:-1])) + point[-1])
+    # The sum of a_i y_i f_i, kept up to date from the few rows whose a changes.
+    a, pull = np.zeros(len(y)), np.zeros(features.width)
+    width = WIDEST_BAND if start is None else max(band, WIDEST_BAND / NARROWING**2)
+    while True:
+        for _ in range(MAX_STAGE_STEPS):
+            change = _duals(shortfall, C, width) - a
+            moved = np.flatnonzero(change)
+            a += change
+            pull += features.weighted_sum(moved, (change * y)[moved])
+            gradient = np.append(point[:-1] - squeeze(pull), -a @ y)
+
+            inside = np.flatnonzero(np.abs(shortfall) < width / 2)
+            step = -_divide_by_curvature(gradient, features, inside, C[inside] / width, squeeze)
+            gain = y * (features.times(squeeze(step[:-1])) + step[-1])
+            length = _best_length(point[:-1], step[:-1], shortfall, gain, C, width)
+            point += length * step
+            shortfall -= length * gain
+            # A step cut short by a row that enters the band is not yet a sign of convergence.
+            if length == 0 or max(length, 1) * np.sqrt(np.mean(np.square(gain))) < SETTLED * width:
+                break
+        if width <= band:
+            return point
+        width = max(band, width / NARROWING)
+
+
+def _duals(shortfall: np.ndarray, C: np.ndarray, width: float) -> np.ndarray:
+    """The rounded hinge's slope, times C."""
+    a = shortfall / width
+    a += 0.5
+    return np.multiply(a.clip(0, 1, out=a), C, out=a)
+
+
+def _divide_by_curvature(
+    gradient: np.ndarray, features: Features, rows: np.ndarray, weight: np.ndarray, squeeze: Squeeze
+) -> np.ndarray:
+    limit = max(MIN_CURVATURE_ROWS, CURVATURE_ROWS_PER_FEATURE * features.width)
+    stride = 1 + len(rows) // limit
+    F, weight = features.matrix(rows[::stride]), stride * weight[::stride]
+    # The bias is not penalised, so an empty band would leave it without curvature.
+    own = np.append(np.ones(features.width), 1e-6)
+    if sparse.issparse(F):
+
+        def hessian_times(vector: np.ndarray) -> np.ndarray:
+            scores = weight * (F @ squeeze(vector[:-1]) + vector[-1])
+            return own * vector + np.append(squeeze(F.T @ scores), scores.sum())
+
+        hessian = LinearOperator((len(own), len(own)), hessian_times, dtype=np.float64)
+        return cg(hessian, gradient, rtol=0.01, maxiter=200)[0]
+
+    scaled = np.column_stack([squeeze(F), np.ones(len(F), F.dtype)])
+    scaled *= np.sqrt(weight, dtype=scaled.dtype)[:, None]
+    hessian = (scaled.T @ scaled).astype(np.float64)
+    # Beside very large features, rounding could make the matrix indefinite.
+    hessian[np.diag_indices_from(hessian)] *= 1 + len(own) * np.finfo(scaled.dtype).eps
+    hessian[np.diag_indices_from(hessian)] += own
+    return linalg.cho_solve((np.linalg.cholesky(hessian), True), gradient, check_finite=False)
+
+
+def _best_length(
+    u: np.ndarray,
+    step: np.ndarray,
+    shortfall: np.ndarray,
+    gain: np.ndarray,
+    C: np.ndarray,
+    width: float,
+) -> float:
+    """Where, up to twice the Newton step, the objective is least."""
+    near, far = _duals(shortfall, C, width), _duals(shortfall - 2 * gain, C, width)
+    at_start = u @ step - near @ gain
+    if at_start >= 0:
+        return 0.0
+    changing = np.flatnonzero(near != far)
+    shortfall, gain, C, near = shortfall[changing], gain[changing], C[changing], near[changing]
+    curvature = step @ step
+
+    def slope(length: float) -> float:
+        eased = near - _duals(shortfall - length * gain, C, width)
+        return at_start + length * curvature + eased @ gain
+
+    return 2.0 if slope(2) <= 0 else optimize.brentq(slope, 0, 2, xtol=1e-14, rtol=1e-3)

@@ -1,0 +1,94 @@
+"""From tables to a model: what a training job does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelshift import progress
+from kernelshift.errors import InvalidInput
+from kernelshift.methods import METHODS
+from kernelshift.model import Model
+from kernelshift.model.data import is_missing
+from kernelshift.model.finishing import plain
+from kernelshift.params import Params
+from kernelshift.tables import Encoder, Table, align_labels, concat, feature_columns, merge_classes
+
+
+def train(
+    method: str,
+    params: Params | Mapping[str, Any],
+    sources: Sequence[Table],
+    target: Table | None = None,
+    *,
+    ignore: Sequence[str] = (),
+    weight: str | None = None,
+    group: str | None = None,
+    seed: int = 0,
+) -> Model:
+    """Train one of METHODS. Source rows without a label are left out.
+
+    `weight` and `group` name columns of the sources; they and `ignore` are not features.
+    """
+    if method not in METHODS:
+        raise InvalidInput(f"There is no method {method!r}. The methods are {list(METHODS)}.")
+    chosen = METHODS[method]
+    if target is None and chosen.needs_target:
+        raise InvalidInput(f"The method {method!r} needs a target. Only 'svm' trains without one.")
+    if not isinstance(params, Params):
+        params = chosen.params.checked(dict(params))
+    estimator = chosen.build(params, seed)
+
+    progress.report("encoding", 0.0)
+    columns = feature_columns(
+        [source.columns for source in sources],
+        None if target is None else target.columns,
+        [table.label for table in (*sources, target) if table is not None],
+        ignore,
+        weight,
+        group,
+    )
+    labelled = [_labelled_rows(source) for source in sources]
+    encoder = Encoder.fit(labelled, target, columns=columns)
+    source = concat(labelled, columns)
+    y, y_target = source.labels, None
+    if target is not None and target.classes and estimator.uses_target_labels:
+        classes = merge_classes([source.classes, target.classes])
+        y, y_target = align_labels(y, classes), align_labels(target.labels, classes)
+
+    with progress.part(0.05, 0.75):
+        estimator.fit_encoded(
+            encoder,
+            encoder.transform(source),
+            y,
+            _joined(labelled, weight),
+            None if target is None else encoder.transform(target),
+            y_target,
+            np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
+            _joined(labelled, group),
+        )
+    with progress.part(0.75, 0.95, "calibrating"):
+        model = estimator.model_
+
+    rows = {
+        "source": len(source),
+        "source_without_label": sum(map(len, sources)) - len(source),
+        "target": 0 if target is None else len(target),
+        "target_labels_used": 0 if y_target is None else np.count_nonzero(~is_missing(y_target)),
+    }
+    report = model.report | {"rows": rows, "columns": encoder.describe()}
+    return replace(
+        model, method=method, params=params.model_dump(mode="json"), report=plain(report)
+    )
+
+
+def _labelled_rows(table: Table) -> Table:
+    rows = np.flatnonzero(np.not_equal(table.labels, np.array(None)))
+    if not len(rows):
+        raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
+    return table if len(rows) == len(table) else table.take(rows)
+
+
+def _joined(tables: Sequence[Table], column: str | None) -> np.ndarray | None:
+    return None if column is None else np.concatenate([table.values(column) for table in tables])

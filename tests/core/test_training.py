@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_classification
+
+from kernelshift import MMDSVC, InvalidInput, progress
+from kernelshift.methods import METHODS
+from kernelshift.tables import as_table
+from kernelshift.training import train
+
+X, Y = make_classification(200, 4, n_redundant=0, random_state=0)
+LABELS = np.array(["no", "yes"], object)[Y]
+
+
+def table(rows, labels=None, **extra):
+    columns = {name: rows[:, i] for i, name in enumerate("abcd")} | extra
+    return as_table(columns) if labels is None else as_table(columns | {"y": list(labels)}, "y")
+
+
+def test_a_job_is_the_estimator_on_standardised_columns():
+    weight, partly = 1.0 + Y, np.where(np.arange(200) < 20, None, LABELS)
+    sources = [
+        table(X[part], partly[part], w=weight[part], junk=X[part, 0])
+        for part in np.split(np.arange(200), 2)
+    ]
+
+    model = train(
+        "svm_mmd", {"C": 3, "tol": 1e-10}, sources, table(X + 1), weight="w", ignore=["junk"]
+    )
+
+    expected = MMDSVC(3, scaling="source", tol=1e-10).fit(
+        X[20:], LABELS[20:], weight[20:], X_target=X + 1
+    )
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-7)
+    assert (model.method, model.classes, model.params["C"]) == ("svm_mmd", ("no", "yes"), 3)
+    assert model.report["rows"]["source_without_label"] == 20
+
+
+@pytest.mark.parametrize("method", ["svm", "svm_mmd", "lm"])
+def test_these_methods_never_see_target_labels(method):
+    blind, told = (
+        train(method, {}, [table(X, LABELS)], table(X + 1, labels))
+        for labels in (None, LABELS[::-1])
+    )
+    assert_allclose(told.predict_proba(X), blind.predict_proba(X), rtol=0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_with_its_defaults_and_reports_progress(method):
+    done = []
+    with progress.listening(lambda stage, fraction: done.append(fraction)):
+        model = train(method, {}, [table(X, LABELS)], table(X[::-1] + 0.01))
+    assert np.mean(model.predict(X) == LABELS) > 0.8
+    assert len(done) > 2
+    assert 0 <= min(done) <= max(done) <= 1
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "message"),
+    [("magic", {}, "no method 'magic'"), ("svm", {"c": 1}, "c is unknown"), ("lm", {}, "a target")],
+)
+def test_a_bad_request_names_its_cause(method, params, message):
+    with pytest.raises(InvalidInput, match=message):
+        train(method, params, [table(X, LABELS)])
