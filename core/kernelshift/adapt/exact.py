@@ -19,6 +19,7 @@ from kernelshift.solver import Duals, Gram, KernelGram, solve_svm
 
 # Below this many rows, float32 saves no time worth having.
 MIN_FLOAT32_ROWS = 256
+MIN_FLOAT32_TOL = 1e-4
 
 
 class ExactSpace(Space):
@@ -34,6 +35,7 @@ class ExactSpace(Space):
     def gram(self) -> Gram:
         # Products with a linear kernel sum over all rows at once, which float32 does poorly.
         precise = isinstance(self.kernel, Linear) or self.rows.shape[0] < MIN_FLOAT32_ROWS
+        precise |= self.tol < MIN_FLOAT32_TOL
         return KernelGram.of(self.kernel, self.rows, np.float64 if precise else np.float32)
 
     def fit(
