@@ -1,0 +1,1 @@
+"""Uploaded tables, stored as typed Parquet. They never change."""

@@ -1,3 +1,138 @@
-from fastapi import APIRouter
+from contextlib import closing
+from dataclasses import replace
+from typing import Annotated
 
-router = APIRouter(prefix="/v1")
+from fastapi import Query, Request
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.reading import find_format
+from kernelshift.tables.relabel import label_by_column
+from kernelshift_server.datasets import service
+from kernelshift_server.datasets.schemas import (
+    DatasetDeleted,
+    DatasetRead,
+    LabelledRead,
+    LabelsQuery,
+    RowsRead,
+    UploadQuery,
+)
+from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.datasets.uploads import FILE_BODY, ReceivedFile, received_file
+from kernelshift_server.db import Db
+from kernelshift_server.paging import Page, Paging, paginate
+from kernelshift_server.registry.service import versions_holding
+from kernelshift_server.routing import (
+    AppSettings,
+    CurrentCaller,
+    api_router,
+    body_limit,
+    heavy,
+    needs,
+)
+from kernelshift_server.storage import Store
+
+router = api_router("Datasets", prefix="/v1/datasets")
+
+_TAKES_A_FILE = [needs("write"), heavy, body_limit("max_upload_bytes")]
+
+
+@router.post(
+    "", status_code=201, dependencies=_TAKES_A_FILE, openapi_extra={"requestBody": FILE_BODY}
+)
+async def upload_dataset(
+    request: Request,
+    query: Annotated[UploadQuery, Query()],
+    db: Db,
+    storage: Store,
+    settings: AppSettings,
+) -> DatasetRead:
+    """Store a CSV, TSV, Parquet, Arrow, xlsx, JSON Lines or svmlight file. Text may be gzipped."""
+    options = query.options()
+    async with received_file(request, settings.max_upload_bytes) as file:
+        file_format = options.format or find_format([file.name, query.name], file.content_type)
+        dataset = await run_in_threadpool(
+            service.import_file,
+            db,
+            storage,
+            replace(file, name=query.name or file.name),
+            options=replace(options, format=file_format),
+            limits=service.limits(settings, settings.max_upload_bytes),
+        )
+    return DatasetRead.of(dataset)
+
+
+@router.get("", dependencies=[needs("read")])
+def list_datasets(db: Db, paging: Paging) -> Page[DatasetRead]:
+    """Newest first."""
+    return paginate(db, select(Dataset), paging, by=[Dataset.id], read=DatasetRead.of)
+
+
+@router.get("/{id}", dependencies=[needs("read")])
+def get_dataset(id: str, db: Db) -> DatasetRead:
+    return DatasetRead.of(service.get_dataset(db, id))
+
+
+@router.get("/{id}/rows", dependencies=[needs("data"), heavy])
+def get_rows(
+    id: str, db: Db, storage: Store, limit: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> RowsRead:
+    """The first rows, as they were understood."""
+    rows: list[dict[str, object]] = []
+    with closing(service.load_blocks(storage, service.get_dataset(db, id))) as blocks:
+        while len(rows) < limit and (block := next(blocks, None)) is not None:
+            rows += block.records(limit - len(rows))
+    return RowsRead(rows=rows)
+
+
+@router.post(
+    "/{id}/labels",
+    status_code=201,
+    dependencies=_TAKES_A_FILE,
+    openapi_extra={"requestBody": FILE_BODY},
+)
+async def label_dataset(
+    id: str,
+    request: Request,
+    query: Annotated[LabelsQuery, Query()],
+    db: Db,
+    storage: Store,
+    settings: AppSettings,
+    caller: CurrentCaller,
+) -> LabelledRead:
+    """Make a new dataset of the same rows, with labels.
+
+    With a file, its labels are joined by an identifier column. Without one, `label` names a column
+    of the dataset; as that column's values are then listed as classes, it needs the `data` scope.
+    """
+    limits = service.limits(settings, settings.max_upload_bytes)
+
+    def label(file: ReceivedFile) -> LabelledRead:
+        dataset = service.get_dataset(db, id)
+        blocks = service.load_blocks(storage, dataset)
+        name = query.name or dataset.name
+        if file.size:
+            join = service.read_late_labels(
+                dataset, file, on=query.on, options=query.options(), limits=limits
+            )
+            labelled = service.create_dataset(
+                db, storage, name=name, blocks=limits.checked(join.apply(blocks))
+            )
+            return LabelledRead.of(labelled, matched=join.matched, unmatched=join.unmatched)
+        if not query.label:
+            raise InvalidInput("Send a file of labels, or name one of the columns with `label`.")
+        caller.require("data")
+        relabelled = limits.checked(label_by_column(blocks, query.label))
+        return LabelledRead.of(service.create_dataset(db, storage, name=name, blocks=relabelled))
+
+    async with received_file(request, settings.max_upload_bytes) as file:
+        return await run_in_threadpool(label, replace(file, name=file.name or query.name))
+
+
+@router.delete("/{id}", dependencies=[needs("write")])
+def delete_dataset(id: str, db: Db, storage: Store) -> DatasetDeleted:
+    """Models keep working. To be rid of the rows altogether, delete the versions listed too."""
+    dataset = service.get_dataset(db, id, locked=True)
+    service.delete_dataset(db, storage, dataset)
+    return DatasetDeleted(id=id, versions=versions_holding(db, id))

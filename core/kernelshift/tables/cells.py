@@ -29,7 +29,7 @@ _EPOCH = datetime(1970, 1, 1)
 _COUNTED_DATES = {"unix": (_EPOCH, 1), "spreadsheet": (datetime(1899, 12, 30), 86_400)}
 _CLOCK = re.compile(r",?[ t]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)?$", re.I)
 _DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
-DATE_FORMATS = (
+DATE_FORMATS: tuple[str, ...] = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),

@@ -94,8 +94,8 @@ def feature_columns(
             f"The data sets' columns do not match: {'; '.join(faults)}. Rename the columns, leave "
             "them out with `ignore`, or upload again with `kinds`."
         )
-    for columns in features.values():
-        merged = {name: _merge(column, columns.get(name)) for name, column in merged.items()}
+    for others in features.values():
+        merged = {name: _merge(column, others.get(name)) for name, column in merged.items()}
     if all(column.kind == "id" for column in merged.values()):
         raise InvalidInput(
             "No column is left to learn from: each is a label, an identifier or ignored. "

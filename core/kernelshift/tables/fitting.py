@@ -111,7 +111,7 @@ class _Fitter:
             if (span[1] - span[0]) * DAY >= 2 * period
             and predicts(seconds % period, self._source.labels)
         )
-        if self.has_target and lie_apart(*domains, overlap=0.5):
+        if self.has_target and lie_apart(domains[0], domains[1], overlap=0.5):
             return Date(None, span, cycles) if cycles else _MARKS_DOMAIN
         return Date(trend, span, cycles)
 

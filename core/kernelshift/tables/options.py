@@ -1,12 +1,14 @@
 """What a user can say about a file, and how large a file may be."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import fold
 from kernelshift.tables.columns import Kind
+from kernelshift.tables.table import Table
 
 Format = Literal["csv", "tsv", "parquet", "arrow", "xlsx", "jsonl", "svmlight"]
 
@@ -53,6 +55,14 @@ class Limits:
     classes: int = sys.maxsize
     bytes: int = sys.maxsize
     """After decompression."""
+
+    def checked(self, blocks: Iterable[Table]) -> Iterator[Table]:
+        """Pass the blocks on while their rows and classes stay within the limits."""
+        rows = 0
+        for table in blocks:
+            rows += len(table)
+            self.check(rows=rows, classes=len(table.classes))
+            yield table
 
     def check(self, **counts: int) -> None:
         for name, count in counts.items():

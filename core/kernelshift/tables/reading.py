@@ -21,7 +21,7 @@ from kernelshift.tables.files.workbook import Workbook
 from kernelshift.tables.labels import ClassFinder
 from kernelshift.tables.options import Format, Limits, ReadOptions
 from kernelshift.tables.schema import find_fields, find_label
-from kernelshift.tables.table import Table, concat
+from kernelshift.tables.table import IMPLIED_LABEL, Table, concat
 
 _SOURCES: dict[Format, Callable[[File], Source]] = {
     "csv": Delimited,
@@ -81,13 +81,7 @@ def read_blocks(
         tables = _sparse_tables(file, columns)
     else:
         tables = typed_tables(_SOURCES[file_format](file), options, columns)
-    rows = 0
-    for table in tables:
-        rows += len(table)
-        limits.check(rows=rows, classes=len(table.classes))
-        yield table
-    if rows == 0:
-        raise InvalidInput("The file is empty.")
+    yield from limits.checked(tables)
 
 
 def read_table(
@@ -149,11 +143,10 @@ def _refuse_totals(block: Block, heading: str) -> None:
 
 
 def _sparse_tables(file: File, stored: Sequence[Column] | None) -> Iterator[Table]:
-    """Each line must start with a label, so that counts as one only if `label` is set."""
     if stored and not stored[0].width:
         names = listed(column.name for column in stored)
         raise InvalidInput(f"An svmlight file has no column names, and these are needed: {names}.")
-    label = file.options.label
+    label = file.options.label or (None if stored else IMPLIED_LABEL)
     finder = ClassFinder(label or "", typed=False)
     for matrix, cells in sparse_blocks(file):
         label_cells = finder.add(cells) if label else None

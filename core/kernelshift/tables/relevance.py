@@ -17,7 +17,7 @@ _BINS = 8
 _SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
 
 
-def lie_apart(source: np.ndarray, target: np.ndarray, overlap: float = 0.01) -> bool:
+def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) -> bool:
     """Whether less than the share `overlap` of target values falls in the source's range."""
     inside = np.count_nonzero((target >= np.nanmin(source)) & (target <= np.nanmax(source)))
     return bool(inside < overlap * np.count_nonzero(~np.isnan(target)))

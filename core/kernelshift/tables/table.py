@@ -15,6 +15,8 @@ from kernelshift.tables.convert import Cells, convert, distinct, to_strings
 from kernelshift.tables.labels import Label, align_labels, merge_classes
 
 BLOCK_NAME = "features"
+IMPLIED_LABEL = "(first field)"
+"""An svmlight line must start with a label, even where the user has none or means to hide it."""
 _NONZEROS_SHOWN = 50
 
 
@@ -63,6 +65,10 @@ class Table:
 
     def without_labels(self) -> "Table":
         return replace(self, label=None, label_cells=None, classes=())
+
+    def as_target(self) -> "Table":
+        """Training may use a target's labels only if the user named them."""
+        return self.without_labels() if self.label == IMPLIED_LABEL else self
 
     def cells(self, name: str) -> Cells:
         names = [] if self.data is None else self.data.column_names

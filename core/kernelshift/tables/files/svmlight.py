@@ -19,7 +19,7 @@ _CHUNK_BYTES = 2**23
 
 def sparse_blocks(file: File) -> Iterator[tuple[Matrix, Cells]]:
     """Rows and their labels."""
-    first_line = 1
+    first_line, rows = 1, 0
     for chunk in file.chunks(repeat(_CHUNK_BYTES)):
         lines = chunk.splitlines()
         try:
@@ -32,7 +32,10 @@ def sparse_blocks(file: File) -> Iterator[tuple[Matrix, Cells]]:
         first_line += len(lines)
         file.limits.check(sparse_columns=matrix.shape[1])
         if len(labels):
+            rows += len(labels)
             yield matrix, pa.array(labels)
+    if rows == 0:
+        raise InvalidInput("The file is empty.")
 
 
 def _parse(lines: list[bytes]) -> tuple[Matrix, np.ndarray]:

@@ -1,0 +1,109 @@
+"""Store datasets and load them again."""
+
+import re
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+
+import numpy as np
+from pydantic_core import to_jsonable_python
+from sqlalchemy.orm import Session
+
+from kernelshift.arrays import sample_indices
+from kernelshift.errors import InvalidInput
+from kernelshift.tables import Column, Limits, ReadOptions, Table, read_blocks, read_table
+from kernelshift.tables.relabel import LabelJoin, join_column
+from kernelshift.tables.stored import read_stored, stored_blocks, write_stored
+from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.datasets.uploads import ReceivedFile
+from kernelshift_server.db import lock
+from kernelshift_server.errors import NotFound
+from kernelshift_server.settings import Settings
+from kernelshift_server.storage import Storage, checksum
+
+
+def limits(settings: Settings, max_bytes: int | None = None) -> Limits:
+    """For a file in a request's body; an upload passes its larger `max_bytes`."""
+    return Limits(
+        rows=settings.max_rows,
+        columns=settings.max_columns,
+        sparse_columns=settings.max_sparse_columns,
+        classes=settings.max_classes,
+        bytes=max_bytes or settings.max_body_bytes,
+    )
+
+
+def get_dataset(db: Session, dataset_id: str, *, locked: bool = False) -> Dataset:
+    dataset = None
+    if re.fullmatch("[0-9a-f]+", dataset_id):
+        dataset = lock(db, Dataset, dataset_id) if locked else db.get(Dataset, dataset_id)
+    if dataset is None:
+        raise NotFound(f"No dataset has the id {dataset_id[:80]!r}. GET /v1/datasets lists them.")
+    return dataset
+
+
+def create_dataset(
+    db: Session, storage: Storage, *, name: str, blocks: Iterable[Table], sha256: str | None = None
+) -> Dataset:
+    with storage.scratch() as folder:
+        summary = write_stored(folder / "table.parquet", blocks)
+        key = storage.add(db, "datasets", folder / "table.parquet")
+    dataset = Dataset(
+        name=name,
+        rows=summary.rows,
+        column_list=to_jsonable_python(summary.columns),
+        label=summary.label,
+        classes=list(summary.classes),
+        sha256=sha256 or checksum(key),
+        file=key,
+    )
+    db.add(dataset)
+    db.flush()
+    return dataset
+
+
+def import_file(
+    db: Session, storage: Storage, file: ReceivedFile, *, options: ReadOptions, limits: Limits
+) -> Dataset:
+    blocks = read_blocks(
+        file.path, options, name=file.name, content_type=file.content_type, limits=limits
+    )
+    name = file.name or "dataset"
+    return create_dataset(db, storage, name=name, blocks=blocks, sha256=file.sha256)
+
+
+def read_late_labels(
+    dataset: Dataset, file: ReceivedFile, *, on: str | None, options: ReadOptions, limits: Limits
+) -> LabelJoin:
+    on = join_column(dataset.columns, on)
+    if not (label := options.label or dataset.label):
+        raise InvalidInput("Name the file's label column with `label`.")
+    labels = read_table(
+        file.path,
+        replace(options, label=label),
+        name=file.name,
+        content_type=file.content_type,
+        columns=[Column(on, "category")],
+        limits=limits,
+    )
+    return LabelJoin(labels, on)
+
+
+def load_table(
+    storage: Storage, dataset: Dataset, at_most: int | None = None, seed: int = 0
+) -> Table:
+    """All rows, or a random `at_most` of them in their order."""
+    rows = None
+    if at_most is not None and at_most < dataset.rows:
+        rows = sample_indices(dataset.rows, at_most, np.random.default_rng(seed))
+    with storage.fetch(dataset.file) as path:
+        return read_stored(path, rows)
+
+
+def load_blocks(storage: Storage, dataset: Dataset) -> Generator[Table, None, None]:
+    with storage.fetch(dataset.file) as path:
+        yield from stored_blocks(path)
+
+
+def delete_dataset(db: Session, storage: Storage, dataset: Dataset) -> None:
+    storage.remove(db, dataset.file)
+    db.delete(dataset)

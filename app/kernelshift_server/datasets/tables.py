@@ -1,0 +1,29 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from kernelshift.tables import Column
+from kernelshift_server.db import Base, new_id, now
+from kernelshift_server.storage import FileKey
+
+
+class Dataset(Base):
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(String(24), primary_key=True, default=new_id)
+    name: Mapped[str] = mapped_column(Text)
+    rows: Mapped[int] = mapped_column(BigInteger)
+    column_list: Mapped[list[Any]]
+    label: Mapped[str | None] = mapped_column(Text)
+    classes: Mapped[list[Any]]
+    sha256: Mapped[str] = mapped_column(String(64))
+    """Of the uploaded file; of the stored one if the service made the dataset."""
+    file: Mapped[FileKey]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Without the label."""
+        return tuple(Column(**fields) for fields in self.column_list)

@@ -1,0 +1,105 @@
+"""Give stored rows their labels: from one of their own columns, or from a second table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import fold
+from kernelshift.tables.columns import Column, listed, require_names
+from kernelshift.tables.convert import Cells, distinct, to_strings
+from kernelshift.tables.labels import ClassFinder, align_labels, merge_classes
+from kernelshift.tables.table import Table
+
+
+def label_by_column(blocks: Iterable[Table], label: str) -> Iterator[Table]:
+    """The rows with a column of theirs as the label. A former label is dropped."""
+    finder = ClassFinder(label, typed=False)
+    for table in blocks:
+        cells = finder.add(table.cells(label))
+        name = require_names([label], [column.name for column in table.columns], "The data")[label]
+        columns = tuple(column for column in table.columns if column.name != name)
+        if table.data is None or not columns:
+            raise InvalidInput("The data has no column besides its label.")
+        yield Table(columns, table.data.drop_columns(name), None, name, cells, finder.classes())
+
+
+def join_column(columns: Iterable[Column], on: str | None) -> str:
+    """The column that identifies rows: `on`, or else the only identifier."""
+    kinds = {column.name: column.kind for column in columns}
+    if on is not None:
+        return require_names([on], kinds, "The data set")[on]
+    identifiers = [name for name, kind in kinds.items() if kind == "id"]
+    if len(identifiers) != 1:
+        raise InvalidInput(
+            f"The data set has {len(identifiers)} identifier columns. Name the column to join "
+            f"by with `on`: one of {listed(identifiers or kinds)}."
+        )
+    return identifiers[0]
+
+
+class LabelJoin:
+    """Labels by identifier. A row keeps the label that it has unless `labels` gives one."""
+
+    def __init__(self, labels: Table, on: str) -> None:
+        ids = _identifiers(labels, on)
+        usable = ids.is_valid().to_numpy(zero_copy_only=False) & np.not_equal(
+            labels.labels, np.array(None)
+        )
+        if not usable.any():
+            raise InvalidInput(f"No row of the file has both {on!r} and a label.")
+        self._on, self._labels, self._ids = on, labels.take(usable), ids.filter(usable)
+        self._first = pc.index_in(self._ids, self._ids).to_numpy()
+        clashes = self._labels.labels != self._labels.labels[self._first]
+        if clashes.any():
+            names = pc.unique(self._ids.filter(clashes)).to_pylist()
+            raise InvalidInput(f"These values of {on!r} have differing labels: {listed(names)}.")
+        self._used = np.zeros(len(self._ids), bool)
+        self.matched = 0
+        """How many rows got a label."""
+
+    @property
+    def unmatched(self) -> int:
+        """How many of the labels' identifiers no row had."""
+        return len(np.unique(self._first)) - int(self._used.sum())
+
+    def apply(self, blocks: Iterable[Table]) -> Iterator[Table]:
+        labels, seen = self._labels, set()
+        assert labels.label is not None
+        assert labels.label_cells is not None
+        for table in blocks:
+            positions = pc.index_in(_identifiers(table, self._on), self._ids)
+            self._used[positions.drop_null().to_numpy()] = True
+            self.matched += len(positions) - positions.null_count
+            cells = labels.label_cells.take(positions)
+            if table.label_cells is not None:
+                cells = pc.coalesce(cells, table.label_cells)
+            classes = merge_classes([table.classes, labels.classes])
+            seen |= set(align_labels(distinct(cells)[0], classes))
+            yield replace(
+                _without_column(table, labels.label),
+                label=table.label or labels.label,
+                label_cells=cells,
+                classes=tuple(label for label in classes if label in seen),
+            )
+        if self.matched == 0:
+            raise InvalidInput(
+                f"No value of {self._on!r} in the file, such as {self._ids[0].as_py()!r}, "
+                "is in the data set."
+            )
+
+
+def _identifiers(table: Table, on: str) -> Cells:
+    # A tool that read whole numbers as floats writes 17 as 17.0.
+    ids = pc.replace_substring_regex(to_strings(table.cells(on), ()), r"^(\d+)\.0$", r"\1")
+    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+
+def _without_column(table: Table, name: str) -> Table:
+    """The upload may have had the label's column, still empty."""
+    assert table.data is not None
+    columns = tuple(column for column in table.columns if fold(column.name) != fold(name))
+    return replace(table, columns=columns, data=table.data.select([c.name for c in columns]))
