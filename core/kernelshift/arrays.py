@@ -46,7 +46,7 @@ Array = Annotated[Matrix, PlainValidator(_fetch), PlainSerializer(_stash)]
 
 
 def dense(X: Matrix) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
+    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def stack_rows(parts: list[Matrix]) -> Matrix:

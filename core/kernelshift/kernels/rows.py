@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
 
-HEAD_MIN_DENSITY = 0.03
-HEAD_MAX_COLUMNS = 1024
+HEAD_MIN_DENSITY = 0.08
+MAX_TERMS_AT_ONCE = 2**22
 
 
 class Rows:
@@ -38,8 +39,23 @@ class Rows:
         """All inner products between these rows and the others."""
         out = self.head @ other.head.T
         if self.tail is not None:
-            out += (self.tail @ other.transposed_tail).toarray()
+            out += _dense_product(self.tail, other.transposed_tail)
         return out
+
+
+def _dense_product(A: sparse.csr_array, B: sparse.csr_array) -> np.ndarray:
+    """(A @ B).toarray(), about three times as fast, as no sparse result is put in order.
+
+    Each entry of A scales a row of B. Laid end to end, these are the result's rows with repeated
+    columns, which `toarray` adds up.
+    """
+    lengths = B.indptr[A.indices + 1] - B.indptr[A.indices]
+    if lengths.sum() > MAX_TERMS_AT_ONCE and (half := A.shape[0] // 2):
+        return np.vstack([_dense_product(A[:half], B), _dense_product(A[half:], B)])
+    terms = B[A.indices]
+    terms.data *= np.repeat(A.data, lengths)
+    parts = (terms.data, terms.indices, terms.indptr[A.indptr])
+    return sparse.csr_array(parts, shape=(A.shape[0], B.shape[1])).toarray()
 
 
 class Layout:
@@ -52,14 +68,13 @@ class Layout:
             filled = np.bincount(Z.indices, minlength=Z.shape[1])
             used = np.flatnonzero(filled)
             used = used[np.argsort(-filled[used], kind="stable")]
-            common = np.count_nonzero(filled > HEAD_MIN_DENSITY * Z.shape[0])
-            self.head_width = min(int(common), HEAD_MAX_COLUMNS)
+            self.head_width = int(np.count_nonzero(filled > HEAD_MIN_DENSITY * Z.shape[0]))
             # Columns that Z never uses share the last place, where they meet only zeros.
             self.tail_width = len(used) - self.head_width + 1
             self.place = np.full(Z.shape[1], len(used), np.int32)
             self.place[used] = np.arange(len(used))
 
-    def split(self, X: Matrix, dtype: np.dtype) -> tuple[np.ndarray, sparse.csr_array | None]:
+    def split(self, X: Matrix, dtype: DTypeLike) -> tuple[np.ndarray, sparse.csr_array | None]:
         """X's head, in its own precision, and its tail in `dtype`."""
         if not self.is_sparse:
             return dense(X), None

@@ -138,27 +138,32 @@ class RBFBasis(InnerProductBasis):
         self.factor = float(np.sqrt(2 * gamma))
         # Centring keeps the norms small. A median of a few rows does it, and ignores outliers.
         few, _ = self.layout.split(Z[:: max(1, Z.shape[0] // 31)], self.dtype)
-        self.origin = np.sort(few, axis=0)[len(few) // 2] if len(few) else np.zeros(few.shape[1])
+        median = np.sort(few, axis=0)[len(few) // 2] if len(few) else np.zeros(few.shape[1])
+        self.origin = median.astype(np.float64)
+        self.farthest = float(np.finfo(self.dtype).max) ** 0.4 / self.factor
         self.rows = self.prepare(Z)
-        self.reach = -float(self.rows.head[:, -1].min(initial=0))
+        self.reach = _reach(self.rows)
+        self.lowest, self.highest = self.dtype.type(LOWEST_EXPONENT), self.dtype.type(0)
 
     def prepare(self, X: Matrix) -> Rows:
-        head, tail = self.layout.split(X, np.dtype(np.float64))
-        out = np.empty((len(head), head.shape[1] + 2), self.dtype)
-        # Squares must not overflow. A row that many bandwidths out has kernel value 0 anyway.
-        farthest = float(np.finfo(self.dtype).max) ** 0.4
-        with np.errstate(over="ignore"):
-            # Subtract before rounding to dtype, or rows far from zero would lose their digits.
-            u = np.subtract(head, self.origin, dtype=np.result_type(head, self.origin, self.dtype))
-            u *= self.factor
-            out[:, :-2] = np.clip(u, -farthest, farthest, out=u)
-        norms = squared_norms(u)
-        if tail is not None:
-            tail.data = np.clip(tail.data * self.factor, -farthest, farthest).astype(self.dtype)
-            norms = norms + squared_norms(tail)
+        head, tail = self.layout.split(X, np.float64)
+        # Subtract before rounding to dtype, or rows far from zero would lose their digits.
+        u = self._in_bandwidths(head - self.origin)
+        out = np.empty((len(u), u.shape[1] + 2), self.dtype)
+        out[:, :-2] = u
         out[:, -2] = 1
-        out[:, -1] = -0.5 * norms
+        out[:, -1] = np.vecdot(u, u) * -0.5
+        if tail is not None:
+            tail.data = self._in_bandwidths(tail.data).astype(self.dtype)
+            out[:, -1] -= 0.5 * squared_norms(tail)
         return Rows(out, tail)
+
+    def _in_bandwidths(self, offsets: np.ndarray) -> np.ndarray:
+        """In place. Squares must not overflow, and a row so far out has kernel value 0 anyway."""
+        np.minimum(offsets, self.farthest, out=offsets)
+        np.maximum(offsets, -self.farthest, out=offsets)
+        offsets *= self.factor
+        return offsets
 
     def exponent(self, a: Rows, b: Rows) -> np.ndarray:
         """-gamma |a - b|^2, up to rounding that can leave it just above zero."""
@@ -168,9 +173,9 @@ class RBFBasis(InnerProductBasis):
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.exponent(a, b)
-        lowest = 2 * (a.head[:, -1].min(initial=0) + b.head[:, -1].min(initial=0))
-        if lowest < LOWEST_EXPONENT:
-            np.clip(out, LOWEST_EXPONENT, 0, out=out)
+        # Near the origin nothing needs clipping, and for a large block it pays to find that out.
+        if out.size < 2**14 or 2 * (_reach(a) + _reach(b)) > -LOWEST_EXPONENT:
+            out.clip(self.lowest, self.highest, out=out)
         return np.exp(out, out=out)
 
     def diagonal(self, a: Rows) -> np.ndarray:
@@ -178,6 +183,11 @@ class RBFBasis(InnerProductBasis):
 
     def rounding(self, a: Rows) -> np.ndarray:
         return np.finfo(self.dtype).eps * (1 - a.head[:, -1].astype(np.float64))
+
+
+def _reach(rows: Rows) -> float:
+    """The largest gamma |x - origin|^2."""
+    return -float(rows.head[:, -1].min(initial=0))
 
 
 def _swap_norms(rows: Rows) -> Rows:

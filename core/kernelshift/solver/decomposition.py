@@ -170,9 +170,8 @@ class _Search:
                 moved = self._step(chosen, gram, state, max(tol, WORKING_SET_PROGRESS * gap))
             if not moved:
                 return
-            # Like renting skis: store the matrix once as much work has gone into not having it.
             computed_rows += moved
-            if computed_rows > count and not gram.is_stored:
+            if computed_rows > gram.patience * count and not gram.is_stored:
                 gram = gram.cached()
 
     def _step(self, rows: np.ndarray, gram: Gram, state: _State, tol: float) -> int:

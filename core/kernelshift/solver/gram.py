@@ -34,6 +34,8 @@ class Gram(ABC):
     """For each row, the typical error that `precise` would remove; zero if there is none."""
     is_stored = False
     """Whether values are looked up, not computed."""
+    patience = 1.0
+    """The share of its rows to compute on demand before storing all of them is the better bet."""
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -120,6 +122,8 @@ class KernelGram(Gram):
         self.basis = basis
         self.rows = rows
         self._precise = precise
+        # Storing computes only one triangle, which counts when values are costly.
+        self.patience = 0.1 if basis.costly else 1.0
         self.diagonal = basis.diagonal(rows).astype(np.float64)
         self.rounding = basis.rounding(rows) if precise else np.zeros(len(rows))
 
@@ -172,6 +176,7 @@ class LowRankDifference(Gram):
         self.diagonal = whole.diagonal - np.einsum("ij,ij->i", P, P)
         self.rounding = whole.rounding
         self.is_stored = whole.is_stored
+        self.patience = whole.patience
 
     def take(self, rows: np.ndarray) -> Gram:
         return LowRankDifference(self.whole.take(rows), self.P[rows])
