@@ -20,18 +20,21 @@ from sqlalchemy import (
     DateTime,
     Engine,
     MetaData,
+    String,
     TypeDecorator,
     create_engine,
     event,
     exc,
     inspect,
+    select,
     update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, make_url
-from sqlalchemy.orm import DeclarativeBase, Session
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from kernelshift_server.errors import Unavailable
+from kernelshift_server.postgresql import is_passing, postgresql_engine
 from kernelshift_server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -70,7 +73,19 @@ class Base(DeclarativeBase):
     }
 
 
+class Installation(Base):
+    """One row, whose random id tells this database from every other."""
+
+    __tablename__ = "installation"
+
+    id: Mapped[str] = mapped_column(String(32), primary_key=True)
+
+
 Row = TypeVar("Row", bound=Base)
+
+
+def installation_id(db: Session) -> str:
+    return db.scalars(select(Installation.id)).one()
 
 
 def now() -> datetime:
@@ -127,12 +142,13 @@ class Database:
             self.file = Path(url.database or "").absolute()
             self.engine = _sqlite_engine(self.file)
         else:
-            self.engine = _postgresql_engine(url)
+            pause_limit = max(settings.job_lease_seconds, 10)
+            self.engine = postgresql_engine(url, timeout=WAIT_SECONDS, pause_limit=pause_limit)
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         """A session that commits when the block ends well. An outage raises `Unavailable`."""
-        with _outages_as_unavailable(), Session(self.engine, expire_on_commit=False) as db:
+        with outages_as_unavailable(), Session(self.engine, expire_on_commit=False) as db:
             try:
                 yield db
                 db.flush()
@@ -173,24 +189,15 @@ def _sqlite_engine(file: Path) -> Engine:
     return engine
 
 
-def _postgresql_engine(url: URL) -> Engine:
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+pg8000")
-    return create_engine(
-        url,
-        connect_args={"timeout": WAIT_SECONDS},
-        pool_pre_ping=True,
-        max_overflow=40,
-        hide_parameters=True,
-    )
-
-
 @contextmanager
-def _outages_as_unavailable() -> Iterator[None]:
+def outages_as_unavailable() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+    except (exc.DBAPIError, exc.TimeoutError) as error:
         cause = getattr(error, "orig", error)
+        outages = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+        if not isinstance(error, outages) and not is_passing(cause):
+            raise
         logger.warning("The database is unavailable: %s", cause)
         if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise Unavailable("The database's disk is full. Free some space and retry.") from error

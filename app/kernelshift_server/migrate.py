@@ -1,16 +1,16 @@
 """Bringing the database to this release's schema. Any number of processes may try at once."""
 
-import fcntl
-import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, func, inspect, select
 
-from kernelshift_server.db import Database, now
+from kernelshift_server.db import Database, now, outages_as_unavailable
+from kernelshift_server.disk import locked
 from kernelshift_server.errors import Conflict
 
 ADVISORY_LOCK = 0x6B736D67  # Any number that other users of the database are unlikely to pick.
@@ -24,7 +24,7 @@ def known_revisions() -> list[str]:
 
 def migrate(database: Database) -> None:
     """Create or upgrade the tables in one transaction, keeping a copy of an older SQLite file."""
-    with _exclusive_transaction(database) as connection:
+    with outages_as_unavailable(), _exclusive_transaction(database) as connection:
         revision = current_revision(connection)
         if revision == known_revisions()[-1]:
             return
@@ -68,19 +68,16 @@ def copy_sqlite(source: Path, copy: Path) -> None:
 def _exclusive_transaction(database: Database) -> Iterator[Connection]:
     if database.file is None:
         with database.engine.begin() as connection:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+            # Waiting inside the database would run into the connection's timeout.
+            while not connection.scalar(select(func.pg_try_advisory_xact_lock(ADVISORY_LOCK))):
+                time.sleep(0.1)
             yield connection
         return
     # SQLite does not wait for its own lock when it changes the journal mode, so take another.
-    folder = os.open(database.file.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        with database.engine.begin() as connection:
-            connection.detach()
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            # SQLite alters a table by copying and dropping it, and the drop must not cascade.
-            connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-    finally:
-        os.close(folder)
+    with locked(database.file.parent), database.engine.begin() as connection:
+        connection.detach()
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        # SQLite alters a table by copying and dropping it, and the drop must not cascade.
+        connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection

@@ -1,18 +1,17 @@
 """Immutable files, in a local folder or an S3-compatible store.
 
 A key is `folder/ID-SHA256.suffix`, so one column both names a file and vouches for it. Files come
-and go with a database transaction. While its outcome is open, a note under `pending/` says so;
-after a crash, those notes are the only files that clean-up considers.
+and go with a database transaction. While its outcome is open, a note in
+`pending/INSTALLATION/` says so. After a crash, clean-up considers only the files with such a note.
 """
 
 import errno
 import hashlib
 import logging
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
@@ -22,7 +21,8 @@ from fsspec.implementations.local import LocalFileSystem
 from sqlalchemy import String
 from sqlalchemy.orm import Session, mapped_column
 
-from kernelshift_server.db import after_commit, after_rollback, new_id
+from kernelshift_server.db import after_commit, after_rollback, installation_id, new_id
+from kernelshift_server.disk import flush_to_disk, locked
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.settings import Settings
 
@@ -30,6 +30,12 @@ logger = logging.getLogger(__name__)
 
 FILES_FOLDER = "files"
 PENDING = "pending"
+S3_OPTIONS = {
+    "use_listings_cache": False,  # Other processes write too.
+    "skip_instance_cache": True,
+    # The defaults take minutes to admit that the store is down.
+    "config_kwargs": {"retries": {"total_max_attempts": 2, "mode": "standard"}},
+}
 
 FileKey = Annotated[str, mapped_column(String(200), info={"file_key": True})]
 """The type of every column that holds a key. Backup and clean-up find files through it."""
@@ -60,69 +66,56 @@ class Storage:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.scratch_root = settings.data_dir.absolute() / "scratch"
         self.scratch_root.mkdir(mode=0o700, exist_ok=True)
+        self.fs, self.root = LocalFileSystem(), str(settings.data_dir.absolute() / FILES_FOLDER)
         if settings.storage_url:
-            self.fs, self.root = fsspec.url_to_fs(settings.storage_url, use_listings_cache=False)
-        else:
-            self.fs, self.root = LocalFileSystem(), str(settings.data_dir.absolute() / FILES_FOLDER)
+            self.fs, self.root = fsspec.url_to_fs(settings.storage_url, **S3_OPTIONS)
         self.is_local = isinstance(self.fs, LocalFileSystem)
         if self.is_local:
             Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+        else:
+            self.fs.retries = 2  # s3fs's own, each of which wraps botocore's attempts.
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private local folder, gone after the block. A full disk in it raises `DiskFull`."""
-        with _disk_errors(), tempfile.TemporaryDirectory(dir=self.scratch_root) as folder:
+        with (
+            _disk_errors(),
+            tempfile.TemporaryDirectory(dir=self.scratch_root) as folder,
+            locked(Path(folder)),  # So that clean-up leaves it alone.
+        ):
             yield Path(folder)
 
     def add(self, db: Session, folder: str, path: Path) -> str:
         """Move a finished scratch file into the store, to stay if `db` commits. Returns its key."""
         key = f"{folder}/{new_id()}-{file_sha256(path)}{path.suffix}"
-        self._note_pending(key)
-        after_rollback(db, lambda: self.settle(key, keep=False))
-        after_commit(db, lambda: self.settle(key, keep=True))
-        self._put(path, key)
+        self._tie_to_transaction(db, key, keep_on_commit=True)
+        self.put(path, key)
         return key
 
     def remove(self, db: Session, key: str) -> None:
         """Delete a file once `db` has committed."""
-        self._note_pending(key)
-        after_rollback(db, lambda: self.settle(key, keep=True))
-        after_commit(db, lambda: self.settle(key, keep=False))
+        self._tie_to_transaction(db, key, keep_on_commit=False)
 
     @contextmanager
     def fetch(self, key: str) -> Iterator[Path]:
         """A local path, checked against its checksum, to read during the block."""
-        with self.scratch() as folder:
-            path = Path(self._path(key)) if self.is_local else folder / PurePosixPath(key).name
+        with ExitStack() as stack:
+            path = Path(self._path(key))
             with self._store_errors():
                 try:
                     if not self.is_local:
+                        path = stack.enter_context(self.scratch()) / path.name
                         self.fs.get_file(self._path(key), str(path))
                     problem = None if file_sha256(path) == checksum(key) else "is damaged"
                 except FileNotFoundError:
+                    self.check()  # A store that is gone as a whole may come back.
                     problem = "is missing"
             if problem:
                 raise DamagedFile(f"The stored file {key} {problem}. Restore it from a backup.")
             yield path
 
-    def check(self) -> None:
-        """Raise `Unavailable` unless the store answers."""
-        with self._store_errors():
-            self.fs.info(self.root)
-
-    def settle(self, key: str, *, keep: bool) -> None:
-        """Close a pending note, now that the outcome of its transaction is known."""
-        with self._store_errors():
-            for name in [_note(key)] if keep else [key, _note(key)]:
-                with suppress(FileNotFoundError):
-                    self.fs.rm_file(self._path(name))
-
-    def _note_pending(self, key: str) -> None:
-        with self.scratch() as folder:
-            (folder / "note").touch()
-            self._put(folder / "note", _note(key))
-
-    def _put(self, source: Path, key: str) -> None:
+    def put(self, source: Path, key: str) -> None:
+        """Move a file into the store, outside any transaction."""
         with self._store_errors():
             if not self.is_local:
                 self.fs.put_file(str(source), self._path(key))
@@ -134,6 +127,43 @@ class Storage:
             # The row that names the file must not reach the disk before the file does.
             flush_to_disk(path)
             flush_to_disk(path.parent)
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless the store answers."""
+        with self._store_errors():
+            self.fs.info(self.root if self.is_local else self.root.partition("/")[0])
+
+    def pending(self, installation: str, *, before: float) -> list[str]:
+        """Keys whose notes were written before that time, in seconds since 1970."""
+        keys = []
+        with self._store_errors():
+            for note in self.fs.find(self._path(_note(installation, ""))):
+                with suppress(FileNotFoundError):
+                    if self.fs.modified(note).timestamp() < before:
+                        keys.append(PurePosixPath(note).name.replace("+", "/"))
+        return keys
+
+    def settle(self, installation: str, key: str, *, keep: bool) -> None:
+        """Close a pending note, now that the outcome of its transaction is known."""
+        note = _note(installation, key)
+        with self._store_errors():
+            for name in [note] if keep else [key, note]:
+                with suppress(FileNotFoundError):
+                    self.fs.rm_file(self._path(name))
+
+    def _tie_to_transaction(self, db: Session, key: str, *, keep_on_commit: bool) -> None:
+        installation = installation_id(db)
+        note = self._path(_note(installation, key))
+        # A full disk must not stand in the way of deleting, and it stops an addition anyway.
+        with suppress(DiskFull), self._store_errors():
+            if self.is_local:
+                for folder in (Path(self._path(PENDING)), Path(note).parent):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                Path(note).touch(mode=0o600)
+            else:
+                self.fs.pipe_file(note, b"")
+        after_commit(db, lambda: self.settle(installation, key, keep=keep_on_commit))
+        after_rollback(db, lambda: self.settle(installation, key, keep=not keep_on_commit))
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{key}"
@@ -150,16 +180,8 @@ class Storage:
             raise Unavailable("The file store is not answering. Retry shortly.") from error
 
 
-def flush_to_disk(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _note(key: str) -> str:
-    return f"{PENDING}/{key.replace('/', '+')}"
+def _note(installation: str, key: str) -> str:
+    return f"{PENDING}/{installation}/{key.replace('/', '+')}"
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Background jobs: submitted to a table, claimed under a lease, run in a training process."""

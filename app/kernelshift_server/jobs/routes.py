@@ -1,3 +1,90 @@
-from fastapi import APIRouter
+import asyncio
+import time
+from typing import Annotated
 
-router = APIRouter(prefix="/v1")
+from fastapi import Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import select
+
+from kernelshift_server.db import Db
+from kernelshift_server.jobs import service
+from kernelshift_server.jobs.lifespan import background_work
+from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
+from kernelshift_server.jobs.tables import UNFINISHED, Job, State
+from kernelshift_server.paging import Page, Paging, paginate
+from kernelshift_server.routing import AppSettings, api_router, needs
+
+router = api_router("Training", lifespan=background_work)
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        pattern=r"^[ -~]{1,255}$",
+        description="The same request with the same key gives the first job, not a second.",
+    ),
+]
+Wait = Annotated[
+    float, Query(ge=0, le=86_400, description="Seconds to wait for the job to end, at most.")
+]
+
+
+@router.post("/jobs", status_code=202, dependencies=[needs("write")])
+def create_job(
+    body: JobCreate,
+    db: Db,
+    settings: AppSettings,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> JobRead:
+    """Train a new version of a model in the background."""
+    job = service.submit_training(db, settings, body, idempotency_key=idempotency_key)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return JobRead.of(job)
+
+
+@router.get("/jobs", dependencies=[needs("read")])
+def list_jobs(db: Db, paging: Paging, state: State | None = None) -> Page[JobRead]:
+    """Newest first."""
+    query = select(Job).where(Job.state == state) if state else select(Job)
+    return paginate(db, query, paging, by=[Job.id], read=JobRead.of)
+
+
+@router.get("/jobs/{job_id}", dependencies=[needs("read")])
+async def get_job(job_id: str, request: Request, wait: Wait = 0) -> JobRead:
+    """With `wait`, the answer comes as soon as the job ends."""
+
+    def read() -> JobRead:
+        with request.app.state.database.transaction() as db:
+            return JobRead.of(service.get_job(db, job_id))
+
+    # A waiting caller holds neither a thread nor a connection, and a short job is seen at once.
+    started = time.monotonic()
+    while (job := await run_in_threadpool(read)).state in UNFINISHED:
+        waited = time.monotonic() - started
+        if waited >= wait or await request.is_disconnected():
+            break
+        await asyncio.sleep(min(0.01 + waited / 20, 0.25, wait - waited))
+    return job
+
+
+@router.post("/jobs/{job_id}/cancel", dependencies=[needs("write")])
+def cancel_job(job_id: str, db: Db) -> JobRead:
+    """Stop a queued or running job. It leaves no version."""
+    return JobRead.of(service.cancel(db, job_id))
+
+
+@router.get("/methods", dependencies=[needs("read")])
+def list_methods() -> Page[MethodRead]:
+    """What a job can train, each with the JSON Schema of its `params`."""
+    from kernelshift.methods import METHODS
+
+    items = [
+        MethodRead(
+            name=name,
+            description=method.description,
+            needs_target=method.needs_target,
+            params=method.params.model_json_schema(),
+        )
+        for name, method in METHODS.items()
+    ]
+    return Page(items=items, next=None)

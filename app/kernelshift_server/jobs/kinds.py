@@ -1,0 +1,27 @@
+"""What a job can be. Each kind names a function `run(work, spec)` that returns the job's result."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from kernelshift_server.db import Database
+from kernelshift_server.settings import Settings
+from kernelshift_server.storage import Storage
+
+# By name, so that only the training process imports them.
+KINDS = {
+    "training": "kernelshift_server.jobs.training:run",
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a job's function works with. It may run again after a fault."""
+
+    job_id: str
+    settings: Settings
+    storage: Storage
+    database: Database
+    """For reading, in short transactions."""
+    outcome: Session
+    """For writing, last of all. It commits together with the job's success, or not at all."""

@@ -1,0 +1,102 @@
+"""Submitting, finding and cancelling jobs."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
+
+from kernelshift.errors import InvalidInput
+from kernelshift_server.datasets.service import get_dataset
+from kernelshift_server.db import after_commit, insert
+from kernelshift_server.errors import Conflict, NotFound, Overloaded
+from kernelshift_server.jobs.checks import check_training
+from kernelshift_server.jobs.leases import ending
+from kernelshift_server.jobs.schemas import JobCreate
+from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
+from kernelshift_server.settings import Settings
+
+job_submitted = threading.Event()
+"""Spares a new job the wait for the next poll."""
+
+
+def submit_training(
+    db: Session,
+    settings: Settings,
+    request: JobCreate,
+    *,
+    idempotency_key: str | None = None,
+    alias: str | None = None,
+) -> Job:
+    """Queue a job that passes every check that needs no rows. Its version gets `alias`."""
+    spec = request.model_dump() | {"alias": alias}
+    # A repeated request is answered even if its datasets have been deleted since.
+    if earlier := _submitted_before(db, idempotency_key, spec):
+        return earlier
+    sources = [get_dataset(db, id) for id in request.sources]
+    target = None if request.target is None else get_dataset(db, request.target)
+    check_training(request, sources, target, settings)
+    datasets = [dataset.id for dataset in (*sources, target) if dataset]
+    return submit(
+        db, settings, kind=TRAINING, spec=spec, datasets=datasets, idempotency_key=idempotency_key
+    )
+
+
+def submit(
+    db: Session,
+    settings: Settings,
+    *,
+    kind: str,
+    spec: dict[str, Any],
+    datasets: Sequence[str] = (),
+    idempotency_key: str | None = None,
+) -> Job:
+    """Queue a job of any kind. Its `datasets` cannot be deleted until it ends."""
+    for id in sorted(datasets):  # One order for all, or two submissions could deadlock.
+        get_dataset(db, id, locked=True)
+    queued = db.scalar(select(func.count()).where(Job.state == State.queued)) or 0
+    if queued >= settings.max_queued_jobs:
+        raise Overloaded(
+            f"{queued} jobs are waiting, which is the limit. Retry when some have run."
+        )
+    values = {"kind": kind, "spec": spec, "datasets": list(datasets)}
+    statement = insert(db, Job).values(**values, idempotency_key=idempotency_key)
+    inserted = db.scalar(statement.on_conflict_do_nothing().returning(Job))
+    job = inserted or _submitted_before(db, idempotency_key, spec)
+    assert job is not None
+    after_commit(db, job_submitted.set)
+    return job
+
+
+def get_job(db: Session, job_id: str) -> Job:
+    job = db.get(Job, job_id) if job_id.isalnum() else None
+    if job is None:
+        raise NotFound(f"There is no job {job_id[:100]!r}. GET /v1/jobs lists them.")
+    return job
+
+
+def cancel(db: Session, job_id: str) -> Job:
+    """End the job now; its runner notices and kills the process. Cancelling twice is harmless."""
+    job = get_job(db, job_id)
+    unfinished = update(Job).where(Job.id == job_id, Job.state.in_(UNFINISHED))
+    db.execute(unfinished.values(ending(State.cancelled)))
+    db.refresh(job)
+    if job.state != State.cancelled:
+        raise Conflict(f"Job {job_id} has already {job.state}, so there is nothing to cancel.")
+    return job
+
+
+def unfinished_jobs_using(db: Session, dataset_id: str) -> list[str]:
+    jobs = db.execute(select(Job.id, Job.datasets).where(Job.state.in_(UNFINISHED)))
+    return sorted(job_id for job_id, datasets in jobs if dataset_id in datasets)
+
+
+def _submitted_before(db: Session, key: str | None, spec: dict[str, Any]) -> Job | None:
+    job = db.scalar(select(Job).where(Job.idempotency_key == key)) if key else None
+    if job and job.spec != spec:
+        raise InvalidInput(
+            f"The Idempotency-Key {key!r} belongs to job {job.id}, which was a different request. "
+            "Use a new key for each new job."
+        )
+    return job

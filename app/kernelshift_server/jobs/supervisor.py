@@ -1,0 +1,54 @@
+"""The embedded default: threads of one server process run the jobs.
+
+Of the HTTP processes that share a data folder, the one that holds a file lock does so. The system
+frees the lock when its holder dies, so whoever takes it next need not wait for leases to run out.
+"""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from kernelshift_server.background import repeating
+from kernelshift_server.db import Database
+from kernelshift_server.disk import locked
+from kernelshift_server.jobs import leases
+from kernelshift_server.jobs.runner import Runner
+from kernelshift_server.settings import Settings
+
+POLL_SECONDS = 0.2  # For jobs that another process accepted; this one's own ring the bell.
+
+
+@contextmanager
+def supervising(settings: Settings, database: Database, bell: threading.Event) -> Iterator[None]:
+    name = f"{socket.gethostname()}:{settings.data_dir.resolve()}"
+    lock_file = settings.data_dir / "jobs.lock"
+    lock_file.touch(mode=0o600)
+    stopping, electing = threading.Event(), threading.Lock()
+    in_charge = False
+
+    def take_charge() -> bool:
+        nonlocal in_charge
+        with electing:
+            if not in_charge:
+                with suppress(BlockingIOError), ExitStack() as trying:
+                    trying.enter_context(locked(lock_file, wait=False))
+                    with database.transaction() as db:
+                        leases.recover(db, dead_runner=name)
+                    charge.push(trying.pop_all())
+                    in_charge = True
+            return in_charge
+
+    def work(runner: Runner) -> None:
+        if take_charge():
+            runner.run_waiting_jobs()
+            runner.keep_warm()
+
+    with ExitStack() as charge, ExitStack() as stack:
+        for _ in range(settings.job_processes):
+            runner = Runner(settings, database, name=name, stopping=stopping)
+            stack.callback(runner.close)
+            stack.enter_context(repeating(partial(work, runner), seconds=POLL_SECONDS, bell=bell))
+        stack.callback(stopping.set)
+        yield

@@ -1,0 +1,45 @@
+"""The training job: datasets in, a version out."""
+
+from typing import Any
+
+from kernelshift import progress
+from kernelshift.model import save
+from kernelshift.training import train
+from kernelshift_server.datasets.service import get_dataset, load_table
+from kernelshift_server.jobs.kinds import Work
+from kernelshift_server.registry.schemas import DatasetUse
+from kernelshift_server.registry.service import add_version, production_obstacle
+
+
+def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
+    progress.report("loading", 0.0)
+    with work.database.transaction() as db:
+        sources = [get_dataset(db, id) for id in spec["sources"]]
+        target = get_dataset(db, spec["target"]) if spec["target"] else None
+    source_tables = [load_table(work.storage, source) for source in sources]
+    target_table = load_table(work.storage, target) if target else None
+
+    with progress.part(0.05, 0.95):
+        progress.report("training", 0.0)
+        options = {name: spec[name] for name in ("ignore", "weight", "group", "seed")}
+        model = train(spec["method"], spec["params"], source_tables, target_table, **options)
+
+    progress.report("saving", 0.95)
+    uses = [("source", source) for source in sources] + ([("target", target)] if target else [])
+    with work.storage.scratch() as folder:
+        save(model, folder / "model.ksm")
+        version = add_version(
+            work.outcome,
+            work.storage,
+            name=spec["model"],
+            model=model,
+            path=folder / "model.ksm",
+            datasets=[DatasetUse(role=r, id=d.id, name=d.name, sha256=d.sha256) for r, d in uses],
+            job_id=work.job_id,
+            promote=spec["promote"],
+            alias=spec["alias"],
+        )
+    result = {"model": version.model, "version": version.number}
+    if spec["promote"] and (obstacle := production_obstacle(work.outcome, version)):
+        result["not_promoted"] = obstacle
+    return result
