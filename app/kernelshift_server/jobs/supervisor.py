@@ -23,8 +23,8 @@ POLL_SECONDS = 0.2  # For jobs that another process accepted; this one's own rin
 @contextmanager
 def supervising(settings: Settings, database: Database, bell: threading.Event) -> Iterator[None]:
     name = f"{socket.gethostname()}:{settings.data_dir.resolve()}"
-    lock_file = settings.data_dir / "jobs.lock"
-    lock_file.touch(mode=0o600)
+    lock = settings.data_dir / "jobs.lock"
+    lock.mkdir(mode=0o700, exist_ok=True)
     stopping, electing = threading.Event(), threading.Lock()
     in_charge = False
 
@@ -33,7 +33,7 @@ def supervising(settings: Settings, database: Database, bell: threading.Event) -
         with electing:
             if not in_charge:
                 with suppress(BlockingIOError), ExitStack() as trying:
-                    trying.enter_context(locked(lock_file, wait=False))
+                    trying.enter_context(locked(lock, wait=False))
                     with database.transaction() as db:
                         leases.recover(db, dead_runner=name)
                     charge.push(trying.pop_all())
