@@ -5,6 +5,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from kernelshift.errors import InvalidInput
@@ -29,10 +30,13 @@ _EPOCH = datetime(1970, 1, 1)
 _COUNTED_DATES = {"unix": (_EPOCH, 1), "spreadsheet": (datetime(1899, 12, 30), 86_400)}
 _CLOCK = re.compile(r",?[ t]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)?$", re.I)
 _DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
-DATE_FORMATS: tuple[str, ...] = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
-    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+_UNMISTAKABLE = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+)
+DAY_MONTH_FORMATS: tuple[str, ...] = (
+    *("%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
+    *("%d-%m-%Y", "%m-%d-%Y"),
 )
 
 
@@ -69,8 +73,9 @@ def fold(text: str) -> str:
 
 
 def key(value: Any) -> str:
-    """What makes two categories or labels the same: 1 is 1.0, " Yes" is "yes"; "007" is not 7."""
+    """What makes two categories or labels the same: 1 is 1.0, " Yes." is "yes"; "007" is not 7."""
     text = fold(as_text(value))
+    text = text.removesuffix(".") or text
     if whole := _WHOLE.fullmatch(text):
         return str(int(text[: whole.end(1)]))
     return as_text(float(text)) if _EXPONENT.fullmatch(text) else text
@@ -116,25 +121,36 @@ def seconds(moment: date) -> float:
     return (moment - _EPOCH.replace(tzinfo=moment.tzinfo and UTC)).total_seconds()
 
 
-def date_readings(text: str, formats: tuple[str, ...] = DATE_FORMATS) -> dict[str, float]:
+def date_readings(
+    text: str, formats: tuple[str, ...] = DAY_MONTH_FORMATS + _UNMISTAKABLE
+) -> dict[str, float]:
     """The time that `text` spells under each of the usual formats that fits it."""
     day, time = text.strip(), 0.0
     if clock := _CLOCK.search(day):
         hour, half = int(clock[1]), (clock[4] or "").lower()
         hour = hour % 12 + 12 * (half == "pm") if half else hour
         day, time = day[: clock.start()], hour * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
-    readings = {}
-    if _DATE_SHAPE.fullmatch(day):
-        for date_format in formats:
-            with suppress(ValueError):
-                readings[date_format] = seconds(datetime.strptime(day, date_format)) + time
-    return readings
+    if not _DATE_SHAPE.fullmatch(day):
+        return {}
+    return {name: midnight + time for name, midnight in _day_readings(day, formats)}
+
+
+@lru_cache(maxsize=4096)  # Days repeat, and each try costs microseconds.
+def _day_readings(day: str, formats: tuple[str, ...]) -> list[tuple[str, float]]:
+    return [(name, time) for name in formats if (time := _strptime(day, name)) is not None]
+
+
+def _strptime(text: str, date_format: str) -> float | None:
+    try:
+        return seconds(datetime.strptime(text, date_format))
+    except (ValueError, re.error):
+        return None
 
 
 def iso_date(text: str) -> float | None:
     with suppress(ValueError):
         if text[4:5] == "-":
-            return seconds(datetime.fromisoformat(text))
+            return seconds(datetime.fromisoformat(text.removesuffix(" UTC")))
     return None
 
 
@@ -147,14 +163,13 @@ def parse_date(text: str, date_format: str | None = None) -> float:
         origin, unit = _COUNTED_DATES[date_format]
         with suppress(ValueError, OverflowError):
             return seconds(origin + timedelta(seconds=float(text) * unit))
-    elif date_format:
-        with suppress(ValueError, re.error):
-            return seconds(datetime.strptime(text, date_format))
+    elif date_format and (time := _strptime(text, date_format)) is not None:
+        return time
     if (time := iso_date(text)) is not None:
         return time
     if date_format:
-        if date_format in DATE_FORMATS and (readings := date_readings(text, (date_format,))):
-            return readings[date_format]
+        for time in date_readings(text, (date_format, *_UNMISTAKABLE)).values():
+            return time
         raise ValueError(f"is not a date like {date_format} or 2024-01-31 (see `date_format`).")
     times = set(date_readings(text).values())
     if len(times) > 1:

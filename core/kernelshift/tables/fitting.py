@@ -22,7 +22,7 @@ from kernelshift.tables.codings import (
     strings_of,
 )
 from kernelshift.tables.columns import Column
-from kernelshift.tables.relevance import domain_markers, lie_apart, predicts
+from kernelshift.tables.relevance import domain_markers, is_timestamp, lie_apart, predicts
 from kernelshift.tables.table import Table
 from kernelshift.tables.text import fit_vocabulary
 
@@ -36,6 +36,7 @@ _FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domai
 _CONSTANT = LeftOut("it has the same value in every source row")
 _NO_VALUES = LeftOut("it has no values in the source")
 _NO_TARGET_VALUES = LeftOut("it has no values in the target")
+_TIMESTAMP = LeftOut("it is a timestamp, and later rows lie outside the source's period")
 _MARKS_DOMAIN = LeftOut("it only tells the source from the target")
 
 
@@ -83,9 +84,13 @@ class _Fitter:
         if self._for_model and self.has_target and np.isnan(domains[1]).all():
             return _NO_TARGET_VALUES
         learned = domains[0] if self._for_model else np.concatenate(domains)
-        if column.kind == "number":
-            return self._number(learned)
-        return self._date(learned, domains)
+        if column.kind == "date":
+            return self._date(learned, domains)
+        coding = self._number(learned)
+        if self._for_model and isinstance(coding, Number) and is_timestamp(column.name, learned):
+            shared_period = self.has_target and not lie_apart(learned, domains[1], overlap=0.5)
+            return coding if shared_period else _TIMESTAMP
+        return coding
 
     def _number(self, values: np.ndarray) -> Number | LeftOut:
         missing = np.isnan(values)

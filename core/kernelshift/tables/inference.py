@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernelshift.tables.cells import (
-    DATE_FORMATS,
+    DAY_MONTH_FORMATS,
     MISSING_QUANTITY,
     date_readings,
     iso_date,
@@ -20,26 +20,28 @@ from kernelshift.tables.cells import (
     parse_date,
 )
 from kernelshift.tables.columns import Kind
-from kernelshift.tables.convert import Cells, is_numeric, is_time, plain, to_strings
+from kernelshift.tables.convert import Cells, is_numeric, is_text, is_time, plain, to_strings
 
 SAMPLE_ROWS = 2000
 _ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"(^|[\W_])(no|nr|number|key|index|row|serial)\.?$", re.I)
+_VARIABLE_NAME = re.compile(r"[a-z]\d*|\d+", re.I)
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Digits that a float would change.
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
 
 
 def infer_kind(
-    name: str, cells: Cells, missing: Sequence[str], *, leading: bool, date_format: str | None
+    name: str, cells: Cells, missing: Sequence[str], date_format: str | None
 ) -> Kind | None:
-    """None if no cell has a value. `leading` marks the first of several columns."""
+    """None if no cell has a value."""
     categorical = pa.types.is_dictionary(cells.type)
     cells = plain(name, cells)
     if is_time(cells):
         return "date"
-    named_id = bool(_ID_NAME.search(name))
-    if is_numeric(cells) and not (categorical or named_id or leading):
-        return "number" if cells.null_count < len(cells) else None
+    numbers = _plain_numbers(cells)
+    if numbers is not None and not categorical and (numbers != np.round(numbers)).any():
+        return "number"  # The usual case, and there may be thousands.
 
     text = to_strings(cells, missing).drop_null()
     quantities = to_strings(text, missing, MISSING_QUANTITY).drop_null()[:SAMPLE_ROWS]
@@ -47,21 +49,35 @@ def infer_kind(
         return "category" if len(pc.unique(text)) > 1 else None
     if date_format and _fits(quantities[0].as_py(), date_format):
         return "date"
-    try:
-        numbers = quantities.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        numbers = None
-    if numbers is not None and not categorical:
-        if (numbers != np.round(numbers)).any():
-            return "number"
-        counts_rows = leading and len(numbers) >= _ENOUGH_ROWS and (np.diff(numbers) == 1).all()
-        if counts_rows and not named_id:
-            return "id"
-        if not named_id and not pc.any(pc.match_substring_regex(quantities, _CODE)).as_py():
-            return "number"
-    elif not (categorical or named_id) and (kind := _quantity_kind(quantities.to_pylist())):
-        return kind
+    named_id = bool(_ID_NAME.search(name))
+    numbers = None if categorical else _plain_numbers(quantities)
+    if numbers is None:
+        if not (categorical or named_id) and (kind := _quantity_kind(quantities.to_pylist())):
+            return kind
+    elif (numbers != np.round(numbers)).any():
+        return "number"
+    elif not named_id and not pc.any(pc.match_substring_regex(quantities, _CODE)).as_py():
+        return "id" if _identifies_rows(name, numbers) else "number"
     return _string_kind(name, text[:SAMPLE_ROWS].to_pylist(), named_id=named_id)
+
+
+def _plain_numbers(cells: Cells) -> np.ndarray | None:
+    if not (is_numeric(cells) or is_text(cells)):
+        return None
+    try:
+        numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return numbers[~np.isnan(numbers)]
+
+
+def _identifies_rows(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that count the rows, or never repeat and go by a name like `order_no`."""
+    if len(numbers) < _ENOUGH_ROWS or _VARIABLE_NAME.fullmatch(name):
+        return False
+    if _SERIAL_NAME.search(name):
+        return len(np.unique(numbers)) == len(numbers)
+    return bool((np.diff(numbers) == 1).all())
 
 
 def _fits(text: str, date_format: str) -> bool:
@@ -109,12 +125,11 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def find_date_format(texts: Iterable[str]) -> str | None:
-    """The one usual format that fits the dates; None if they are ISO 8601 or leave a doubt."""
-    formats, dated = DATE_FORMATS, False
+    """The one order of day and month that fits; None if none is needed or both fit."""
+    formats, dated = DAY_MONTH_FORMATS, False
     for text in texts:
-        if iso_date(text) is None and (fitting := tuple(date_readings(text, formats))):
+        if fitting := tuple(date_readings(text, formats)):
             formats, dated = fitting, True
             if len(formats) == 1:
                 break
-    # "May" fits both the short and the long month names, so those stay open.
-    return formats[0] if dated and len(formats) == 1 and "b" not in formats[0].lower() else None
+    return formats[0] if dated and len(formats) == 1 else None

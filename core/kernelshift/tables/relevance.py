@@ -4,6 +4,7 @@ Both have source and target values that lie apart. Adaptation can bring a measur
 line, so that stays; a marker would only put every target row far from all source rows.
 """
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from kernelshift.tables.columns import Column
 
 _TEST_ROWS = 5000
 _NEIGHBOUR_ROWS = 1000
+_TIME_NAME = re.compile(r"time|date|epoch|created|_at$|(^|_)ts$", re.I)
 _BINS = 8
 _SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
 
@@ -51,11 +53,11 @@ def domain_markers(
     labels: np.ndarray,
     columns_in_use: int,
 ) -> list[Column]:
-    """The number columns that lie apart and either count rows or say nothing about the label."""
+    """The number columns that lie apart and are counters or codes, or say nothing about the label."""
     apart = [column for column in columns if lie_apart(*numbers(column))]
-    if len(apart) == columns_in_use:
-        return []  # Everything moved: that is a shift, and nothing would be left.
-    counters = [column for column in apart if all(map(_never_turns, numbers(column)))]
+    counters = [column for column in apart if _counts_or_names(*numbers(column))]
+    if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
+        return counters if len(counters) < columns_in_use else []
     idle = [c for c in apart if c not in counters and not predicts(numbers(c)[0], labels)]
     rows, classes = _labelled_sample(labels, _NEIGHBOUR_ROWS)
     if not idle or len(rows) < 2:
@@ -77,6 +79,19 @@ def domain_markers(
         return bool(gained - lost > _SIGNIFICANT * np.sqrt(gained + lost))
 
     return counters + [column for column in idle if not helps_neighbours(column)]
+
+
+def is_timestamp(name: str, values: np.ndarray) -> bool:
+    """Seconds or milliseconds since 1970, in order or under a name that says so."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    recent = any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000))
+    in_order = len(values) >= 20 and _never_turns(values)
+    return recent and (in_order or bool(_TIME_NAME.search(name)))
+
+
+def _counts_or_names(source: np.ndarray, target: np.ndarray) -> bool:
+    """A running number, or a code that is the same in all target rows."""
+    return np.nanmin(target) == np.nanmax(target) or (_never_turns(source) and _never_turns(target))
 
 
 def _never_turns(values: np.ndarray) -> bool:

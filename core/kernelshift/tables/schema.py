@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import inference
-from kernelshift.tables.cells import date_readings, fold, number_readings
+from kernelshift.tables.cells import DAY_MONTH_FORMATS, date_readings, fold, number_readings
 from kernelshift.tables.columns import Column, listed, match_names, require_names
 from kernelshift.tables.convert import Cells, is_text, plain, to_strings
 from kernelshift.tables.files.source import UNNAMED, Source
@@ -105,16 +105,13 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
     found = require_names(list(options.kinds), source.names, "`kinds` is wrong: the data")
     given = {found[name]: kind for name, kind in options.kinds.items()}
     names = set(map(fold, source.names))
-    named = [heading for heading in sample.cells if not heading.startswith(UNNAMED)]
-    leading = named[0] if len(named) > 1 else None
 
     def infer(heading: str) -> Column | None:
         kind = given.get(heading) or inference.infer_kind(
             heading,
             sample.cells[heading],
             options.missing_codes(heading, names),
-            leading=heading == leading,
-            date_format=options.date_format,
+            options.date_format,
         )
         return Column(heading, kind) if kind else None
 
@@ -150,7 +147,8 @@ def _with_date_formats(fields: list[Field], sample: _Sample, options: ReadOption
     doubtful = [
         heading
         for heading, found in formats.items()
-        if not found and any(len(date_readings(text)) > 1 for text in sample.texts(heading)[:5])
+        if not found
+        and any(len(date_readings(text, DAY_MONTH_FORMATS)) > 1 for text in sample.texts(heading))
     ]
     sample.widen(doubtful)
     formats |= {heading: inference.find_date_format(sample.texts(heading)) for heading in doubtful}

@@ -67,9 +67,9 @@ def _parse(line: bytes, number: int) -> dict[str, Any]:
     try:
         record = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        decode(line, number)
+        text = decode(line, number)
         raise InvalidInput(
-            f"Line {number} is not valid JSON: {error.msg}, at {line[error.pos :][:30]!r}. "
+            f"Line {number} is not valid JSON: {error.msg}, at {text[error.pos :][:30]!r}. "
             "JSON Lines has one object on each line, with null for a missing value."
         ) from None
     if not isinstance(record, dict):

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -44,7 +45,7 @@ class Workbook(Source):
         ]
         rows = [grid[line - 1] for line in self._lines]
         self._cells = {
-            name: as_cells(name, [None if row[i] == "" else row[i] for row in rows])
+            name: as_cells(name, [_value(row[i]) for row in rows])
             for i, name in enumerate(self.names)
         }
 
@@ -53,6 +54,11 @@ class Workbook(Source):
     ) -> Iterator[Block]:
         if self._lines:
             yield Block({name: self._cells[name] for name in names}, self._lines)
+
+
+def _value(cell: Any) -> Any:
+    # Midnight comes as a date; among those, Arrow would drop the other cells' time of day.
+    return str(cell) if isinstance(cell, date) else None if cell == "" else cell
 
 
 def _check_size(stream: IO[bytes], file: File) -> None:
