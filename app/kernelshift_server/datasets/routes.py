@@ -21,6 +21,8 @@ from kernelshift_server.datasets.schemas import (
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.datasets.uploads import FILE_BODY, ReceivedFile, received_file
 from kernelshift_server.db import Db
+from kernelshift_server.errors import Conflict
+from kernelshift_server.jobs.service import unfinished_jobs_using
 from kernelshift_server.paging import Page, Paging, paginate
 from kernelshift_server.registry.service import versions_holding
 from kernelshift_server.routing import (
@@ -134,5 +136,9 @@ async def label_dataset(
 def delete_dataset(id: str, db: Db, storage: Store) -> DatasetDeleted:
     """Models keep working. To be rid of the rows altogether, delete the versions listed too."""
     dataset = service.get_dataset(db, id, locked=True)
+    if jobs := unfinished_jobs_using(db, id):
+        raise Conflict(
+            f"Unfinished jobs need this dataset: {', '.join(jobs[:20])}. Wait, or cancel them."
+        )
     service.delete_dataset(db, storage, dataset)
     return DatasetDeleted(id=id, versions=versions_holding(db, id))

@@ -1,7 +1,9 @@
 """Receive a request's file, the raw body or the multipart field `file`, into scratch space."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,6 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
-from starlette.concurrency import run_in_threadpool
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import ReadOptions
@@ -63,23 +64,25 @@ async def received_file(request: Request, max_bytes: int) -> AsyncIterator[Recei
 
 async def _save(pieces: AsyncIterator[bytes], file: ReceivedFile, max_bytes: int) -> None:
     digest = hashlib.sha256()
-    with file.path.open("wb") as stream:
+    # A batch is hashed and written on a thread while the next one arrives.
+    with file.path.open("wb") as stream, ThreadPoolExecutor(1) as thread:
 
         def write(batch: list[bytes]) -> None:
             for piece in batch:
                 digest.update(piece)
                 stream.write(piece)
 
-        batch, written = [], 0
+        batch, written, writing = [], 0, thread.submit(write, [])
         async for piece in pieces:
             batch.append(piece)
             file.size += len(piece)
             if file.size > max_bytes:
                 raise TooLarge(f"The file is larger than the limit of {max_bytes:,} bytes.")
             if file.size - written >= _WRITE_BYTES:
-                await run_in_threadpool(write, batch)
-                batch, written = [], file.size
-        await run_in_threadpool(write, batch)
+                await asyncio.wrap_future(writing)
+                batch, written, writing = [], file.size, thread.submit(write, batch)
+        await asyncio.wrap_future(writing)
+        await asyncio.wrap_future(thread.submit(write, batch))
     file.sha256 = digest.hexdigest()
 
 

@@ -88,6 +88,8 @@ def distinct(cells: Cells) -> tuple[list[Any], np.ndarray]:
 def convert(cells: Cells, column: Column, decimal: str | None = None) -> Cells:
     cells = plain(column.name, cells)
     if column.kind == "number":
+        if cells.type == pa.float64() and not column.missing and _in_range(cells):
+            return cells
         return pa.array(to_numbers(cells, column, decimal))
     if column.kind == "date":
         times = to_seconds(cells, column)
@@ -182,6 +184,11 @@ def _parse_distinct(cells: Cells, column: Column, parse: Callable[[str], float])
     except BadCell as error:
         error.row = int(np.argmax(positions == error.row))
         raise
+
+
+def _in_range(cells: Cells) -> bool:
+    extremes = pc.min_max(cells).as_py().values()
+    return not any(abs(value or 0) > cell.LARGEST_NUMBER for value in extremes)
 
 
 def _floats(cells: Cells) -> np.ndarray:

@@ -23,7 +23,7 @@ from kernelshift.tables.files.source import LONGEST_LINE, Block, File, Source, d
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also stand in numbers and prose.
 _HEAD_BYTES = 2**20
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = 2**23
 _NULLS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?"]
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))

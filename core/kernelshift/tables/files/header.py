@@ -23,7 +23,9 @@ def find_header(rows: Sequence[Row], file: File) -> tuple[list[str], int]:
     if given is not None and given > len(rows):
         raise InvalidInput(f"`header_row` is {given}, but the file has {len(rows)} rows.")
     position = given - 1 if given else _header_position(rows, file.expected)
-    return column_names(rows[position], file.limits), position + 1
+    below = "".join(cell for row in rows[position + 1 : position + 2] for cell in row)
+    ruled = "-" in below and not below.strip("- ") and len(rows) > position + 2
+    return column_names(rows[position], file.limits), position + 1 + ruled
 
 
 def _filled(row: Row) -> set[int]:
