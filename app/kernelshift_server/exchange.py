@@ -1,19 +1,23 @@
 """One request and its reply: who calls, how much they have sent, and what came of it."""
 
+import asyncio
 import re
 import zlib
 from random import getrandbits
+from time import perf_counter
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from kernelshift_server.auth.scopes import ANONYMOUS
-from kernelshift_server.errors import ServiceError, TooLarge, UnsupportedMedia
+from kernelshift_server.errors import ServiceError, TimedOut, TooLarge, UnsupportedMedia
 from kernelshift_server.limits import Slots
 from kernelshift_server.settings import MIB, Settings
 
 # A request that has sent this much is heavy, whatever its route, which bounds memory in flight.
 HEAVY_BODY_BYTES = 4 * MIB
+# A heavy request that sends nothing for this long gives up its slot.
+STALL_SECONDS = 60
 
 _is_plain_id = re.compile(rb"[\w.:-]{1,64}").fullmatch
 
@@ -24,14 +28,17 @@ class Exchange:
     caller = ANONYMOUS
     body_limit = "max_body_bytes"  # The setting that applies; an upload route names another.
     status = 0  # Until the reply starts.
+    route = ""  # Set where FastAPI's router is bypassed.
+    is_routine = False  # Too frequent to log when it succeeds.
     _received = 0
     _is_heavy = False
     _inflater: "zlib._Decompress | None" = None
-    _more_compressed = True
+    _expects_more = True
 
     def __init__(
         self, scope: Scope, receive: Receive, send: Send, settings: Settings, heavy: Slots
     ) -> None:
+        self.started = perf_counter()
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         given_id = self.headers.get(b"x-request-id")
         self.is_traced = given_id is not None and _is_plain_id(given_id) is not None
@@ -59,7 +66,7 @@ class Exchange:
         if not self._received and not self.status:
             self._check_size(int(self.headers.get(b"content-length", 0)))
         if self.headers.get(b"content-encoding", b"identity") == b"identity":
-            message = await self._receive()
+            message = await self._receive_raw()
         else:
             message = await self._receive_inflated()
         self._received += len(message.get("body", b""))
@@ -86,6 +93,17 @@ class Exchange:
         if size > HEAVY_BODY_BYTES:
             self.mark_heavy()
 
+    async def _receive_raw(self) -> Message:
+        if self._is_heavy and self._expects_more:
+            try:
+                message = await asyncio.wait_for(self._receive(), STALL_SECONDS)
+            except TimeoutError:
+                raise TimedOut(f"No more of the body came for {STALL_SECONDS} seconds.") from None
+        else:
+            message = await self._receive()
+        self._expects_more = message.get("more_body", False)
+        return message
+
     async def _receive_inflated(self) -> Message:
         """At most 1 MiB at a time, so that the limit stops a small body that inflates hugely."""
         if self._inflater is None:
@@ -95,13 +113,13 @@ class Exchange:
         inflater = self._inflater
         compressed = inflater.unconsumed_tail
         if not compressed:
-            message = await self._receive()
+            message = await self._receive_raw()
             if message["type"] != "http.request":
                 return message
-            compressed, self._more_compressed = message["body"], message.get("more_body", False)
+            compressed = message.get("body", b"")
         try:
             piece = inflater.decompress(compressed, MIB)
-            more = self._more_compressed or bool(inflater.unconsumed_tail)
+            more = self._expects_more or bool(inflater.unconsumed_tail)
             if not more:
                 piece += inflater.flush()
             if inflater.unused_data or not (more or inflater.eof):

@@ -1,34 +1,94 @@
-"""What every request passes first: its id, its key, its limits, and a reply for any error."""
+"""What every request passes first. It is closed by default, whatever a route declares."""
 
+import asyncio
+import logging
+from time import perf_counter
+
+from starlette.datastructures import State
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kernelshift_server.auth.scopes import LOCAL_USER
-from kernelshift_server.errors import ServiceError
+from kernelshift_server import logs
+from kernelshift_server.auth.keyring import REFRESH_SECONDS, KeyRing, presented_key
+from kernelshift_server.auth.local import require_local
+from kernelshift_server.auth.scopes import ANONYMOUS, LOCAL_USER, Caller
+from kernelshift_server.auth.service import PREFIX
+from kernelshift_server.errors import ServiceError, Unauthorized
 from kernelshift_server.exchange import Exchange
 from kernelshift_server.limits import Slots
+from kernelshift_server.metrics import Metrics
 from kernelshift_server.problems import error_response
-from kernelshift_server.settings import Settings
+
+HEALTH_CHECKS = frozenset(["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"])
+# Files from the package. They hold nothing of the user's, and ask for the key once loaded.
+PAGES = frozenset(["/", "/docs"])
+STATIC_FILES = "/static/"
+
+logger = logging.getLogger(__name__)
+
+
+def is_open(path: str) -> bool:
+    return path in HEALTH_CHECKS or path in PAGES or path.startswith(STATIC_FILES)
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self.settings = app, settings
-        self.heavy = Slots(settings.max_heavy_requests, "heavy requests")
+    """Identifies the caller, applies the limits, renders errors, and logs and counts the result."""
+
+    def __init__(self, app: ASGIApp, state: State) -> None:
+        self.app, self.settings = app, state.settings
+        self.keys: KeyRing = state.keys
+        self.metrics: Metrics = state.metrics
+        self.heavy = Slots(self.settings.max_heavy_requests, "heavy requests")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
             return
         exchange = scope["exchange"] = Exchange(scope, receive, send, self.settings, self.heavy)
+        logs.request_id.set(exchange.id)
         try:
-            exchange.caller = LOCAL_USER
+            exchange.caller = self._identify(scope, exchange) or await self._retry(scope, exchange)
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise ServiceError("The URL holds a NUL character. Remove it.")
             await self.app(scope, exchange.receive, exchange.send)
         except Exception as error:
             if exchange.status:
-                raise  # Too late for a reply: the server cuts the connection.
+                logs.log_failure(error)
+                return  # The reply has begun. The server cuts it short, which the caller notices.
             response = error_response(error, path=scope["path"], request_id=exchange.id.decode())
             await response(scope, receive, exchange.send)
         finally:
             exchange.close()
+            self._record(scope, exchange)
+
+    def _identify(self, scope: Scope, exchange: Exchange) -> Caller | None:
+        if not self.keys.is_required:
+            require_local(scope.get("client"), exchange.headers)
+            return LOCAL_USER
+        caller = self.keys.identify(presented_key(exchange.headers))
+        return caller or (ANONYMOUS if is_open(scope["path"]) else None)
+
+    async def _retry(self, scope: Scope, exchange: Exchange) -> Caller:
+        key = presented_key(exchange.headers)
+        if not key:
+            raise Unauthorized("Send an API key as `Authorization: Bearer KEY`.")
+        if key.startswith(PREFIX.encode()):  # It may have been made a moment ago.
+            await asyncio.sleep(2 * REFRESH_SECONDS)
+        if caller := self.keys.identify(key):
+            return caller
+        raise Unauthorized("The API key is unknown or revoked. `kernelshift keys list` shows them.")
+
+    def _record(self, scope: Scope, exchange: Exchange) -> None:
+        # The route's pattern, not the path: callers choose what a path holds.
+        route = exchange.route or getattr(scope.get("route"), "path", "other")
+        self.metrics.count_request(route, exchange.status)
+        is_routine = exchange.status == 200 and (exchange.is_routine or route in HEALTH_CHECKS)
+        level = logging.DEBUG if is_routine and not exchange.is_traced else logging.INFO
+        if logger.isEnabledFor(level):
+            fields = {
+                "method": scope["method"],
+                "path": scope["path"][:300],
+                "status": exchange.status,
+                "ms": round(1000 * (perf_counter() - exchange.started), 2),
+                "caller": exchange.caller.name,
+            }
+            logger.log(level, "request", extra=fields)

@@ -24,8 +24,10 @@ class Slots:
             raise Overloaded(f"The service is busy with {self.count} {self.what}. Retry shortly.")
         self.taken += 1
 
-    def release(self) -> None:
+    def release(self, *error: object) -> None:
         self.taken -= 1
+
+    __enter__, __exit__ = take, release
 
 
 def parse_json(body: bytes, max_depth: int) -> Any:

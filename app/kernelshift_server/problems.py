@@ -1,6 +1,5 @@
 """Errors as HTTP replies: RFC 9457 problem documents, or the form that a protocol prescribes."""
 
-import logging
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -13,7 +12,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables import LimitExceeded
 from kernelshift_server.errors import ServiceError
+from kernelshift_server.logs import log_failure
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -25,8 +26,6 @@ _MLFLOW_CODES = {
     500: "INTERNAL_ERROR",
     503: "TEMPORARILY_UNAVAILABLE",
 }
-
-logger = logging.getLogger(__name__)
 
 
 class Problem(BaseModel):
@@ -58,7 +57,7 @@ def error_schema(path: str) -> tuple[type[BaseModel], str]:
 def error_response(error: Exception, *, path: str, request_id: str) -> Response:
     status, detail = _explain(error)
     if status == 500:
-        logger.error("Request failed", exc_info=error, extra={"request_id": request_id})
+        log_failure(error)
 
     schema, media_type = error_schema(path)
     if schema is not Problem and status == 422:
@@ -89,6 +88,8 @@ def _explain(error: Exception) -> tuple[int, str]:
     match error:
         case ServiceError():
             return error.status, str(error)
+        case LimitExceeded():
+            return 413, str(error)
         case InvalidInput():
             return 422, str(error)
         case RequestValidationError():

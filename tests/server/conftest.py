@@ -7,16 +7,12 @@ from fastapi.testclient import TestClient
 
 from kernelshift_server.main import create_app
 from kernelshift_server.settings import Settings
+from tests.server.backends import backend, components  # noqa: F401
 from tests.server.process import Server
 
 
 @pytest.fixture
-def backend():
-    return {}
-
-
-@pytest.fixture
-def base_settings(tmp_path, backend):
+def base_settings(tmp_path, backend):  # noqa: F811
     return {"data_dir": tmp_path / "data", **backend}
 
 

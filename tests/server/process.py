@@ -71,6 +71,10 @@ class Server:
         self.process.wait()
         self.http.close()
 
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def _answers(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):

@@ -9,24 +9,15 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    host: str = "127.0.0.1",
-    port: int = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     data_dir: Annotated[Path | None, typer.Option(help="Where everything is kept.")] = None,
     workers: Annotated[int, typer.Option(min=1, help="HTTP processes.")] = 1,
+    demo: Annotated[bool, typer.Option("--demo", help="Train an example model.")] = False,
 ) -> None:
     """Run the API, and on the embedded default its training processes."""
-    import uvicorn
-
-    from kernelshift_server.logs import configure_logging
+    from kernelshift_server.server import run
 
     if data_dir:
-        os.environ["KERNELSHIFT_DATA_DIR"] = str(data_dir)
-    configure_logging("INFO")
-    uvicorn.run(
-        "kernelshift_server.main:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        log_config=None,
-    )
+        os.environ["KERNELSHIFT_DATA_DIR"] = str(data_dir)  # Child processes read it too.
+    run(host, port, workers=workers, demo=demo)

@@ -1,6 +1,7 @@
 """How a version is named: `name`, `name:3` or `name@alias`."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from fastapi import Path
@@ -14,7 +15,7 @@ LATEST = "latest"  # Never stored: always the highest version.
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}"
 _ALIAS = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
-_REF = re.compile(rf"({_NAME})(?::([0-9]{{1,9}})|@({_ALIAS}))?")
+_REF = re.compile(rf"({_NAME})(?::(0|[1-9][0-9]{{0,8}})|@({_ALIAS}))?")
 _REF_HELP = "`name` (its `production` alias), `name:3` or `name@alias`"
 
 ModelName = Annotated[str, Field(pattern=f"^{_NAME}$", examples=["digits"])]
@@ -31,6 +32,7 @@ class Ref(NamedTuple):
     alias: str | None
 
 
+@lru_cache(maxsize=1024)
 def parse_ref(text: str) -> Ref:
     match = _REF.fullmatch(text)
     if not match:

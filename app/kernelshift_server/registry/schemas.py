@@ -73,11 +73,11 @@ class ModelRead(BaseModel):
     created_at: datetime
 
     @classmethod
-    def of(cls, model: RegisteredModel, latest_version: int) -> Self:
+    def of(cls, model: RegisteredModel) -> Self:
         return cls(
             name=model.name,
             aliases={alias.name: alias.number for alias in model.aliases},
-            latest_version=latest_version,
+            latest_version=model.latest_number,
             created_at=model.created_at,
         )
 

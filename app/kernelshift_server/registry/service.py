@@ -45,7 +45,7 @@ def version_query(ref: Ref) -> Select[Any]:
 
 def require_model(db: Session, name: str) -> None:
     if not _has_versions(db, name):
-        raise NotFound(f"There is no model {name!r}. GET /v1/models lists them.")
+        raise _no_model(name)
 
 
 def versions_holding(db: Session, dataset_id: str) -> list[str]:
@@ -208,10 +208,16 @@ def _move(
 
 
 def _lock_model(db: Session, name: str) -> RegisteredModel:
+    """Take the model for a change, which serving processes then notice by its revision."""
     registered = lock(db, RegisteredModel, name)
     if registered is None:
-        raise NotFound(f"There is no model {name!r}. GET /v1/models lists them.")
+        raise _no_model(name)
+    registered.revision += 1
     return registered
+
+
+def _no_model(name: str) -> NotFound:
+    return NotFound(f"There is no model {name!r}. GET /v1/models lists them.")
 
 
 def _has_versions(db: Session, name: str) -> bool:

@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, ForeignKey, ForeignKeyConstraint, Index, String, Text
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, query_expression, relationship
 
 from kernelshift_server.db import Base, now
 from kernelshift_server.storage import FileKey
@@ -11,16 +11,18 @@ from kernelshift_server.storage import FileKey
 class RegisteredModel(Base):
     """A name. The row outlives its versions, so that their numbers are never reused.
 
-    Whatever changes a model's versions or aliases locks this row first.
+    Whatever changes a model's versions or aliases locks this row first and raises `revision`.
     """
 
     __tablename__ = "models"
 
     name: Mapped[str] = mapped_column(String(128), primary_key=True)
     last_number: Mapped[int] = mapped_column(default=0)
+    revision: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
-    aliases: Mapped[list["Alias"]] = relationship(viewonly=True, lazy="selectin")
+    aliases: Mapped[list["Alias"]] = relationship(viewonly=True)
+    latest_number: Mapped[int] = query_expression()
 
 
 class Version(Base):

@@ -1,3 +1,187 @@
-from fastapi import APIRouter
+"""The three protocols' routes. Most predictions reach the same predictor through `shortcut`."""
 
-router = APIRouter(prefix="/v1")
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Annotated, NoReturn
+
+from fastapi import Depends, FastAPI, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+
+from kernelshift.parallel import single_threaded_blas
+from kernelshift_server.background import repeating
+from kernelshift_server.datasets.uploads import FileOptions, received_file
+from kernelshift_server.health import require_ready
+from kernelshift_server.openapi import documented_body
+from kernelshift_server.registry.refs import RefInPath
+from kernelshift_server.routing import AppSettings, api_router, exchange_of, needs
+from kernelshift_server.serving import cache, mlflow, native, open_inference, shadow, shortcut
+from kernelshift_server.serving.cache import Models
+from kernelshift_server.serving.open_inference import ModelMetadata, ModelReady, ServerMetadata
+from kernelshift_server.serving.predictor import Predictor
+from kernelshift_server.serving.schemas import (
+    DatasetRequest,
+    InvocationsRead,
+    InvocationsRequest,
+    PredictionRead,
+    RowsRequest,
+)
+from kernelshift_server.serving.wire import media_type
+
+# What `curl -d` and `curl --data-binary` send, whatever the body is.
+UNSTATED_TYPES = ("", "application/x-www-form-urlencoded", "text/plain")
+TABLE_TYPES = (
+    "text/csv",
+    "application/vnd.apache.parquet",
+    "application/vnd.apache.arrow.stream",
+    "application/vnd.apache.arrow.file",
+)
+
+
+@asynccontextmanager
+async def _background_work(app: FastAPI) -> AsyncIterator[None]:
+    shadows = shadow.Shadows(app.state.models, app.state.database)
+    app.state.row_listeners.append(shadows.offer)
+    with (
+        single_threaded_blas(),  # Its spinning threads would take a core for every small product.
+        repeating(app.state.models.refresh, seconds=cache.REFRESH_SECONDS),
+        repeating(shadows.compare_waiting, seconds=shadow.INTERVAL_SECONDS),
+    ):
+        yield
+    shadows.compare_waiting()
+
+
+async def _predictor(request: Request) -> Predictor:
+    return request.app.state.predictor
+
+
+async def _ref_with_version(
+    ref: RefInPath,
+    version: Annotated[str, Path(description="A number or an alias.", examples=["1"])],
+) -> str:
+    return shortcut.versioned(ref, version)
+
+
+ThePredictor = Annotated[Predictor, Depends(_predictor)]
+VersionedRef = Annotated[str, Depends(_ref_with_version)]
+PREDICT = [needs("predict")]
+
+router = api_router("Prediction", prefix="", lifespan=_background_work)
+
+
+@router.post(
+    shortcut.NATIVE,
+    dependencies=PREDICT,
+    response_model=PredictionRead,
+    responses={200: {"content": {native.CSV: {"schema": {"type": "string"}}}}},
+    openapi_extra=documented_body(RowsRequest | DatasetRequest, *TABLE_TYPES),
+)
+async def predict(
+    ref: RefInPath,
+    request: Request,
+    options: FileOptions,
+    predictor: ThePredictor,
+    settings: AppSettings,
+) -> Response:
+    """Score JSON rows, a stored dataset or a table file. `Accept: text/csv` returns a table."""
+    exchange = exchange_of(request)
+    name, kind = None, media_type(exchange.headers)
+    if kind == "multipart/form-data":
+        async with received_file(request, settings.max_body_bytes) as file:
+            name, kind = file.name, file.content_type or ""
+            body = await run_in_threadpool(file.path.read_bytes)
+    else:
+        body = await exchange.body()
+    looks_like_json = kind in UNSTATED_TYPES and body[:100].lstrip().startswith((b"{", b"["))
+    if (kind == "application/json" or looks_like_json) and not (options.format or name):
+        return await predictor.answer(exchange, ref, body, native.decode)
+    decode = partial(native.decode_file, options=options, name=name, content_type=kind)
+    return await predictor.answer(exchange, ref, body, decode)
+
+
+def _answered_by_shortcut() -> NoReturn:
+    raise AssertionError("The shortcut takes every request for this route.")
+
+
+inference = api_router("Open Inference Protocol", prefix="")
+INFER_BODY = documented_body(open_inference.InferRequest, "application/octet-stream")
+
+
+@inference.get("/v2", dependencies=PREDICT)
+async def server_metadata(request: Request) -> ServerMetadata:
+    extensions = ["binary_tensor_data"]
+    return ServerMetadata(name="kernelshift", version=request.app.version, extensions=extensions)
+
+
+@inference.get("/v2/health/live")
+async def server_live() -> dict[str, bool]:
+    return {"live": True}
+
+
+@inference.get("/v2/health/ready", dependencies=[Depends(require_ready)])
+async def server_ready() -> dict[str, bool]:
+    return {"live": True, "ready": True}
+
+
+@inference.get("/v2/models/{ref}", dependencies=PREDICT)
+async def model_metadata(ref: RefInPath, predictor: ThePredictor, models: Models) -> ModelMetadata:
+    served = await predictor.served(ref)
+    return open_inference.metadata(served, models.numbers(served.name))
+
+
+@inference.get("/v2/models/{ref}/versions/{version}", dependencies=PREDICT)
+async def version_metadata(
+    ref: VersionedRef, predictor: ThePredictor, models: Models
+) -> ModelMetadata:
+    return await model_metadata(ref, predictor, models)
+
+
+@inference.get("/v2/models/{ref}/ready", dependencies=PREDICT)
+async def model_ready(ref: RefInPath, predictor: ThePredictor) -> ModelReady:
+    """Loads the model if need be."""
+    return ModelReady(name=(await predictor.served(ref)).name, ready=True)
+
+
+@inference.get("/v2/models/{ref}/versions/{version}/ready", dependencies=PREDICT)
+async def version_ready(ref: VersionedRef, predictor: ThePredictor) -> ModelReady:
+    return await model_ready(ref, predictor)
+
+
+@inference.post(shortcut.INFER, dependencies=PREDICT, openapi_extra=INFER_BODY)
+async def infer(ref: RefInPath) -> open_inference.InferReply:
+    """One matrix, or one input for each column, in JSON or as binary tensors."""
+    _answered_by_shortcut()
+
+
+@inference.post(shortcut.INFER_VERSION, dependencies=PREDICT, openapi_extra=INFER_BODY)
+async def infer_with_version(ref: VersionedRef) -> open_inference.InferReply:
+    _answered_by_shortcut()
+
+
+scoring_server = api_router("MLflow", prefix="", dependencies=PREDICT)
+
+
+@scoring_server.post(
+    shortcut.INVOCATIONS, openapi_extra=documented_body(InvocationsRequest, *mlflow.FILE_TYPES)
+)
+async def invocations(ref: RefInPath) -> InvocationsRead:
+    """Labels for rows in any of the forms that MLflow's scoring server takes."""
+    _answered_by_shortcut()
+
+
+@scoring_server.get("/mlflow/{ref}/ping", response_class=PlainTextResponse)
+@scoring_server.get("/mlflow/{ref}/health", response_class=PlainTextResponse)
+async def ping(ref: RefInPath, predictor: ThePredictor) -> str:
+    """Loads the model if need be."""
+    await predictor.served(ref)
+    return "\n"
+
+
+@scoring_server.get("/mlflow/{ref}/version", response_class=PlainTextResponse)
+async def protocol_version(ref: RefInPath) -> str:
+    """The MLflow release whose scoring server this one follows."""
+    return mlflow.RELEASE
+
+
+ROUTERS = (router, inference, scoring_server)

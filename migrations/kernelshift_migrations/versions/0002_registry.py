@@ -17,6 +17,7 @@ def upgrade() -> None:
         "models",
         sa.Column("name", sa.String(128)),
         sa.Column("last_number", sa.Integer, nullable=False),
+        sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_models"),
     )

@@ -1,0 +1,107 @@
+"""Running the application under uvicorn, in one HTTP process or several."""
+
+import gc
+import multiprocessing
+import os
+import shutil
+import signal
+import socket
+import sys
+import threading
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from kernelshift_server.auth.keyring import KeyRing
+from kernelshift_server.auth.local import MAKE_A_KEY, is_loopback
+from kernelshift_server.db import Database
+from kernelshift_server.errors import ServiceError
+from kernelshift_server.logs import configure_logging
+from kernelshift_server.migrate import migrate
+from kernelshift_server.settings import Settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+SHUTDOWN_SECONDS = 8  # Docker kills after 10.
+KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep an idle connection.
+
+
+def run(host: str, port: int, *, workers: int, demo: bool) -> None:
+    settings = Settings()
+    configure_logging(settings.log_level)
+    with closing(Database(settings)) as database:
+        migrate(database)
+        keys = KeyRing(database, settings)
+        keys.refresh()
+    if not (is_loopback(host) or keys.has_usable_key):
+        raise ServiceError(f"Without an API key the service listens only on loopback. {MAKE_A_KEY}")
+
+    config = uvicorn.Config(
+        f"{__name__}:app_of_process",
+        factory=True,
+        workers=workers,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        lifespan="on",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=60,  # Reading a large body can hold the interpreter for long.
+    )
+    with _listen(host, port) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        print(f"kernelshift is starting on {url}, with its API's docs at /docs.", flush=True)
+        if demo:
+            from kernelshift_server.demo import start_demo
+
+            start_demo(settings, url, needs_key=keys.is_required)
+        if workers == 1:
+            server = uvicorn.Server(config)
+            server.run([listener])
+            sys.exit(0 if server.started else 1)
+        _run_processes(config, listener, settings)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise ServiceError(f"{error.strerror}. Choose another --host or --port.") from None
+
+
+def _run_processes(config: uvicorn.Config, listener: socket.socket, settings: Settings) -> None:
+    # The processes keep their counts in files here, and whichever is scraped adds them up.
+    counts = (
+        settings.data_dir.absolute() / f"metrics-{socket.gethostname()}-{listener.getsockname()[1]}"
+    )
+    shutil.rmtree(counts, ignore_errors=True)
+    counts.mkdir(mode=0o700, parents=True)
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(counts)
+    try:
+        Multiprocess(config, sockets=[listener]).run()
+    finally:
+        shutil.rmtree(counts, ignore_errors=True)
+
+
+def app_of_process() -> "FastAPI":
+    from kernelshift_server.main import create_app
+
+    settings = Settings()
+    configure_logging(settings.log_level)
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
+    app = create_app(settings)
+    gc.freeze()  # Or each full collection would stall requests to walk all that was imported.
+    return app
+
+
+def _stop_after(parent: multiprocessing.process.BaseProcess) -> None:
+    """An orphan would keep the port from the next server."""
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,104 @@
+"""The protocol of MLflow's scoring server: `POST /invocations`."""
+
+from typing import Any
+
+import numpy as np
+from starlette.responses import Response
+
+from kernelshift.errors import InvalidInput
+from kernelshift.model import Prediction
+from kernelshift.tables import ReadOptions
+from kernelshift_server.errors import UnsupportedMedia
+from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.scoring import Rows
+from kernelshift_server.serving.wire import (
+    Call,
+    Headers,
+    as_rows,
+    json_reply,
+    media_type,
+    read_object,
+    rows_from_columns,
+    rows_from_file,
+)
+from kernelshift_server.settings import Settings
+
+RELEASE = "3.19.0"
+FILE_TYPES = ("text/csv", "application/vnd.apache.parquet")
+
+
+def decode(body: bytes, headers: Headers, served: Served, settings: Settings) -> Call:
+    kind = media_type(headers)
+    if kind in FILE_TYPES:
+        rows = rows_from_file(body, served, settings, ReadOptions(), content_type=kind)
+        return Call(rows, _reply)
+    if kind not in ("application/json", ""):
+        raise UnsupportedMedia(f"Content-Type must be application/json or in {list(FILE_TYPES)}.")
+    document = read_object(body, served, settings)
+    forms = _FORMS.keys() & document.keys()
+    if len(forms) != 1:
+        raise InvalidInput(f"The body must have exactly one of the fields {list(_FORMS)}.")
+    (form,) = forms
+    return Call(_FORMS[form](served, document[form]), _reply)
+
+
+def _reply(prediction: Prediction) -> Response:
+    return json_reply({"predictions": prediction.labels})
+
+
+def _from_split(served: Served, frame: Any) -> Rows:
+    if not isinstance(frame, dict) or frame.keys() - {"columns", "index"} != {"data"}:
+        raise InvalidInput("dataframe_split must have `data`, and may have `columns` and `index`.")
+    rows, names = _from_instances(served, frame["data"]), frame.get("columns")
+    if names is None or names == served.column_names or _are_positions(served, names):
+        return rows
+    if not isinstance(names, list) or not _all_of_width(rows, len(names)):
+        raise InvalidInput("dataframe_split: each row of `data` needs one value for each column.")
+    columns = rows.T if isinstance(rows, np.ndarray) else map(list, zip(*rows, strict=True))
+    return rows_from_columns(served, names, list(columns)) if len(rows) else rows
+
+
+def _from_records(served: Served, records: Any) -> Rows:
+    rows = as_rows(records, "dataframe_records")
+    if len(rows) and isinstance(rows[0], dict) and _are_positions(served, list(rows[0])):
+        return [[row.get(key) for key in rows[0]] if isinstance(row, dict) else row for row in rows]
+    return rows
+
+
+def _from_instances(served: Served, instances: Any) -> list[Any] | np.ndarray:
+    is_list = isinstance(instances, list | np.ndarray) and len(instances)
+    if is_list and not isinstance(instances[0], list | dict | np.ndarray):
+        # Bare values: one row, unless the model has one column.
+        values = list(instances)
+        return [[value] for value in values] if len(served.column_names) == 1 else [values]
+    return as_rows(instances, "The data")
+
+
+def _from_inputs(served: Served, inputs: Any) -> Rows:
+    if not isinstance(inputs, dict):
+        return _from_instances(served, inputs)
+    columns = [v if isinstance(v, list | np.ndarray) else [v] for v in inputs.values()]
+    if len(columns) == 1 and len(columns[0]) and isinstance(columns[0][0], list | np.ndarray):
+        return _from_instances(served, columns[0])  # One named tensor.
+    return rows_from_columns(served, list(inputs), columns)
+
+
+def _are_positions(served: Served, names: Any) -> bool:
+    """pandas calls a bare array's columns 0, 1, 2. A model may have such names itself, though."""
+    positions = [str(position) for position in range(len(served.column_names))]
+    is_counted = isinstance(names, list) and list(map(str, names)) == positions
+    return is_counted and set(positions).isdisjoint(served.column_names)
+
+
+def _all_of_width(rows: Any, width: int) -> bool:
+    if isinstance(rows, np.ndarray):
+        return rows.shape[1] == width
+    return all(isinstance(row, list) and len(row) == width for row in rows)
+
+
+_FORMS = {
+    "dataframe_split": _from_split,
+    "dataframe_records": _from_records,
+    "instances": _from_instances,
+    "inputs": _from_inputs,
+}

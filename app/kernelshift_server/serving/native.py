@@ -1,0 +1,88 @@
+"""The service's own protocol: `POST /v1/models/{ref}/predict`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from starlette.responses import Response
+
+from kernelshift.errors import InvalidInput
+from kernelshift.model import Prediction
+from kernelshift.tables import Table
+from kernelshift.tables.writing import write_csv
+from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.scoring import Rows
+from kernelshift_server.serving.wire import (
+    Call,
+    DatasetCall,
+    Headers,
+    as_rows,
+    json_reply,
+    read_object,
+    rows_from_file,
+)
+from kernelshift_server.settings import Settings
+
+CSV = "text/csv"
+
+
+def decode(body: bytes, headers: Headers, served: Served, settings: Settings) -> Call | DatasetCall:
+    document = read_object(body, served, settings)
+    if len(document) == 1 and "rows" in document:
+        return _call(as_rows(document["rows"], "rows"), headers, served)
+    if len(document) == 1 and isinstance(document.get("dataset"), str):
+        return DatasetCall(document["dataset"], _wants_csv(headers))
+    raise InvalidInput(
+        'The body must be {"rows": [...]} or {"dataset": "ID"}, '
+        f"but has the fields {list(document)[:10]}."
+    )
+
+
+def decode_file(
+    body: bytes, headers: Headers, served: Served, settings: Settings, **reading: Any
+) -> Call:
+    return _call(rows_from_file(body, served, settings, **reading), headers, served)
+
+
+def _call(rows: Rows, headers: Headers, served: Served) -> Call:
+    return Call(rows, partial(_reply, served, rows, _wants_csv(headers)))
+
+
+def _wants_csv(headers: Headers) -> bool:
+    return headers.get(b"accept", b"").lower().startswith(b"text/csv")
+
+
+def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Prediction) -> Response:
+    echoed = identifiers(served, rows)
+    if as_csv:
+        return Response(write_csv(csv_columns(served, prediction, echoed)), media_type=CSV)
+    return json_reply(heading(served) | prediction._asdict() | {"identifiers": echoed})
+
+
+def heading(served: Served) -> dict[str, Any]:
+    return {"model": served.name, "version": served.number, "classes": served.model.classes}
+
+
+def identifiers(served: Served, rows: Rows) -> dict[str, list[Any]]:
+    if isinstance(rows, Table):
+        return rows.identifiers()
+    if served.takes_numbers:
+        return {}
+    return served.model.encoder.identifiers(rows if isinstance(rows, list) else rows.tolist())
+
+
+def csv_columns(
+    served: Served, prediction: Prediction, echoed: dict[str, list[Any]]
+) -> dict[str, Any]:
+    def by_class(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        if values.ndim == 1:
+            return {prefix: values}
+        return {f"{prefix}_{c}": v for c, v in zip(served.model.classes, values.T, strict=True)}
+
+    answer = {
+        "label": prediction.labels,
+        "unfamiliar": prediction.unfamiliar,
+        **by_class("probability", prediction.probabilities),
+        **by_class("score", prediction.scores),
+    }
+    return {f"input_{name}" if name in answer else name: v for name, v in echoed.items()} | answer

@@ -1,0 +1,134 @@
+"""Answering a prediction request: small ones on the event loop, others on threads."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import State
+from starlette.responses import Response, StreamingResponse
+
+from kernelshift.errors import InvalidInput
+from kernelshift.model import Prediction
+from kernelshift_server.datasets.service import get_dataset, load_blocks
+from kernelshift_server.errors import TooLarge
+from kernelshift_server.exchange import Exchange
+from kernelshift_server.limits import Slots
+from kernelshift_server.serving import batch
+from kernelshift_server.serving.cache import ModelCache, Served
+from kernelshift_server.serving.native import CSV
+from kernelshift_server.serving.scoring import Scored, score, score_blocks
+from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
+
+Result = TypeVar("Result")
+
+# A hop to a thread costs about as much as decoding, or scoring, this much.
+INLINE_BYTES = 32 * 1024
+INLINE_MULTIPLY_ADDS = 5_000_000
+HEAVY_MULTIPLY_ADDS = 5_000_000_000
+# Rows times classes. The reply to rows in a request is built in memory.
+MAX_REPLY_CELLS = 20_000_000
+MAX_WAITING = 128
+
+
+class Predictor:
+    def __init__(self, state: State) -> None:
+        self._state, self._settings, self._metrics = state, state.settings, state.metrics
+        self._models: ModelCache = state.models
+        self._listeners: list[Callable[[Scored], None]] = state.row_listeners
+        # Threads of our own, as a silent database can tie up all that other routes use. Two more
+        # than heavy requests can hold, so that those never make the others wait.
+        self._threads = ThreadPoolExecutor(self._settings.max_heavy_requests + 2, "predict")
+        self._waiting = Slots(MAX_WAITING, "large predictions")
+        self._loading = Slots(8 * MAX_WAITING, "predictions that wait for a model to load")
+
+    async def served(self, ref: str) -> Served:
+        if served := self._models.peek(ref):
+            return served
+        with self._loading:
+            return await run_in_threadpool(self._models.get, ref)
+
+    async def answer(self, exchange: Exchange, ref: str, body: bytes, decode: Decoder) -> Response:
+        served = self._models.peek(ref) or await self.served(ref)
+        arguments = (body, exchange.headers, served, self._settings)
+        # A table file can be small and still take long to read.
+        if len(body) <= INLINE_BYTES and body.startswith(b"{"):
+            call = decode(*arguments)
+        else:
+            call = await self._on_thread(decode, *arguments)
+        if isinstance(call, DatasetCall):
+            return await self._answer_dataset(exchange, ref, served, call)
+
+        count = len(call.rows)
+        self._check_count(served, count)
+        work = count * served.cost
+        if work <= INLINE_MULTIPLY_ADDS and count <= 100:
+            response, last_block = self._score_and_reply(ref, served, call)
+        else:
+            if work > HEAVY_MULTIPLY_ADDS:
+                exchange.mark_heavy()
+            response, last_block = await self._on_thread(self._score_and_reply, ref, served, call)
+        for listener in self._listeners:
+            listener(last_block)
+        exchange.is_routine = True
+        self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
+        return _naming_version(response, served)
+
+    async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        with self._waiting:
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, function, *arguments)
+
+    def _check_count(self, served: Served, count: int) -> None:
+        if not count:
+            raise InvalidInput("The request has no rows. Send at least one.")
+        limit = min(self._settings.max_rows, MAX_REPLY_CELLS // len(served.model.classes))
+        if count > limit:
+            raise TooLarge(
+                f"The request has {count:,} rows, and the limit for this model is {limit:,}. "
+                "Split it, or upload the rows as a dataset and score that."
+            )
+
+    def _score_and_reply(self, ref: str, served: Served, call: Call) -> tuple[Response, Scored]:
+        prediction, last_block = score(served, ref, call.rows)
+        self._count(served, prediction)
+        return call.reply(prediction), last_block
+
+    def _count(self, served: Served, prediction: Prediction) -> None:
+        marks = prediction.unfamiliar
+        self._metrics.count_rows(served.name, served.number, len(marks), np.count_nonzero(marks))
+
+    async def _answer_dataset(
+        self, exchange: Exchange, ref: str, served: Served, call: DatasetCall
+    ) -> Response:
+        exchange.caller.require("data")  # The reply repeats stored identifiers.
+        exchange.mark_heavy()
+        blocks = self._score_dataset(ref, served, call.dataset_id)
+        if call.as_csv:
+            chunks, media_type = batch.csv_chunks(blocks), CSV
+        else:
+            chunks = batch.json_chunks(blocks, self._state.storage.scratch_root)
+            media_type = "application/json"
+        # Wrong columns show in the first block, while there is still time for an error reply.
+        first = await run_in_threadpool(next, chunks)
+        response = StreamingResponse(chain([first], chunks), media_type=media_type)
+        return _naming_version(response, served)
+
+    def _score_dataset(self, ref: str, served: Served, dataset_id: str) -> Iterator[Scored]:
+        with self._state.database.transaction() as db:
+            dataset = get_dataset(db, dataset_id)
+        start = 0
+        for table in load_blocks(self._state.storage, dataset):
+            for block in score_blocks(served, ref, table, start):
+                self._count(served, block.prediction)
+                yield block
+            start += len(table)
+
+
+def _naming_version(response: Response, served: Served) -> Response:
+    response.raw_headers.append((b"x-model-version", b"%d" % served.number))
+    return response

@@ -1,0 +1,68 @@
+"""Bodies of the prediction routes, for the OpenAPI document. The decoders read them directly."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from kernelshift_server.registry.schemas import Label
+
+Cell = float | str | bool | None
+Row = list[Cell] | dict[str, Cell]
+
+
+class RowsRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[Row] = Field(
+        min_length=1,
+        description="Arrays in the order of the version's `columns`, or objects by column name.",
+        examples=[[[1.2, 3.4]], [{"length": 1.2, "colour": "red"}]],
+    )
+
+
+class DatasetRequest(BaseModel):
+    """Score a stored dataset, with a streamed reply. Needs the scope `data` too."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str
+
+
+class PredictionRead(BaseModel):
+    model: str = Field(examples=["digits"])
+    version: int = Field(examples=[1])
+    classes: list[Label] = Field(examples=[["no", "yes"]])
+    labels: list[Label] = Field(examples=[["yes"]])
+    scores: list[float] | list[list[float]] = Field(
+        description="For two classes one number a row, positive for the second; else one a class.",
+        examples=[[1.3]],
+    )
+    probabilities: list[list[float]] = Field(examples=[[[0.04, 0.96]]])
+    unfamiliar: list[bool] = Field(
+        description="Rows far from the training data: do not trust their probabilities.",
+        examples=[[False]],
+    )
+    identifiers: dict[str, list[Cell]] = Field(
+        description="The request's identifier columns.", examples=[{}]
+    )
+
+
+class DataFrameSplit(BaseModel):
+    columns: list[str | int] | None = None
+    index: list[Any] | None = None
+    data: list[list[Cell]]
+
+
+class InvocationsRequest(BaseModel):
+    """Exactly one of these fields."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": [[1.2, 3.4]]}]})
+
+    dataframe_split: DataFrameSplit | None = None
+    dataframe_records: list[dict[str, Cell]] | None = None
+    instances: list[Row] | None = None
+    inputs: list[Row] | dict[str, list[Cell] | Cell] | None = None
+
+
+class InvocationsRead(BaseModel):
+    predictions: list[Label] = Field(examples=[["yes"]])

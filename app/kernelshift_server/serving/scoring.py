@@ -1,0 +1,74 @@
+"""The one way from rows to predictions, whatever protocol brought them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from kernelshift.arrays import Matrix
+from kernelshift.errors import InvalidInput
+from kernelshift.model import Prediction
+from kernelshift.parallel import slices
+from kernelshift.tables import Table, as_table, is_frame
+from kernelshift_server.registry.refs import parse_ref
+from kernelshift_server.serving.cache import Served
+
+Rows: TypeAlias = list | np.ndarray | Table
+"""JSON rows (arrays or objects), a matrix in the model's column order, or a table."""
+
+# Numbers in one block of encoded rows and their scores.
+BLOCK_CELLS = 4_000_000
+
+
+@dataclass(slots=True)
+class Scored:
+    """A block of rows and the model's answer."""
+
+    served: Served
+    ref: str
+    rows: Rows
+    X: Matrix
+    prediction: Prediction
+    start: int = 0  # How many rows of the request came before this block.
+
+    @property
+    def alias(self) -> str | None:
+        """The alias that the caller asked for, if any."""
+        return parse_ref(self.ref).alias
+
+    def table(self) -> Table:
+        encoder = self.served.model.encoder
+        columns = encoder.file_columns if is_frame(self.rows) else encoder.columns
+        return as_table(self.rows, columns=columns)
+
+
+def score_blocks(served: Served, ref: str, rows: Rows, start: int = 0) -> Iterator[Scored]:
+    for part in slices(len(rows), _block_rows(served)):
+        block = rows.take(part) if isinstance(rows, Table) else rows[part]
+        first = start + part.start
+        try:
+            X = served.model.encoder.transform(block)
+        except InvalidInput as error:
+            if not first:
+                raise
+            raise InvalidInput(f"Counting from the row after row {first:,}: {error}") from None
+        yield Scored(served, ref, block, X, served.model.infer(X), first)
+
+
+def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
+    """The prediction for all rows, and their last block, which is all that listeners get."""
+    if len(rows) <= _block_rows(served):
+        X = served.model.encoder.transform(rows)
+        prediction = served.model.infer(X)
+        return prediction, Scored(served, ref, rows, X, prediction)
+    parts = []
+    for block in score_blocks(served, ref, rows):
+        parts.append(block.prediction)
+    return Prediction(*map(np.concatenate, zip(*parts, strict=True))), block
+
+
+def _block_rows(served: Served) -> int:
+    model = served.model
+    width = 100 if model.encoder.sparse else model.encoder.width  # A guess at non-zeros a row.
+    return max(BLOCK_CELLS // (width + 2 * len(model.classes)), 1)

@@ -1,0 +1,138 @@
+"""A model's `shadow` alias scores what production answered, after the fact, and is compared."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+from prometheus_client.core import CounterMetricFamily, Metric
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from kernelshift.arrays import stack_rows
+from kernelshift.errors import InvalidInput
+from kernelshift.tables import align_labels
+from kernelshift_server.db import Database, insert
+from kernelshift_server.errors import ServiceError, Unavailable
+from kernelshift_server.registry.refs import PRODUCTION, SHADOW
+from kernelshift_server.registry.tables import ShadowCount
+from kernelshift_server.serving.cache import ModelCache
+from kernelshift_server.serving.scoring import Scored
+
+INTERVAL_SECONDS = 0.5
+# What may wait for one interval, which bounds both the memory and the time that shadows take.
+MAX_REQUESTS = 2_000
+MAX_CELLS = 2_000_000
+OUTCOMES = ("compared", "disagreed", "dropped", "failed")
+
+Pair = tuple[str, int, int]  # Model, production version, shadow version.
+
+
+class ShadowRead(BaseModel):
+    """Counts of rows, for one pair of versions."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    production: int
+    shadow: int
+    compared: int
+    disagreed: int
+    dropped: int = Field(description="Not compared, as they came faster than the shadow scores.")
+    failed: int = Field(description="Rows that the shadow version could not read.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def disagreement(self) -> float | None:
+        return self.disagreed / self.compared if self.compared else None
+
+
+class Shadows:
+    def __init__(self, models: ModelCache, database: Database) -> None:
+        self._models, self._database = models, database
+        self._lock = threading.Lock()
+        self._waiting: list[tuple[Pair, Scored]] = []
+        self._cells = 0
+        self._counts: defaultdict[Pair, Counter[str]] = defaultdict(Counter)
+
+    def offer(self, scored: Scored) -> None:
+        """Called on the event loop after each prediction."""
+        name = scored.served.name
+        shadow = self._models.target(f"{name}@{SHADOW}")
+        if shadow is None or scored.alias != PRODUCTION:
+            return
+        pair = (name, scored.served.number, shadow.number)
+        with self._lock:
+            dropped = scored.start
+            if self._cells < MAX_CELLS and len(self._waiting) < MAX_REQUESTS:
+                self._waiting.append((pair, scored))
+                self._cells += scored.X.size
+            else:
+                dropped += len(scored.rows)
+            self._counts[pair]["dropped"] += dropped
+
+    def compare_waiting(self) -> None:
+        with self._lock:
+            waiting, self._waiting, self._cells = self._waiting, [], 0
+        by_pair = defaultdict(list)
+        for pair, scored in waiting:
+            by_pair[pair].append(scored)
+        self._add({pair: self._compare(pair, blocks) for pair, blocks in by_pair.items()})
+        self._store()
+
+    def _compare(self, pair: Pair, blocks: list[Scored]) -> Counter[str]:
+        name, _, number = pair
+        total = sum(len(block.rows) for block in blocks)
+        try:
+            shadow = self._models.get(f"{name}:{number}")
+        except ServiceError:
+            return Counter(dropped=total)
+        # Arrays follow production's columns, so other columns have to be matched by name.
+        same_columns = shadow.column_names == blocks[0].served.column_names
+        encoded, answers = [], []
+        for block in blocks:
+            with suppress(InvalidInput):
+                rows = block.rows if same_columns else block.table()
+                encoded.append(shadow.model.encoder.transform(rows))
+                answers += block.prediction.labels.tolist()
+        if not encoded:
+            return Counter(failed=total)
+        labels = shadow.model.infer(stack_rows(encoded)).labels.astype(object)
+        expected = align_labels(answers, shadow.model.classes)
+        disagreed = int(np.count_nonzero(labels != expected))
+        return Counter(compared=len(answers), disagreed=disagreed, failed=total - len(answers))
+
+    def _add(self, counts: dict[Pair, Counter[str]]) -> None:
+        with self._lock:
+            for pair, count in counts.items():
+                self._counts[pair].update(count)
+
+    def _store(self) -> None:
+        with self._lock:
+            counts, self._counts = self._counts, defaultdict(Counter)
+        if not counts:
+            return
+        try:
+            with self._database.transaction() as db:
+                for pair in sorted(counts):  # One order, so that processes cannot deadlock.
+                    _add_to_stored(db, pair, counts[pair])
+        except Unavailable:
+            self._add(counts)
+
+
+def _add_to_stored(db: Session, pair: Pair, count: Counter[str]) -> None:
+    key = dict(zip(("model", "production", "shadow"), pair, strict=True))
+    statement = insert(db, ShadowCount).values(**key, **{name: count[name] for name in OUTCOMES})
+    sums = {name: getattr(ShadowCount, name) + count[name] for name in OUTCOMES}
+    db.execute(statement.on_conflict_do_update(index_elements=list(key), set_=sums))
+
+
+def collect(db: Session) -> Iterable[Metric]:
+    labels = ["model", "production", "shadow", "outcome"]
+    rows = CounterMetricFamily("kernelshift_shadow_rows", "Rows offered to shadows.", labels=labels)
+    for count in db.scalars(select(ShadowCount)):
+        for outcome in OUTCOMES:
+            values = [count.model, str(count.production), str(count.shadow), outcome]
+            rows.add_metric(values, getattr(count, outcome))
+    return [rows]

@@ -1,0 +1,58 @@
+"""Predictions bypass FastAPI's router and dependencies, which would take most of their time.
+
+`routes` declares the same paths, for the OpenAPI document and for what this passes on.
+"""
+
+import re
+from functools import lru_cache
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from kernelshift_server.serving import mlflow, native, open_inference
+from kernelshift_server.serving.predictor import Predictor
+from kernelshift_server.serving.wire import Decoder
+
+NATIVE = "/v1/models/{ref}/predict"
+INFER = "/v2/models/{ref}/infer"
+INFER_VERSION = "/v2/models/{ref}/versions/{version}/infer"
+INVOCATIONS = "/mlflow/{ref}/invocations"
+
+_DECODERS: dict[str, Decoder] = {
+    NATIVE: native.decode,
+    INFER: open_inference.decode,
+    INFER_VERSION: open_inference.decode,
+    INVOCATIONS: mlflow.decode,
+}
+
+
+def versioned(ref: str, version: str | None = None) -> str:
+    """The Open Inference Protocol's version, which may be a number or an alias, as a ref."""
+    if version is None:
+        return ref
+    return f"{ref}:{version}" if version.isdigit() else f"{ref}@{version}"
+
+
+@lru_cache(maxsize=1024)
+def _match(path: str) -> tuple[str, str] | None:
+    for route in _DECODERS:
+        if match := re.fullmatch(route.format(ref="([^/]+)", version="([^/]+)"), path):
+            return route, versioned(*match.groups())
+    return None
+
+
+class Shortcut:
+    def __init__(self, app: ASGIApp, predictor: Predictor) -> None:
+        self.app, self.predictor = app, predictor
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and (match := _match(scope["path"])):
+            (route, ref), exchange = match, scope["exchange"]
+            is_json = exchange.headers.get(b"content-type") == b"application/json"
+            if route != NATIVE or (is_json and not scope["query_string"]):
+                exchange.route = route
+                exchange.caller.require("predict")
+                body = await exchange.body()
+                response = await self.predictor.answer(exchange, ref, body, _DECODERS[route])
+                await response(scope, receive, send)
+                return
+        await self.app(scope, receive, send)

@@ -1,0 +1,187 @@
+"""Prediction over HTTP under wrk, beside MLServer and MLflow. Needs `wrk` on the path.
+
+python -m benchmarks.serving [--seconds 3] [ours] [peers] [training] [start]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks import serving_peers
+from benchmarks.common import best_time, print_hardware, print_table
+from kernelshift.tables import as_table
+from kernelshift.training import train
+from tests.server.models import register, upload
+from tests.server.process import Server, wait_until
+
+PARAMS = {"C": 1.0, "gamma": 1 / 64}
+KEY = "benchmark-key-0123456789abcdef"
+CONNECTIONS = {1: 16, 1000: 4}
+DEPENDENCIES = (
+    "fastapi, uvicorn, uvloop, httptools, pydantic_settings, sqlalchemy.orm, typer, fsspec, numpy, "
+    "scipy.sparse, pyarrow.parquet, pyarrow.compute, orjson, simdjson, prometheus_client"
+)
+SCRIPT = """
+wrk.method = "POST"
+wrk.body = io.open("body", "rb"):read("*a")
+wrk.headers["Content-Type"] = "application/json"
+wrk.headers["Authorization"] = "Bearer %s"
+function done(summary, latency)
+  local e = summary.errors
+  print(summary.requests / summary.duration * 1e6, latency:percentile(99) / 1000,
+        e.status + e.connect + e.read + e.write + e.timeout)
+end
+"""
+
+
+def problem(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 64))
+    return X, (X[:, :8].sum(axis=1) + rng.normal(0, 1.2, rows) > 0).astype(int)
+
+
+def columns(X, y):
+    return {f"x{i}": values for i, values in enumerate(X.T)} | {"y": y}
+
+
+def native(X):
+    return {"rows": X.tolist()}
+
+
+def tensor(X):
+    return {
+        "inputs": [{"name": "x", "shape": X.shape, "datatype": "FP64", "data": X.ravel().tolist()}]
+    }
+
+
+def mlflow_inputs(X):
+    return {"inputs": X.tolist()}
+
+
+def load_test(folder, url, body, connections, seconds):
+    """Requests a second and the p99 in ms. No request may fail."""
+    (folder / "body").write_text(json.dumps(body))
+    (folder / "post.lua").write_text(SCRIPT % KEY)
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{seconds}s",
+        "--timeout=20s",
+        "-spost.lua",
+        url,
+    ]
+    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    rate, p99, failed = map(float, output.splitlines()[-1].split())
+    assert not failed, output
+    return rate, p99
+
+
+def measure(name, url, wording, model, folder, seconds):
+    """The better of two runs for each size, after checking that it is the same model."""
+    X = problem(1000, seed=1)[0]
+    headers = {"Authorization": f"Bearer {KEY}"}
+    reply = httpx.post(url, json=wording(X), headers=headers, trust_env=False).json()
+    labels = reply.get("labels") or reply.get("predictions") or reply["outputs"][0]["data"]
+    assert np.mean(model.predict(X) == labels) >= 0.998
+
+    result = {"Server": name}
+    for rows, connections in CONNECTIONS.items():
+        runs = []
+        for _ in range(2):
+            runs.append(load_test(folder, url, wording(X[:rows]), connections, seconds))
+            httpx.post(url, json=wording(X[:1]), headers=headers, trust_env=False)  # Drain.
+        rate, p99 = max(runs)
+        result |= {f"{rows:,}-row requests/s": rate, f"{rows:,}-row p99 ms": p99}
+    return result
+
+
+def while_training(server, folder, seconds):
+    source = upload(server.http, columns(*problem(40_000, seed=2)), label="y")
+    url, body = f"{server.url}/v1/models/m/predict", native(problem(1)[0])
+
+    def p99s():
+        return {c: load_test(folder, url, body, c, seconds)[1] for c in (1, CONNECTIONS[1])}
+
+    time.sleep(4)  # The training process warms up after the start.
+    idle = p99s()
+    request = {"model": "other", "sources": [source], "method": "svm", "params": {"C": 100}}
+    jobs = [server.http.post("/v1/jobs", json=request).headers["Location"] for _ in range(10)]
+    wait_until(lambda: server.http.get(jobs[0]).json()["progress"] > 0)
+    busy = p99s()
+    assert server.http.get(jobs[-1]).json()["state"] in ("queued", "running")
+    for job in jobs:
+        server.http.post(f"{job}/cancel")
+    return [
+        {
+            "Connections": c,
+            "Idle p99 ms": idle[c],
+            "Training p99 ms": busy[c],
+            "Ratio": busy[c] / idle[c],
+        }
+        for c in idle
+    ]
+
+
+def start_to_ready(server):
+    def restart():
+        server.stop()
+        start = time.perf_counter()
+        assert server.start().http.get("/readyz").is_success
+        return time.perf_counter() - start
+
+    ready = min(restart() for _ in range(5))
+    server.stop()
+    code = f"import os, {DEPENDENCIES}; os._exit(0)"
+    imports, _ = best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True), 5)
+    return [{"Start to ready, s": ready, "Imports alone, s": imports, "Ratio": ready / imports}]
+
+
+def main(parts, seconds, folder):
+    X, y = problem(3000)
+    np.savez(folder / "data.npz", X=X, y=y, **PARAMS)
+    model = train("svm", PARAMS | {"scaling": "none"}, [as_table(columns(X, y), label="y")], None)
+    print_hardware()
+    print(f"{len(model.machine.terms[0].centres):,} support vectors, 64 features\n")
+
+    results, common = [], (model, folder, seconds)
+    if "peers" in parts:
+        with serving_peers.mlserver(folder) as url:
+            results.append(measure("MLServer", url, tensor, *common))
+        with serving_peers.mlserver(folder, max_batch_size=8, max_batch_time=0.002) as url:
+            results.append(measure("MLServer, adaptive batching", url, tensor, *common))
+        with serving_peers.mlflow(folder) as url:
+            results.append(measure("MLflow", url, mlflow_inputs, *common))
+    with closing(Server(folder / "log", data_dir=folder / "data", api_key=KEY).start()) as server:
+        register(server.http, model=model)
+        if "ours" in parts:
+            time.sleep(4)  # The training process warms up after the start.
+            for name, path, wording in [
+                ("kernelshift `/v1`", "/v1/models/m/predict", native),
+                ("kernelshift `/v2`", "/v2/models/m/infer", tensor),
+                ("kernelshift `/invocations`", "/mlflow/m/invocations", mlflow_inputs),
+            ]:
+                results.append(measure(name, server.url + path, wording, *common))
+        if results:
+            print_table(results)
+        if "training" in parts:
+            print_table(while_training(server, folder, seconds))
+        if "start" in parts:
+            print_table(start_to_ready(server))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["ours", "peers", "training", "start"])
+    parser.add_argument("--seconds", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(arguments.parts, arguments.seconds, Path(scratch))

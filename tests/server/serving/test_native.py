@@ -1,0 +1,161 @@
+import csv
+import gzip
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+
+from kernelshift_server.serving import scoring
+from tests.server.models import (
+    csv_text,
+    metric,
+    mixed_model,
+    named,
+    numbers,
+    numeric_model,
+    records,
+    register,
+    upload,
+)
+
+URL = "/v1/models/m/predict"
+
+
+def assert_answers(reply, model, rows):
+    assert reply.status_code == 200, reply.text
+    assert reply.json()["labels"] == model.predict(rows).tolist()
+    assert_allclose(reply.json()["scores"], model.decision_function(rows), atol=1e-9)
+    assert_allclose(reply.json()["probabilities"], model.predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), (-1, 1), (0.5, 1.5, 2.5), (False, True)])
+def test_small_and_large_requests_answer_as_the_library_does(client, classes):
+    model = numeric_model(classes)
+    register(client, model=model)
+
+    for X in (numbers(1, seed=1), numbers(1500, seed=1)):
+        reply = client.post(URL, json={"rows": X.tolist()})
+
+        assert_answers(reply, model, X)
+        assert {type(label) for label in reply.json()["labels"]} == {type(classes[0])}
+        assert (reply.json()["version"], reply.json()["classes"]) == (1, list(classes))
+
+
+def test_every_kind_of_body_gives_the_same_answer(client):
+    register(client)
+    X = numbers(20, seed=1)
+    columns = {"extra": ["x"] * 20} | dict(reversed(named(X).items()))
+    table, parquet, arrow = pa.table(columns), io.BytesIO(), io.BytesIO()
+    pq.write_table(table, parquet)
+    with pa.ipc.new_stream(arrow, table.schema) as writer:
+        writer.write_table(table)
+    rows = json.dumps({"rows": X.tolist()}).encode()
+
+    def typed(content, kind, **headers):
+        return {"content": content, "headers": {"Content-Type": kind} | headers}
+
+    for request in [
+        {"json": {"rows": table.to_pylist()}},
+        {"json": {"dataset": upload(client, columns)}},
+        {"content": csv_text(columns)},
+        {"content": parquet.getvalue(), "params": {"format": "parquet"}},
+        {"files": {"file": ("new.parquet", parquet.getvalue())}},
+        typed(rows, "application/x-www-form-urlencoded"),
+        typed(rows, "application/json; charset=utf-8"),
+        typed(gzip.compress(rows), "application/json", **{"Content-Encoding": "gzip"}),
+        typed(csv_text(columns).upper().replace(",", ";").replace(".", ","), "text/csv"),
+        typed(parquet.getvalue(), "application/vnd.apache.parquet"),
+        typed(arrow.getvalue(), "application/vnd.apache.arrow.stream"),
+    ]:
+        assert_answers(client.post(URL, **request), numeric_model(), X)
+
+
+def test_records_are_encoded_and_identifiers_echoed(client):
+    register(client, model=mixed_model())
+    rows = [*records(5, seed=1), {"id": "007", "length": None, "colour": "never seen"}]
+
+    for form in (rows, [list(row.values()) for row in rows]):
+        reply = client.post(URL, json={"rows": form})
+
+        assert_answers(reply, mixed_model(), pa.Table.from_pylist(rows))
+        assert reply.json()["identifiers"] == {"id": [row["id"] for row in rows]}
+        assert reply.json()["classes"] == ["007", "x"]
+
+
+def test_blocks_and_streaming_do_not_change_the_reply(client, monkeypatch):
+    register(client, model=mixed_model())
+    rows = records(100, seed=1)
+    dataset = {"dataset": upload(client, pa.Table.from_pylist(rows).to_pydict())}
+    whole = client.post(URL, json={"rows": rows}).json()
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", 100)
+
+    for body in ({"rows": rows}, dataset):
+        in_blocks = client.post(URL, json=body).json()
+        as_csv = client.post(URL, json=body, headers={"Accept": "text/csv"})
+
+        assert in_blocks.keys() == whole.keys()
+        for key in ("labels", "unfamiliar", "identifiers", "model", "version", "classes"):
+            assert in_blocks[key] == whole[key]
+        assert_allclose(in_blocks["probabilities"], whole["probabilities"])
+        table = list(csv.DictReader(io.StringIO(as_csv.text)))
+        assert [row["id"] for row in table] == whole["identifiers"]["id"]
+        assert [row["label"] for row in table] == whole["labels"]
+        assert_allclose([float(row["score"]) for row in table], whole["scores"])
+
+
+@pytest.mark.parametrize("padding", [0, 2000], ids=["small", "large"])
+def test_bad_rows_are_refused_with_their_cause(client, padding):
+    register(client)
+    for last_rows, cause in [
+        ("[1, 2]", "3"),
+        ("[1, 2], [3, 4, 5, 6]", "3"),
+        ("[1, [2], 3]", "'b'"),
+        ("[[], [1, 2], 3]", "'a'"),
+        ('[1, "two", 3]', "two"),
+        ("[1, NaN, 3]", "NaN"),
+        ("[1, -Infinity, 3]", "infinity"),
+        ("[1, 1e999, 3]", "infinity"),
+        ("7", "list"),
+        ("[1, 2, 3", "not valid JSON"),
+        ("[" * 40 + "]" * 40, "32 levels"),
+    ]:
+        body = '{"rows": [' + "[0.5, 0.5, 0.5], " * padding + last_rows + "]}"
+
+        reply = client.post(URL, content=body, headers={"Content-Type": "application/json"})
+
+        assert reply.status_code == 422, last_rows
+        assert cause in reply.json()["detail"], last_rows
+
+
+def test_a_wrong_body_is_refused_with_its_cause(client):
+    register(client)
+    lacks_b = upload(client, {"a": [1, 2], "c": [3, 4]})
+    for body, cause in [
+        ({"rows": []}, "no rows"),
+        ({"rows": [{"a": 1, "c": 2}]}, "'b'"),
+        ({"dataset": lacks_b}, "'b'"),
+        ({"rows": [[1, 2, 3]], "dataset": "x"}, "fields"),
+        ({"row": [[1, 2, 3]]}, "'row'"),
+        ([[1, 2, 3]], "object"),
+    ]:
+        reply = client.post(URL, json=body)
+
+        assert reply.status_code == 422, body
+        assert cause in reply.json()["detail"], body
+    assert client.post(URL, json={"dataset": "none"}).status_code == 404
+
+
+def test_rows_far_from_the_training_data_are_marked_and_counted(client):
+    register(client)
+    rows = np.vstack([np.zeros((3, 3)), np.full((2, 3), 50.0), [[1e15, 0, 0]]])
+
+    reply = client.post(URL, json={"rows": rows.tolist()}).json()
+
+    assert reply["unfamiliar"] == [False] * 3 + [True] * 3
+    assert metric(client, "kernelshift_unfamiliar_rows_total", model="m", version="1") == 3
+    assert metric(client, "kernelshift_predicted_rows_total", model="m") == 6
+    assert metric(client, "kernelshift_prediction_seconds_count", model="m") == 1

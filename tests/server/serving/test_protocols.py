@@ -1,0 +1,164 @@
+"""The protocols by their written rules. `test_real_clients` checks them with the real thing."""
+
+import json
+import struct
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from kernelshift_server.serving.wire import _read_with_arrays
+from tests.server.models import (
+    COLUMNS,
+    csv_text,
+    mixed_model,
+    named,
+    numbers,
+    numeric_model,
+    records,
+    register,
+)
+
+INFER, INVOCATIONS = "/v2/models/m/infer", "/mlflow/m/invocations"
+
+
+def tensor(name, values, datatype="FP64", **changes):
+    values = np.asarray(values)
+    described = {"name": name, "shape": list(values.shape), "datatype": datatype}
+    return described | {"data": values.ravel().tolist()} | changes
+
+
+@pytest.mark.parametrize("count", [1, 4, 600])
+def test_open_inference_takes_a_matrix_or_columns(client, count):
+    register(client)
+    X = numbers(count, seed=1)
+    for inputs in [
+        [tensor("anything", X)],
+        [tensor("a", X, data=X.tolist())],
+        [tensor(name, X[:, [i]]) for i, name in reversed(list(enumerate(COLUMNS)))],
+        [tensor(name.upper(), X[:, i]) for i, name in enumerate(COLUMNS)],
+    ]:
+        reply = client.post(INFER, content=json.dumps({"id": "7", "inputs": inputs})).json()
+
+        assert (reply["id"], reply["model_name"], reply["model_version"]) == ("7", "m", "1")
+        outputs = {output["name"]: output for output in reply["outputs"]}
+        assert outputs["labels"]["data"] == numeric_model().predict(X).tolist()
+        assert outputs["probabilities"]["shape"] == [count, 2]
+        assert_allclose(outputs["probabilities"]["data"], numeric_model().predict_proba(X).ravel())
+
+
+def test_binary_and_json_tensors_mix_in_both_directions(client):
+    register(client, model=mixed_model())
+    table = pa.Table.from_pylist(records(5, seed=1))
+    colours = b"".join(
+        struct.pack("<I", len(c.encode())) + c.encode() for c in table["colour"].to_pylist()
+    )
+    lengths = table["length"].to_numpy().tobytes()
+
+    def binary(name, datatype, data):
+        size = {"binary_data_size": len(data)}
+        return {"name": name, "shape": [5], "datatype": datatype, "parameters": size}
+
+    inputs = [
+        binary("colour", "BYTES", colours),
+        tensor("id", table["id"].to_pylist(), "BYTES"),
+        binary("length", "FP64", lengths),
+    ]
+    outputs = [{"name": "predict"}, {"name": "scores", "parameters": {"binary_data": True}}]
+    header = json.dumps({"inputs": inputs, "outputs": outputs}).encode()
+    framing = {"Inference-Header-Content-Length": str(len(header))}
+
+    reply = client.post(INFER, content=header + colours + lengths, headers=framing)
+
+    split = int(reply.headers["Inference-Header-Content-Length"])
+    labels, scores = json.loads(reply.content[:split])["outputs"]
+    assert labels["data"] == mixed_model().predict(table).tolist()
+    assert scores["parameters"] == {"binary_data_size": 40}
+    assert_allclose(np.frombuffer(reply.content[split:]), mixed_model().decision_function(table))
+    for damaged in (colours + lengths[:-8], colours + lengths + b"x", b"\xff" * 4 + colours[4:]):
+        assert client.post(INFER, content=header + damaged, headers=framing).status_code == 400
+
+
+def test_open_inference_errors_and_metadata(client):
+    register(client, model=numeric_model((-1, 0, 1)))
+    X = numbers(2)
+    for request in [
+        {},
+        {"inputs": [tensor("x", X, shape=[3, 3])]},
+        {"inputs": [tensor("x", X, data=X.T.tolist())]},
+        {"inputs": [tensor("x", X, data=[[1, 2], [3, 4, 5, 6]])]},
+        {"inputs": [tensor("x", X, "FP128")]},
+        {"inputs": [tensor("x", X[:, :2])]},
+        {"inputs": [tensor("a", X[:, 0]), tensor("b", X[:, 1])]},
+        {"inputs": [tensor("a", [1]), tensor("b", [1]), tensor("c", [1, 2])]},
+        {"inputs": [tensor("x", X)], "outputs": [{"name": "other"}]},
+    ]:
+        reply = client.post(INFER, json=request)
+        assert (reply.status_code, list(reply.json())) == (400, ["error"]), request
+
+    metadata = client.get("/v2/models/m/versions/1").json()
+    assert metadata["inputs"] == [{"name": "input", "datatype": "FP64", "shape": [-1, 3]}]
+    assert metadata["outputs"][0] == {"name": "labels", "datatype": "INT64", "shape": [-1]}
+    assert client.get("/v2/models/m/versions/production/ready").json()["ready"]
+    assert client.get("/v2/models/m/versions/2/ready").status_code == 404
+
+
+@pytest.mark.parametrize("count", [1, 600])
+def test_mlflow_takes_all_its_input_forms(client, count):
+    register(client)
+    X = numbers(count, seed=1)
+    objects = pa.table(named(X)).to_pylist()
+    bodies = [
+        {"dataframe_split": {"data": X.tolist()}},
+        {"dataframe_split": {"data": X.tolist(), "columns": [0, 1, 2], "index": [0] * count}},
+        {"dataframe_split": {"data": X[:, ::-1].tolist(), "columns": COLUMNS[::-1]}},
+        {"dataframe_records": objects, "params": {}},
+        {"dataframe_records": [dict(enumerate(row)) for row in X.tolist()]},
+        {"instances": X.tolist()},
+        {"instances": objects},
+        {"inputs": X.tolist()},
+        {"inputs": named(X)},
+        {"inputs": {"tensor": X.tolist()}},
+        *([{"inputs": X[0].tolist()}, {"inputs": objects[0]}] if count == 1 else []),
+    ]
+    as_csv = {"content": csv_text(named(X)), "headers": {"Content-Type": "text/csv"}}
+
+    for request in [as_csv, *({"json": body} for body in bodies)]:
+        reply = client.post(INVOCATIONS, **request)
+
+        assert reply.json() == {"predictions": numeric_model().predict(X).tolist()}
+
+
+def test_mlflow_errors_have_its_form(client):
+    register(client)
+    row = [[1, 2, 3]]
+    for body in [
+        row,
+        {},
+        {"inputs": row, "instances": row},
+        {"dataframe_split": {"data": row, "other": 1}},
+        {"dataframe_split": {"data": row, "columns": ["a", "b"]}},
+        {"dataframe_split": {"data": [[1, 2, 3, 4]], "columns": ["a", "b", "c", "c"]}},
+    ]:
+        reply = client.post(INVOCATIONS, json=body)
+        assert (reply.status_code, reply.json()["error_code"]) == (400, "BAD_REQUEST"), body
+
+    assert client.post(INVOCATIONS, headers={"Content-Type": "text/html"}).status_code == 415
+    assert client.get("/mlflow/m/ping").text == "\n"
+    assert client.get("/mlflow/other/ping").status_code == 404
+
+
+cells = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**53), 2**53)
+regular = st.lists(st.lists(cells, min_size=2, max_size=2), min_size=1)
+irregular = st.recursive(cells | st.sampled_from([None, True, "[", "1"]), st.lists, max_leaves=8)
+
+
+@given(regular, st.lists(irregular, max_size=2))
+def test_reading_straight_to_arrays_agrees_with_plain_json_or_declines(rows, more):
+    document = _read_with_arrays(json.dumps({"rows": rows + more}).encode())
+
+    if document is not None or not more:
+        assert document["rows"].tolist() == rows + more
