@@ -137,7 +137,8 @@ class Storage:
         """Keys whose notes were written before that time, in seconds since 1970."""
         keys = []
         with self._store_errors():
-            for note in self.fs.find(self._path(_note(installation, ""))):
+            # Some S3 stores keep empty folders, which the pattern leaves out.
+            for note in self.fs.glob(self._path(_note(installation, "*/*"))):
                 with suppress(FileNotFoundError):
                     if self.fs.modified(note).timestamp() < before:
                         keys.append(PurePosixPath(note).name.replace("+", "/"))

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import PurePosixPath
 
 import pytest
 from sqlalchemy import inspect
@@ -24,6 +25,12 @@ SCALE_OUT = os.environ.get("TEST_SETUP") == "scale-out"
 
 embedded_only = pytest.mark.skipif(SCALE_OUT, reason="is about the embedded set-up")
 scale_out_only = pytest.mark.skipif(not SCALE_OUT, reason="needs TEST_SETUP=scale-out")
+
+
+def stored_files(storage):
+    """Keys of all files and notes in the store. SeaweedFS also lists folders that were emptied."""
+    paths = storage.fs.find(storage.root)
+    return {path.removeprefix(f"{storage.root}/") for path in paths if PurePosixPath(path).suffix}
 
 
 class Worker:

@@ -13,6 +13,7 @@ from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
 from kernelshift_server.jobs.tables import UNFINISHED, Job, State
 from kernelshift_server.paging import Page, Paging, paginate
 from kernelshift_server.routing import AppSettings, api_router, needs
+from kernelshift_server.serving.cache import Models
 
 router = api_router("Training", lifespan=background_work)
 
@@ -50,7 +51,7 @@ def list_jobs(db: Db, paging: Paging, state: State | None = None) -> Page[JobRea
 
 
 @router.get("/jobs/{job_id}", dependencies=[needs("read")])
-async def get_job(job_id: str, request: Request, wait: Wait = 0) -> JobRead:
+async def get_job(job_id: str, request: Request, models: Models, wait: Wait = 0) -> JobRead:
     """With `wait`, the answer comes as soon as the job ends."""
 
     def read() -> JobRead:
@@ -64,6 +65,8 @@ async def get_job(job_id: str, request: Request, wait: Wait = 0) -> JobRead:
         if waited >= wait or await request.is_disconnected():
             break
         await asyncio.sleep(min(0.01 + waited / 20, 0.25, wait - waited))
+    if job.model and job.state == State.succeeded:
+        await run_in_threadpool(models.refresh)  # The caller's next prediction sees a promotion.
     return job
 
 

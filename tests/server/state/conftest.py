@@ -1,0 +1,32 @@
+import pytest
+
+from kernelshift_server.db import Database
+from kernelshift_server.migrate import migrate
+from kernelshift_server.settings import Settings
+from kernelshift_server.storage import Storage
+
+
+@pytest.fixture
+def settings(tmp_path, components):
+    """A service's state with nothing running on it, not even a worker."""
+    return Settings(
+        data_dir=tmp_path / "data", **(components.new_installation() if components else {})
+    )
+
+
+@pytest.fixture
+def empty_database(settings):
+    database = Database(settings)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def database(empty_database):
+    migrate(empty_database)
+    return empty_database
+
+
+@pytest.fixture
+def storage(settings):
+    return Storage(settings)
