@@ -41,6 +41,7 @@ def train(
     estimator = chosen.build(params, seed)
 
     progress.report("encoding", 0.0)
+    target = None if target is None else target.as_target()
     columns = feature_columns(
         [source.columns for source in sources],
         None if target is None else target.columns,

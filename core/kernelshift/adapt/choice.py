@@ -1,15 +1,16 @@
 """Chooses how a problem is solved, by its kernel and size."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kernelshift.adapt.exact import ExactSpace
-from kernelshift.adapt.primal import NystroemSpace, PrimalSpace
+from kernelshift.adapt.primal import LANDMARKS, NystroemSpace, PrimalSpace
 from kernelshift.adapt.space import Space
 from kernelshift.arrays import sample_rows
-from kernelshift.kernels import Linear, make_kernel
+from kernelshift.kernels import RBF, Linear, make_kernel
 from kernelshift.kernels.bandwidth import MEDIAN_ROWS
 from kernelshift.kernels.rows import squared_norms
 from kernelshift.model.data import TrainingData
@@ -55,23 +56,32 @@ def make_space(
     tol: float = 1e-3,
 ) -> Space:
     """C only guides the choice; each fit has its own."""
-    large = data.X.shape[0] > MAX_EXACT_ROWS
+    large, is_sparse = data.X.shape[0] > MAX_EXACT_ROWS, sparse.issparse(data.X)
+    if large and is_sparse and isinstance(kernel, RBF) and data.X.shape[1] > LANDMARKS:
+        # No few landmarks span wide, sparse rows. But such rows are nearly orthogonal, and there
+        # the RBF kernel is close to a constant plus 2 gamma exp(-1/2) x'z at the median bandwidth.
+        factor = np.full(data.X.shape[1], np.sqrt(1.2 * kernel.gamma))
+        kernel, scalings = (
+            Linear(),
+            (replace(scalings[0], factor=factor), replace(scalings[1], factor=factor)),
+        )
     if not isinstance(kernel, Linear):
         return (NystroemSpace if large else ExactSpace)(data, kernel, scalings, rng, tol)
-    if sparse.issparse(data.X):
-        return (PrimalSpace if large else ExactSpace)(data, kernel, scalings, rng, tol)
+    if is_sparse:
+        return ExactSpace(data, kernel, scalings, rng, tol)
     if all(scaling.is_identity for scaling in scalings):
         # The bias absorbs a common offset, which would otherwise swamp the kernel's digits.
         centred = Scaling(offset=data.X.mean(axis=0, dtype=np.float64))
         scalings = (centred, centred)
-    primal = large or (tol >= MIN_PRIMAL_TOL and _is_slow_for_smo(data, scalings[0], C))
+    primal = tol >= MIN_PRIMAL_TOL and _is_slow_for_smo(data, scalings[0], C)
     return (PrimalSpace if primal else ExactSpace)(data, kernel, scalings, rng, tol)
 
 
 def _is_slow_for_smo(data: TrainingData, scaling: Scaling, C: float) -> bool:
     """On a linear kernel of low rank, SMO's steps grow with the rows and with C |x|^2."""
     duel_rows = 2 * len(data.y) / data.n_classes
-    if duel_rows < 10 * data.X.shape[1]:
+    # Newton's steps are cubic in the columns, and many duels cannot share them.
+    if duel_rows < (3 if data.n_classes == 2 else 10) * data.X.shape[1]:
         return False
     stiffness = C * squared_norms(scaling.apply(data.X[:: 1 + len(data.y) // 100])).mean()
     return duel_rows * stiffness > MAX_SMO_STIFFNESS or duel_rows > 20_000

@@ -59,6 +59,7 @@ class ExactSpace(Space):
             low_rank=(projection.A, -(duals.coef.T @ P).T),
             classes=np.append(data.y, np.full(count - len(C), data.n_classes)),
             tol=self.tol,
+            rounding=self.gram.rounding if self.gram.rounding.any() else None,
         )
         return ExactSVM(Machine((term,), duals.bias, data.n_classes), self, C, P, duals)
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
 from kernelshift.kernels import Basis
 
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    F: Matrix
+    F: np.ndarray
 
     @property
     def width(self) -> int:
@@ -23,7 +22,7 @@ class StoredFeatures:
     def weighted_sum(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return self.F[rows].T @ weight
 
-    def matrix(self, rows: np.ndarray) -> Matrix:
+    def matrix(self, rows: np.ndarray) -> np.ndarray:
         return self.F[rows]
 
     def take(self, rows: np.ndarray) -> "StoredFeatures":

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kernelshift.adapt.features import NystroemFeatures, StoredFeatures, whitening
 from kernelshift.adapt.projection import Projection
@@ -31,7 +30,7 @@ WARM_UP_STRIDE = 10
 
 
 class PrimalSpace(Space):
-    """The linear kernel."""
+    """The linear kernel on dense rows."""
 
     # Here a direction adds nothing to the model's size, so its sample can be larger.
     max_direction_rows = 20_000
@@ -39,7 +38,7 @@ class PrimalSpace(Space):
 
     @property
     def band(self) -> float:
-        return LARGE_DATA_BAND if sparse.issparse(self.data.X) else self.tol
+        return self.tol
 
     @cached_property
     def features(self) -> Features:

@@ -88,7 +88,9 @@ class Space(ABC):
 
     def scaled_rows(self, source: Any = slice(None), target: Any = slice(None)) -> Matrix:
         """These of `source_rows`, and then these of `target_rows`."""
-        rows = self.scalings[0].apply(self.data.X[self.source_rows[source]])
+        X, chosen = self.data.X, self.source_rows[source]
+        everything = isinstance(source, slice) and len(chosen) == X.shape[0]
+        rows = self.scalings[0].apply(X if everything else X[chosen])
         if self.data.X_target is None or not len(chosen := self.target_rows[target]):
             return rows
         return stack_rows([rows, self.scalings[1].apply(self.data.X_target[chosen])])

@@ -86,7 +86,8 @@ class Basis(ABC):
             out = self.matrix(a, a)
         else:
             out = np.empty((len(a), len(a)), self.dtype)
-            tiles = split(a, 2 * TILE_ROWS)
+            # Tiles on the diagonal are computed whole, so a small matrix gets small ones.
+            tiles = split(a, TILE_ROWS if len(a) < 12 * TILE_ROWS else 2 * TILE_ROWS)
 
             def fill(first: int) -> None:
                 rows, strip = tiles[first]

@@ -11,11 +11,14 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, dense
 from kernelshift.kernels.base import Basis, Kernel
 from kernelshift.kernels.rows import Layout, Rows, squared_norms
+from kernelshift.parallel import map_threads, slices
 
 Gamma = Annotated[FiniteFloat, Field(gt=0)]
 
 # exp(-60) is nothing beside 1. Going lower would reach subnormal numbers, which are slow.
 LOWEST_EXPONENT = -60.0
+# Rows are prepared in pieces that stay in the processor's cache.
+PREPARE_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -147,21 +150,27 @@ class RBFBasis(InnerProductBasis):
 
     def prepare(self, X: Matrix) -> Rows:
         head, tail = self.layout.split(X, np.float64)
-        # Subtract before rounding to dtype, or rows far from zero would lose their digits.
-        u = self._in_bandwidths(head - self.origin)
-        out = np.empty((len(u), u.shape[1] + 2), self.dtype)
-        out[:, :-2] = u
-        out[:, -2] = 1
-        out[:, -1] = np.vecdot(u, u) * -0.5
+        out = np.empty((len(head), head.shape[1] + 2), self.dtype)
+        if head.size <= 2 * PREPARE_VALUES:
+            self._fill(head, out)
+        else:
+            parts = slices(len(head), PREPARE_VALUES // head.shape[1])
+            map_threads(lambda rows: self._fill(head[rows], out[rows]), parts)
         if tail is not None:
             tail.data = self._in_bandwidths(tail.data).astype(self.dtype)
             out[:, -1] -= 0.5 * squared_norms(tail)
         return Rows(out, tail)
 
+    def _fill(self, head: np.ndarray, out: np.ndarray) -> None:
+        # Subtract before rounding to dtype, or rows far from zero would lose their digits.
+        u = self._in_bandwidths(np.subtract(head, self.origin, dtype=np.float64))
+        out[:, :-2] = u
+        out[:, -2] = 1
+        out[:, -1] = np.vecdot(u, u) * -0.5
+
     def _in_bandwidths(self, offsets: np.ndarray) -> np.ndarray:
         """In place. Squares must not overflow, and a row so far out has kernel value 0 anyway."""
-        np.minimum(offsets, self.farthest, out=offsets)
-        np.maximum(offsets, -self.farthest, out=offsets)
+        offsets.clip(-self.farthest, self.farthest, out=offsets)
         offsets *= self.factor
         return offsets
 

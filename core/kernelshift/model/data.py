@@ -16,7 +16,7 @@ from kernelshift.params import Params, ScalingName
 from kernelshift.tables import Encoder
 
 UNLABELLED = -1
-_SOURCE_FIELDS = ("X", "y", "weight", "domains", "groups", "fingerprints")
+_SOURCE_FIELDS = ("X", "y", "weight", "domains", "groups", "fingerprints", "positions")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TrainingData:
     groups: np.ndarray
     """Rows with the same number must share a fold."""
     fingerprints: np.ndarray
+    positions: np.ndarray
+    """Where each row stood in the input; for merged rows, where one of them did."""
     classes: np.ndarray
     class_weight: np.ndarray
     domain_names: list[Any]
@@ -84,6 +86,7 @@ class TrainingData:
             domains=domains[kept],
             groups=_fold_groups(prints[kept], None if groups is None else stated[kept]),
             fingerprints=prints[kept],
+            positions=rows[kept],
             classes=classes,
             class_weight=_class_weight(params, classes, y[kept], merged_weight),
             domain_names=domain_names.tolist(),

@@ -40,7 +40,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Finishing:
-    """A fit, and the steps that take several times as long. Each runs when first asked for."""
+    """A fit, and the steps that take several times as long. They run when first asked for."""
 
     fit: Fit
     data: TrainingData
@@ -49,16 +49,13 @@ class Finishing:
     seed: int
 
     @cached_property
-    def held_out(self) -> HeldOut:
-        return self.fit.held_out()
-
-    @cached_property
     def model(self) -> Model:
         data, rng = self.data, np.random.default_rng(self.seed)
         classes = tuple(map(_storable, data.classes.tolist()))
-        calibration = self.fit.calibration or Calibration.fit(self.held_out, data.n_classes)
+        held_out = self.fit.held_out()
+        calibration = self.fit.calibration or Calibration.fit(held_out, data.n_classes)
         weighted = self.fit.weighted or bool(np.ptp(data.class_weight) > 0)
-        rule, cut = decide(self.params, classes, calibration, lambda: self.held_out, weighted)
+        rule, cut = decide(self.params, classes, calibration, held_out, weighted)
         machine = self.fit.machine
         if cut:
             machine, calibration = machine.shifted(-cut), calibration.shifted(-cut)
@@ -76,7 +73,7 @@ class Finishing:
             calibration=calibration,
             rule=rule,
             familiar_from=familiar_from,
-            reference=_reference(data, rng),
+            reference=_reference(data, held_out, cut, rng),
             training_fingerprints=np.sort(trained_on),
             method=self.method,
             params=self.params.model_dump(mode="json"),
@@ -95,15 +92,26 @@ def _storable(label: Any) -> Any:
     return label if isinstance(label, bool | int | float | str) else str(label)
 
 
-def _reference(data: TrainingData, rng: np.random.Generator) -> Reference:
+def _reference(
+    data: TrainingData, held_out: HeldOut, cut: float, rng: np.random.Generator
+) -> Reference:
     size = _reference_rows(data.X)
-    # Merged rows count as often as they came, or discrete data would look shifted from itself.
-    copies = data.weight if (data.weight % 1 == 0).all() else np.ones(len(data.y))
+    rows = _draw(data.weight, size, rng)
+    rows = rows[np.argsort(data.positions[rows], kind="stable")]
+    # Side by side, the copies of a merged row would look like a sensor that sticks.
+    if len(np.unique(rows)) < len(rows) * 0.99:
+        rows = rng.permutation(rows)
+    scores = held_out.scores[_draw(held_out.weight, REFERENCE_ROWS, rng)] - cut
+    target = None if data.X_target is None else sample_rows(data.X_target, size, rng).copy()
+    return Reference(data.X[rows], data.y[rows], scores, target)
+
+
+def _draw(weight: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Merged rows count as often as they came, or discrete data would look shifted from itself."""
+    copies = weight if (weight % 1 == 0).all() and weight.max() < 2**32 else np.ones(len(weight))
     total = int(copies.sum())
     drawn = rng.choice(total, min(size, total), replace=False)
-    rows = np.searchsorted(np.cumsum(copies), drawn, side="right")
-    target = None if data.X_target is None else sample_rows(data.X_target, size, rng).copy()
-    return Reference(data.X[rows], data.y[rows], target)
+    return np.searchsorted(np.cumsum(copies), drawn, side="right")
 
 
 def _reference_rows(X: Matrix) -> int:

@@ -29,11 +29,16 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference:
-    """Encoded random rows of each domain, so that shift can be tested without the data sets."""
+    """Encoded random rows of each domain, so that shift can be tested without the data sets.
+
+    They keep their order, from which a monitor learns how much neighbouring rows resemble each other.
+    """
 
     source: Array
     source_classes: Array
     """For each source row, the number of its class."""
+    held_out_scores: Array
+    """Of random source rows. A model scores the rows that it trained on too well."""
     target: Array | None = None
 
 
@@ -117,9 +122,10 @@ class Model:
         known = labels.dtype.kind == "i" and np.isin(labels, np.arange(count)).all()
         if labels.shape != source.shape[:1] or not known:
             raise ValueError("the reference sample's classes do not fit it")
+        if self.reference.held_out_scores.shape[1:] != self.infer(source[:1]).scores.shape[1:]:
+            raise ValueError("the held-out scores do not fit the classes")
         if self.training_fingerprints.ndim != 1 or self.training_fingerprints.dtype != np.uint64:
             raise ValueError("the training rows' fingerprints are not a vector of uint64")
-        self.infer(source[:1])
 
 
 def finite_scores(machine: Machine, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:

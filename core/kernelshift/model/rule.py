@@ -1,6 +1,6 @@
 """How scores become labels, and moving that decision to a threshold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -80,7 +80,7 @@ def decide(
     params: Params,
     classes: Sequence[Label],
     calibration: Calibration,
-    held_out: Callable[[], HeldOut],
+    held_out: HeldOut,
     weighted: bool,
 ) -> tuple[Rule, float]:
     """The rule, and the score at which it divides two classes."""
@@ -93,7 +93,7 @@ def decide(
     if params.threshold is not None:
         cut = calibration.score_at(params.threshold if positive else 1 - params.threshold)
     elif params.target_recall is not None:
-        scores, y, weight = held_out()
+        scores, y, weight = held_out
         sign, members = (1 if positive else -1), y == positive
         if not members.any():
             raise InvalidInput(f"target_recall needs source rows of class {classes[positive]!r}.")

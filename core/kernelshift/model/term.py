@@ -10,7 +10,6 @@ from scipy import sparse
 from kernelshift.arrays import Array, Matrix, dense
 from kernelshift.kernels import AnyKernel, Basis, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
-from kernelshift.kernels.rows import squared_norms
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import slices
 
@@ -63,12 +62,14 @@ class Term:
         low_rank: tuple[np.ndarray, np.ndarray] | None = None,
         classes: np.ndarray | None = None,
         tol: float = 1e-3,
+        rounding: np.ndarray | None = None,
     ) -> "Term":
         """The term k(scaling(x), rows) @ (coef + low_rank[0] @ low_rank[1]).
 
         `rows` are already scaled, and `coef`, dense or sparse, is (rows, outputs). Rows that add
         nothing are dropped. Rows of one number in `classes` should feed the same few outputs.
-        Float32 is used if its rounding keeps the scores within `tol`.
+        Float32 is used if its rounding keeps the scores within `tol`. Passing that `rounding`
+        for each row, if it is at hand, saves computing it.
         """
         coef = sparse.csr_array(coef)
         n_outputs = coef.shape[1]
@@ -83,9 +84,9 @@ class Term:
             used = np.arange(1)
         # Neighbouring rows tend to share a sign, and long runs of one sign cost float32 digits.
         used = np.random.default_rng(0).permutation(used)
-        if classes is None or n_outputs <= MAX_DENSE_OUTPUTS:
+        segmented = n_outputs > MAX_DENSE_OUTPUTS and classes is not None
+        if classes is None or not segmented:
             segments: tuple[Segment, ...] = (Segment(dense(coef[used]) + left[used] @ mix),)
-            mix = mix[:0]
         else:
             used = used[np.argsort(classes[used], kind="stable")]
             wide = sparse.hstack([coef, sparse.csr_array(left)], format="csr")
@@ -93,13 +94,12 @@ class Term:
             segments = tuple(_segment(wide[group]) for group in groups)
 
         centres = rows[used]
-        float32 = (
-            len(used) >= MIN_FLOAT32_CENTRES
-            and _float32_error(kernel, centres, coef[used], left[used], low_rank) <= tol
-        )
-        return cls(
-            kernel, scaling, centres, segments, n_outputs, mix if len(mix) else None, float32
-        )
+        float32 = False
+        if len(used) >= MIN_FLOAT32_CENTRES:
+            rounding = _float32_rounding(kernel, centres) if rounding is None else rounding[used]
+            float32 = _worst_error(rounding, coef[used], left[used], mix) <= tol
+        kept_mix = mix if segmented and len(mix) else None
+        return cls(kernel, scaling, centres, segments, n_outputs, kept_mix, float32)
 
     def evaluate(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
         """The outputs for a strip of rows. `nearest` is raised to each row's top kernel value."""
@@ -176,18 +176,17 @@ def _segment(coef: sparse.csr_array) -> Segment:
     return Segment(coef[:, outputs].toarray(), outputs)
 
 
-def _float32_error(
-    kernel: Any,
-    centres: Matrix,
-    coef: sparse.csr_array,
-    left: np.ndarray,
-    low_rank: tuple[np.ndarray, np.ndarray] | None,
-) -> float:
-    """How far float32 moves the worst output, if the centres' errors are independent."""
+def _float32_rounding(kernel: Any, centres: Matrix) -> np.ndarray:
     with np.errstate(all="ignore"):
         basis = kernel.basis(centres, np.float32)
-        variance = np.square(basis.rounding(basis.rows), dtype=np.float64)
-        total = coef.power(2).T @ variance
-        if low_rank:
-            total += squared_norms(low_rank[1].T * np.sqrt(variance @ np.square(left)))
-        return float(np.sqrt(total.max()))
+        return basis.rounding(basis.rows)
+
+
+def _worst_error(
+    rounding: np.ndarray, coef: sparse.csr_array, left: np.ndarray, mix: np.ndarray
+) -> float:
+    """How far rounding moves the worst output, if the centres' errors are independent."""
+    with np.errstate(all="ignore"):
+        variance = np.square(rounding, dtype=np.float64)
+        total = coef.power(2).T @ variance + variance @ np.square(left) @ np.square(mix)
+    return float(np.sqrt(total.max()))

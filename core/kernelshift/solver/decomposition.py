@@ -146,7 +146,7 @@ class _Search:
         """Bring the gap of these variables down to `tol`."""
         count = len(gram)
         chosen = np.empty(0, np.intp)
-        computed_rows = 0
+        computed_rows = WORKING_SET // 2  # What the first step is about to cost.
         while self.steps < self.step_limit:
             if np.linalg.norm(state.c * gram.rounding) > self.tol:
                 raise _TooCoarse
@@ -154,8 +154,11 @@ class _Search:
             gap = (highest - lowest).max()
             if not gap > tol:
                 return
-            if count <= (DIRECT_SIZE if gram.is_stored else WORKING_SET):
+            if not gram.is_stored and (
+                count <= WORKING_SET or computed_rows > gram.patience * count
+            ):
                 gram = gram.cached()
+            if count <= (DIRECT_SIZE if gram.is_stored else WORKING_SET):
                 if not self._optimise(gram, np.arange(count), state, tol):
                     return  # What is left of the gap is below the precision of v.
                 continue
@@ -171,8 +174,6 @@ class _Search:
             if not moved:
                 return
             computed_rows += moved
-            if computed_rows > gram.patience * count and not gram.is_stored:
-                gram = gram.cached()
 
     def _step(self, rows: np.ndarray, gram: Gram, state: _State, tol: float) -> int:
         """Solve a working set. Returns how many variables moved."""
@@ -209,6 +210,13 @@ def _working_set(slopes: np.ndarray, recent_free: np.ndarray) -> np.ndarray:
     """
     keep = recent_free[:: 1 + len(recent_free) // (WORKING_SET // 2 + 1)]
     each = (WORKING_SET - len(keep)) // 2
-    steepest = np.argpartition(slopes, -each, axis=1)[:, -each:]
-    # Among ties, the first of each direction belong to one group, so that a step is possible.
-    return np.unique(np.concatenate([keep, *steepest, slopes.argmax(axis=1)]))
+    chosen = np.zeros(slopes.shape[1], bool)
+    chosen[keep] = True
+    for slope in slopes:
+        rows = np.flatnonzero(slope > 0)
+        chosen[rows[np.argpartition(slope[rows], -each)[-each:]] if len(rows) > each else rows] = (
+            True
+        )
+        # Among ties, the first of each direction belong to one group, so that a step is possible.
+        chosen[slope.argmax()] = True
+    return np.flatnonzero(chosen)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from kernelshift.arrays import Matrix
 from kernelshift.kernels import Basis, Kernel
+from kernelshift.kernels.rows import Rows
 from kernelshift.kernels.standard import LinearBasis
 from kernelshift.solver import smo
 
@@ -34,7 +35,7 @@ class Gram(ABC):
     """For each row, the typical error that `precise` would remove; zero if there is none."""
     is_stored = False
     """Whether values are looked up, not computed."""
-    patience = 1.0
+    patience = 2.0
     """The share of its rows to compute on demand before storing all of them is the better bet."""
 
     def __len__(self) -> int:
@@ -66,6 +67,10 @@ class Gram(ABC):
     def precise(self) -> "Gram":
         """The same matrix, with values computed in float64."""
         return self
+
+    def linear_form(self) -> tuple[Rows, np.ndarray] | None:
+        """Rows X and a matrix P such that K = X X' - P P', if the kernel is linear."""
+        return None
 
     def minus(self, P: np.ndarray) -> "Gram":
         """K - P @ P.T."""
@@ -122,8 +127,10 @@ class KernelGram(Gram):
         self.basis = basis
         self.rows = rows
         self._precise = precise
-        # Storing computes only one triangle, which counts when values are costly.
-        self.patience = 0.1 if basis.costly else 1.0
+        if isinstance(basis, LinearBasis):
+            self.patience = 10.0  # Its products need no kernel values.
+        elif basis.costly:
+            self.patience = 0.1  # Storing computes only one triangle.
         self.diagonal = basis.diagonal(rows).astype(np.float64)
         self.rounding = basis.rounding(rows) if precise else np.zeros(len(rows))
 
@@ -166,6 +173,10 @@ class KernelGram(Gram):
     def precise(self) -> Gram:
         return self._precise() if self._precise else self
 
+    def linear_form(self) -> tuple[Rows, np.ndarray] | None:
+        is_linear = isinstance(self.basis, LinearBasis)
+        return (self.rows, np.zeros((len(self), 0))) if is_linear else None
+
 
 class LowRankDifference(Gram):
     """K - P P', subtracted in float64."""
@@ -201,3 +212,7 @@ class LowRankDifference(Gram):
 
     def precise(self) -> Gram:
         return LowRankDifference(self.whole.precise(), self.P)
+
+    def linear_form(self) -> tuple[Rows, np.ndarray] | None:
+        form = self.whole.linear_form()
+        return form and (form[0], np.hstack([form[1], self.P]))

@@ -11,10 +11,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg, optimize, sparse
-from scipy.sparse.linalg import LinearOperator, cg
-
-from kernelshift.arrays import Matrix
+from scipy import linalg, optimize
 
 WIDEST_BAND = 4.0
 NARROWING = 4.0
@@ -38,7 +35,7 @@ class Features(Protocol):
     def weighted_sum(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """F[rows].T @ weight."""
 
-    def matrix(self, rows: np.ndarray) -> Matrix:
+    def matrix(self, rows: np.ndarray) -> np.ndarray:
         """F[rows]."""
 
     def take(self, rows: np.ndarray) -> "Features":
@@ -118,15 +115,6 @@ def _divide_by_curvature(
     F, weight = features.matrix(rows[::stride]), stride * weight[::stride]
     # The bias is not penalised, so an empty band would leave it without curvature.
     own = np.append(np.ones(features.width), 1e-6)
-    if sparse.issparse(F):
-
-        def hessian_times(vector: np.ndarray) -> np.ndarray:
-            scores = weight * (F @ squeeze(vector[:-1]) + vector[-1])
-            return own * vector + np.append(squeeze(F.T @ scores), scores.sum())
-
-        hessian = LinearOperator((len(own), len(own)), hessian_times, dtype=np.float64)
-        return cg(hessian, gradient, rtol=0.01, maxiter=200)[0]
-
     scaled = np.column_stack([squeeze(F), np.ones(len(F), F.dtype)])
     scaled *= np.sqrt(weight, dtype=scaled.dtype)[:, None]
     hessian = (scaled.T @ scaled).astype(np.float64)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.parallel import map_threads, single_threaded_blas
-from kernelshift.solver.decomposition import DIRECT_SIZE, Problem, Solution, solve
+from kernelshift.solver import coordinate
+from kernelshift.solver.decomposition import DIRECT_SIZE, WORKING_SET, Problem, Solution, solve
 from kernelshift.solver.gram import Gram
 
 
@@ -50,15 +51,20 @@ def solve_svm(
     members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
     pairs = list(combinations(members, 2))
     # Duels this small need most of their matrix, and each class's block serves all its duels.
-    if n_classes > 2 and 2 * len(gram) <= n_classes * DIRECT_SIZE:
+    small = WORKING_SET if gram.linear_form() else DIRECT_SIZE
+    if n_classes > 2 and 2 * len(gram) <= n_classes * small:
         gram = gram.cached()
 
     def duel(number: int) -> tuple[np.ndarray, np.ndarray, Solution]:
         first, second = pairs[number]
         rows = np.concatenate([first, second])
         y = np.repeat([-1.0, 1.0], [len(first), len(second)])
-        a = None if start is None else _feasible(_column(start.coef, number)[rows], y, C[rows])
-        solution = solve(gram.take(rows), Problem(y, C[rows], start=a), tol)
+        part, bounds, a = gram.take(rows), C[rows], None
+        if len(rows) > WORKING_SET and (form := part.linear_form()):
+            a = _feasible(coordinate.descend(*form, part.diagonal, y, bounds, tol), y, bounds)
+        elif start is not None:
+            a = _feasible(_column(start.coef, number)[rows], y, bounds)
+        solution = solve(part, Problem(y, bounds, start=a), tol)
         support = np.flatnonzero(solution.a)
         return rows[support], (solution.a * y)[support], solution
 
@@ -84,8 +90,9 @@ def _feasible(coef: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
     """The a nearby that is within the bounds and gives both classes the same sum."""
     a = np.clip(coef * y, 0, C)
     excess = a @ y
-    # Taking it from as few rows as possible leaves the others at their bounds.
+    # Taking it from as few rows as possible, and free ones first, leaves the rest at their bounds.
     heavier = np.flatnonzero(y * excess > 0)
+    heavier = heavier[np.argsort(a[heavier] == C[heavier], kind="stable")]
     before = np.cumsum(a[heavier]) - a[heavier]
     a[heavier] -= np.clip(abs(excess) - before, 0, a[heavier])
     return a

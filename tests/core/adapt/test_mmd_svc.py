@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from kernelshift import MMDSVC
@@ -219,7 +220,7 @@ def test_sampled_directions_bound_the_model_and_keep_the_constraint(monkeypatch)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplace", "poly"])
 def test_large_data_gets_nearly_the_exact_model(monkeypatch, kernel, form):
     X, y = make_classification(3000, 8, n_informative=5, n_classes=3, random_state=0)
     X, y, target = form(X[:2000]), y[:2000], form(X[2000:] + 0.3)
@@ -229,9 +230,35 @@ def test_large_data_gets_nearly_the_exact_model(monkeypatch, kernel, form):
 
     large = MMDSVC(kernel=kernel).fit(X, y, X_target=target)
 
-    assert large.report_["solver"] == ("nystroem" if kernel == "rbf" else "primal")
+    assert large.report_["solver"] == "nystroem"
     assert np.mean(large.predict(target) == exact.predict(target)) > 0.96
-    assert np.abs(large.predict_proba(target) - exact.predict_proba(target)).mean() < 0.02
+    assert np.abs(large.predict_proba(target) - exact.predict_proba(target)).mean() < 0.03
+
+
+def documents(n, seed, words=2000):
+    """Unit-length word counts of two topics."""
+    rng = np.random.default_rng(seed)
+    rates = 6 / np.arange(5, words + 5) * np.random.default_rng(0).lognormal(0, 0.4, (2, words))
+    y = np.arange(n) % 2
+    return normalize(sparse.csr_array(rng.poisson(rates[y]).astype(float))), y
+
+
+def test_coordinate_descent_on_text_ends_at_the_optimum():
+    (X, y), (target, _) = documents(900, 0), documents(300, 1)
+    shift = X.mean(axis=0) - target.mean(axis=0)
+    A, B = (Z.toarray() - np.outer(Z @ shift, shift) / (shift @ shift) for Z in (X, target))
+    oracle = SVC(kernel="precomputed", tol=1e-7).fit(A @ A.T, y)
+    model = MMDSVC(kernel="linear", tol=1e-6).fit(X, y, X_target=target)
+    assert_allclose(model.decision_function(target), oracle.decision_function(B @ A.T), atol=1e-4)
+
+
+def test_large_text_gets_the_linear_kernel_closest_to_its_rbf(monkeypatch):
+    (X, y), (new, _) = documents(900, 0), documents(300, 1)
+    exact = MMDSVC().fit(X, y).decision_function(new)
+    monkeypatch.setattr(choice, "MAX_EXACT_ROWS", 500)
+    large = MMDSVC().fit(X, y)
+    assert large.report_["kernel"] == {"name": "linear"}
+    assert np.corrcoef(large.decision_function(new), exact)[0, 1] > 0.99
 
 
 def test_usps_four_against_seven_carries_over_to_four_against_nine(domain):

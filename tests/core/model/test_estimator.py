@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import recall_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kernelshift import MMDSVC, InvalidInput, parallel, save
+from kernelshift import MMDSVC, InvalidInput, load, parallel, save
 from kernelshift.adapt.exact import ExactSVM
 
 
@@ -122,12 +122,14 @@ def test_a_class_of_one_row_is_normal_input():
     assert np.median(model.predict_proba(X).max(axis=1)) > 0.9
 
 
-def test_one_seed_gives_one_file_whatever_the_threads_or_the_rows_order(tmp_path, monkeypatch):
+def test_one_seed_gives_one_model_whatever_the_threads_or_the_rows_order(tmp_path, monkeypatch):
     X, y = make_classification(3000, 10, n_informative=5, n_classes=3, random_state=0)
     target, order = X[:700] + 0.2, np.random.default_rng(0).permutation(3000)
     save(MMDSVC(random_state=3).fit(X, y, X_target=target), tmp_path / "a")
     monkeypatch.setattr(parallel, "thread_count", lambda: 1)
-    save(MMDSVC(random_state=3).fit(X[order], y[order], X_target=target), tmp_path / "b")
+    save(MMDSVC(random_state=3).fit(X, y, X_target=target), tmp_path / "b")
+    shuffled = MMDSVC(random_state=3).fit(X[order], y[order], X_target=target)
+    assert_array_equal(shuffled.predict_proba(X), load(tmp_path / "a").predict_proba(X))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 

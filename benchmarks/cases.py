@@ -1,0 +1,83 @@
+"""Classification problems for timing. Each gives training rows, test rows and a C."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import make_classification
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.common import load_domain
+
+TEST_ROWS = 5000
+
+
+class Case(NamedTuple):
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+    C: float = 1.0
+    kernel: str = "rbf"
+
+
+def split(X, y, rows, **settings):
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = order[:rows], order[rows:]
+    return Case(X[train], y[train], X[test], y[test], **settings)
+
+
+def synthetic(rows, columns, classes=2, noise=0.02, weights=None, test_rows=TEST_ROWS, **settings):
+    informative = max(2, min(columns // 2, 32))
+    X, y = make_classification(
+        rows + test_rows,
+        columns,
+        n_informative=informative,
+        n_redundant=min(2, columns - informative),
+        n_classes=classes,
+        flip_y=noise,
+        weights=weights,
+        random_state=0,
+    )
+    return split(StandardScaler().fit_transform(X).astype(np.float32), y, rows, **settings)
+
+
+def usps():
+    return Case(*load_domain("usps/train"), *load_domain("usps/test"), C=10.0)
+
+
+def gas_drift():
+    batches = [load_domain(f"gas_drift/batch0{number}") for number in (1, 2, 3, 4, 5, 6, 8, 9)]
+    X, y = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    return split(StandardScaler().fit_transform(X), y, 5000, C=10.0)
+
+
+def tfidf(name, rows, **settings):
+    counts, y = load_domain(name)
+    X = sparse.csr_matrix(TfidfTransformer().fit_transform(counts))
+    return split(X, y, rows, **settings)
+
+
+SIZES = [(2000, 20), (10_000, 20), (5000, 256), (20_000, 64), (50_000, 64)]
+STANDARD = {f"{n:,} x {d}": partial(synthetic, n, d) for n, d in SIZES} | {
+    "USPS, 10 classes": usps,
+    "gas drift, 6 classes": gas_drift,
+    "Amazon books, sparse": partial(tfidf, "amazon/books", 5000),
+}
+WIDE = {
+    "200 x 10": partial(synthetic, 200, 10),
+    "500 x 30, 5 classes": partial(synthetic, 500, 30, classes=5),
+    "10,000 x 2": partial(synthetic, 10_000, 2),
+    "1,500 x 5,000": partial(synthetic, 1500, 5000, test_rows=500),
+    "8,000 x 40, 100 classes": partial(synthetic, 8000, 40, classes=100, test_rows=2000, C=10.0),
+    "20,000 x 30, 2% positives": partial(synthetic, 20_000, 30, weights=[0.98], noise=0),
+    "8,000 x 20, C = 0.01": partial(synthetic, 8000, 20, C=0.01),
+    "5,000 x 20, C = 1,000": partial(synthetic, 5000, 20, C=1000.0),
+    "8,000 x 20, 30% noise": partial(synthetic, 8000, 20, noise=0.3),
+    "5,000 x 40, linear": partial(synthetic, 5000, 40, kernel="linear"),
+    "5,000 x 20, polynomial": partial(synthetic, 5000, 20, kernel="poly"),
+    "Amazon kitchen, linear": partial(tfidf, "amazon/kitchen", 5000, kernel="linear"),
+    "newsgroups, 20 classes": partial(tfidf, "newsgroups20/all", 3000, C=10.0),
+}
