@@ -1,0 +1,46 @@
+"""A kernel matrix whose blocks are scaled by the domains of their rows."""
+
+import numpy as np
+
+from kernelshift.solver import Gram, MatrixGram
+from kernelshift.solver.gram import Block
+
+
+class CoupledGram(Gram):
+    """K[i, j] * M[domains[i], domains[j]], for a small positive semidefinite M."""
+
+    def __init__(self, plain: Gram, domains: np.ndarray, M: np.ndarray) -> None:
+        self.plain = plain
+        self.domains = domains
+        self.M = M
+        own = M.diagonal()[domains]
+        self.diagonal = plain.diagonal * own
+        self.rounding = plain.rounding * own
+        self.is_stored = plain.is_stored
+
+    def take(self, rows: np.ndarray) -> Gram:
+        return CoupledGram(self.plain.take(rows), self.domains[rows], self.M)
+
+    def block(self, rows: np.ndarray) -> Block:
+        K, positions, P = self.plain.block(rows)
+        assert not len(P), "subtract a low-rank part after coupling"
+        domains = self.domains[rows]
+        values = K[np.ix_(positions, positions)]
+        values *= self.M.astype(K.dtype)[:, domains][domains]
+        return MatrixGram(values).block(np.arange(len(rows)))
+
+    def product(
+        self, columns: np.ndarray, coef: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        if coef.ndim == 2:
+            return np.column_stack([self.product(columns, each, rows) for each in coef.T])
+        # One pass over the kernel values serves every domain, each with its own coefficients.
+        for_each = self.plain.product(columns, coef[:, None] * self.M[self.domains[columns]], rows)
+        domains = self.domains if rows is None else self.domains[rows]
+        return for_each[np.arange(len(domains)), domains]
+
+    def cached(self) -> Gram:
+        return CoupledGram(self.plain.cached(), self.domains, self.M)
+
+    def precise(self) -> Gram:
+        return CoupledGram(self.plain.precise(), self.domains, self.M)

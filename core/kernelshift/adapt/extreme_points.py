@@ -1,0 +1,118 @@
+"""Representative sets of approximate extreme points (AESVM; Nandan et al., 2014).
+
+In feature space, every row is within a small distance of a convex combination of its block's
+representatives, and hands its weight over to them in those proportions.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.parallel import map_threads
+from kernelshift.solver import Gram, MatrixGram, Problem, smo, solve
+
+BLOCK_ROWS = 1000
+# The squared distance allowed, as a share of the mean k(x, x).
+TOLERANCE = 1e-3
+# SMO pauses this often to see whether a row's case is already clear.
+STEPS_PER_CHECK = 4
+MAX_CHECKS = 200
+
+
+def representation(gram: Gram, blocks: list[np.ndarray]) -> sparse.csr_array:
+    """Gamma', of shape (rows, rows): column i holds the shares that row i hands over.
+
+    So `representation(...) @ weight` gives the new weights, which are zero but for representatives.
+    """
+    eps = TOLERANCE * gram.diagonal.mean()
+
+    def entries(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        members, shares = _represent(gram.take(rows), eps)
+        member, row = np.nonzero(shares)
+        return shares[member, row], rows[members[member]], rows[row]
+
+    shares, takers, givers = map(np.concatenate, zip(*map_threads(entries, blocks), strict=True))
+    return sparse.csr_array((shares, (takers, givers)), shape=(len(gram), len(gram)))
+
+
+def nearby_blocks(gram: Gram, kinds: np.ndarray) -> list[np.ndarray]:
+    """All rows, in blocks of at most BLOCK_ROWS that lie close together and are of one kind."""
+    order = np.argsort(kinds, kind="stable")
+    pending, blocks = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1), []
+    while pending:
+        rows = pending.pop()
+        if len(rows) <= BLOCK_ROWS:
+            blocks.append(rows)
+            continue
+        # From an anchor at the edge, the median distance cuts across the rows, not around it.
+        anchor = rows[_distances(gram, rows[0], rows).argmax()]
+        half = len(rows) // 2
+        pending += np.split(rows[np.argpartition(_distances(gram, anchor, rows), half)], [half])
+    return blocks
+
+
+def _distances(gram: Gram, anchor: int, rows: np.ndarray) -> np.ndarray:
+    """Squared distances in feature space, up to a constant."""
+    return gram.diagonal[rows] - 2 * gram.product(np.array([anchor]), np.ones(1), rows)
+
+
+def _represent(gram: Gram, eps: float) -> tuple[np.ndarray, np.ndarray]:
+    """A block's representatives, and the shares of shape (representatives, rows)."""
+    count = len(gram)
+    K, positions, _ = gram.precise().block(np.arange(count))
+    if len(K) > count or (positions != np.arange(count)).any():
+        K = K[np.ix_(positions, positions)]
+    stored = MatrixGram(K)
+    # The smallest enclosing ball. Its gradient is minus half the distance from the centre.
+    problem = Problem(
+        np.ones(count), np.ones(count), -stored.diagonal / 2, start=np.eye(1, count)[0]
+    )
+    ball = solve(stored, problem, max(eps, np.finfo(float).tiny))
+    outermost_first = np.lexsort((ball.gradient, ball.a == 0)).astype(np.uint32)
+    on_ball = int(np.count_nonzero(ball.a))
+    return _sweep(stored.K, stored.diagonal, outermost_first, on_ball, eps)
+
+
+@smo.compiled
+def _sweep(
+    K: np.ndarray, diagonal: np.ndarray, order: np.ndarray, on_ball: int, eps: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first `on_ball` rows are representatives, as is each later one that they cannot reach."""
+    members, size = np.empty(len(order), np.uint32), 0
+    shares = np.zeros((64, len(order)))
+    for place, row in enumerate(order):
+        if place >= on_ball:
+            mix = _combination(K, diagonal, members[:size], row, eps)
+            if len(mix):
+                shares[:size, row] = mix
+                continue
+        if size == len(shares):
+            shares = np.vstack((shares, np.zeros_like(shares)))
+        members[size], shares[size, row] = row, 1.0
+        size += 1
+    return members[:size], shares[:size]
+
+
+@smo.compiled
+def _combination(
+    K: np.ndarray, diagonal: np.ndarray, members: np.ndarray, row: int, eps: float
+) -> np.ndarray:
+    """Shares m on the simplex with |phi(row) - sum m phi(member)|^2 <= eps; empty if none exist."""
+    size = len(members)
+    own, similarity = diagonal[members], K[row][members]
+    nearest = np.argmin(own - 2 * similarity)
+    mix, lower, upper = np.zeros(size), np.zeros(size), np.ones(size)
+    mix[nearest] = 1.0
+    v = similarity - K[members[nearest]][members]
+    one_group, no_projection = np.array([0, size], np.uint64), np.empty((0, size))
+    for _ in range(MAX_CHECKS):
+        along = (mix * v).sum()
+        residual = diagonal[row] - (mix * similarity).sum() - along
+        if residual <= eps:
+            return mix
+        # The residual is convex, so no combination lies below its tangent.
+        if residual - 2 * (v.max() - along) > eps:
+            break
+        smo.optimise(
+            K, members, no_projection, own, mix, v, lower, upper, one_group, 0.0, STEPS_PER_CHECK
+        )
+    return mix[:0]

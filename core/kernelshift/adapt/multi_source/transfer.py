@@ -1,0 +1,230 @@
+"""Several sources and a target under one kernel, to which coupled SVMs are then fitted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift import progress
+from kernelshift.adapt import extreme_points
+from kernelshift.adapt.kmm import MAX_JOINT_ROWS, Match, TargetMean, effective_rows, training_dtype
+from kernelshift.adapt.multi_source.dual import CoupledDuals, solve_coupled
+from kernelshift.adapt.multi_source.relevance import Probes, relevance
+from kernelshift.adapt.multi_source.rows import LabelledRows
+from kernelshift.adapt.transfer_params import MultiSourceParams
+from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.kernels import make_kernel
+from kernelshift.model.calibration import HeldOut
+from kernelshift.model.data import TrainingData
+from kernelshift.model.folds import stratified_folds
+from kernelshift.model.machine import Machine, duel_scores
+from kernelshift.model.term import Term
+from kernelshift.parallel import single_threaded_blas
+from kernelshift.solver import Gram, KernelGram
+
+# In calibration, all source rows together count as much as this many labelled target rows.
+SOURCES_AS_TARGET_ROWS = 30
+# With this many labelled target rows, and this many of each class, the sources' are not needed.
+ENOUGH_TARGET_ROWS = 300
+ENOUGH_OF_A_TARGET_CLASS = 20
+# Up to this many rows the kernel is stored at once, as every stage reads most of it.
+MAX_STORED_ROWS = 3000
+# Extreme points cost the same for each row, and the full fit as much as it has support vectors.
+MIN_SUPPORT_TO_COMPRESS = 6000
+MAX_SHARE_KEPT = 0.2
+PILOT_BLOCKS = 2
+
+
+class Setting(NamedTuple):
+    C: float
+    C_target: float
+    coupling: float
+
+    @classmethod
+    def of(cls, params: MultiSourceParams) -> "Setting":
+        return cls(params.C, params.C_target or params.C, params.coupling)
+
+
+class Transfer:
+    """All that does not depend on a `Setting`: kernel, weights, representatives and probes."""
+
+    def __init__(
+        self, data: TrainingData, params: MultiSourceParams, rng: np.random.Generator
+    ) -> None:
+        self.rows = rows = LabelledRows.of(data, params, rng)
+        self.tol = params.tol
+        target: Matrix | None = None
+        if data.X_target is not None:
+            target = rows.scaling.apply(sample_rows(data.X_target, MAX_JOINT_ROWS, rng))
+        self.kernel = make_kernel(
+            params.kernel,
+            [rows.X] if target is None else [rows.X, target],
+            rng,
+            gamma=params.gamma,
+            degree=params.degree,
+            coef0=params.coef0,
+        )
+        self.is_reused = params.search
+        self.folds = stratified_folds(rows.kinds, rows.groups, rng)
+
+        self.matches = self._match(target, params, rng)
+        self.factors = np.ones(len(rows.y))
+        for source, match in zip(rows.sources, self.matches, strict=True):
+            self.factors[source] += params.kmm_share * (match.weights - 1)
+
+        progress.report("weighing sources", 0.4)
+        self.probes: Probes | None = None
+        may_compress = params.compress == "auto" and len(rows.y) > MIN_SUPPORT_TO_COMPRESS
+        if len(rows.target) or may_compress:
+            self.probes = Probes.of(
+                self.gram, rows.y, rows.n_classes, rows.sources, rows.target, rng
+            )
+        self.handover: sparse.csr_array | None = None
+        if params.compress is True or (may_compress and self._has_many_support_vectors()):
+            progress.report("finding extreme points", 0.5)
+            self.handover = self._extreme_points(always=params.compress is True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the kernel matrix, which can be computed again."""
+        return {name: value for name, value in vars(self).items() if name != "gram"}
+
+    @cached_property
+    def gram(self) -> Gram:
+        count = len(self.rows.y)
+        gram = KernelGram.of(self.kernel, self.rows.X, training_dtype(self.kernel, count, self.tol))
+        worth_storing = count <= MAX_STORED_ROWS or gram.basis.costly or self.is_reused
+        return gram.cached() if worth_storing else gram
+
+    def release(self) -> None:
+        """Free the kernel matrix. It is computed again if needed."""
+        vars(self).pop("gram", None)
+
+    def fit(
+        self, setting: Setting, hidden: np.ndarray | None = None, start: "CoupledSVM | None" = None
+    ) -> "CoupledSVM":
+        """Rows marked `hidden` have no say, in the sources' relevance either."""
+        rows = self.rows
+        visible = np.ones(len(rows.y), bool) if hidden is None else ~hidden
+        trust = np.ones(len(rows.sources))
+        if self.probes is not None:
+            trust = self.probes.trust(visible[rows.target])
+        g = relevance(np.array([match.mmd2 for match in self.matches]), trust)
+
+        cost = rows.cost * self.factors * visible
+        if self.handover is not None:
+            cost = self.handover @ cost
+        C = cost * np.where(rows.domains, setting.C, setting.C_target)
+        with single_threaded_blas():
+            duals = solve_coupled(
+                self.gram,
+                rows.y,
+                rows.n_classes,
+                rows.domains,
+                C,
+                g,
+                setting.coupling,
+                self.tol,
+                None if start is None else start.duals,
+            )
+        return CoupledSVM(self, setting, g, C > 0, duals)
+
+    def _match(
+        self, target: Matrix | None, params: MultiSourceParams, rng: np.random.Generator
+    ) -> list[Match]:
+        rows, matches = self.rows, []
+        mean = None if target is None else TargetMean(self.kernel, target, params)
+        for number, source in enumerate(rows.sources):
+            weight = rows.weight[source]
+            if mean is None:
+                matches.append(Match(np.ones(len(source)), 0.0, float(weight.sum())))
+                continue
+            start, end = 0.4 * np.array([number, number + 1]) / len(rows.sources)
+            with progress.part(start, end, "matching means"):
+                gram, reweigh = self.gram.take(source), params.kmm_share > 0
+                matches.append(mean.match(rows.X[source], weight, rng, gram, reweigh=reweigh))
+        return matches
+
+    def _has_many_support_vectors(self) -> bool:
+        assert self.probes is not None
+        in_a_duel = 2 * len(self.rows.y) / self.rows.n_classes
+        return self.probes.support_share * in_a_duel > MIN_SUPPORT_TO_COMPRESS
+
+    def _extreme_points(self, always: bool) -> sparse.csr_array | None:
+        """None if a trial on a few blocks shows that too many rows are extreme."""
+        gram = self.gram.precise()
+        blocks = extreme_points.nearby_blocks(gram, self.rows.kinds)
+        if not always:
+            pilot = sorted(blocks, key=len)[-PILOT_BLOCKS:]
+            kept = np.count_nonzero(np.diff(extreme_points.representation(gram, pilot).indptr))
+            if kept > MAX_SHARE_KEPT * sum(map(len, pilot)):
+                return None
+        return extreme_points.representation(gram, blocks)
+
+
+@dataclass(frozen=True)
+class CoupledSVM:
+    transfer: Transfer
+    setting: Setting
+    relevance: np.ndarray
+    is_kept: np.ndarray
+    """Which rows the solver saw."""
+    duals: CoupledDuals
+
+    def machine(self, domain: int = 0) -> Machine:
+        """The target's SVM, or with `domain` from 1 up a source's."""
+        transfer, rows, own = self.transfer, self.transfer.rows, self.duals.of_domain(domain)
+        term = Term.of(
+            transfer.kernel, rows.scaling, rows.X, own.coef, classes=rows.y, tol=transfer.tol
+        )
+        return Machine((term,), own.bias, rows.n_classes)
+
+    def held_out_target(self) -> HeldOut:
+        """Cross-validated scores of the labelled target rows, in their order."""
+        return self._cross_validate(self.transfer.rows.domains == 0)
+
+    def held_out(self) -> HeldOut:
+        """For calibration. Source rows make up for a lack of labelled target rows."""
+        rows = self.transfer.rows
+        sizes = np.bincount(rows.y[rows.target], minlength=rows.n_classes)
+        if sizes.sum() >= ENOUGH_TARGET_ROWS and sizes.min() >= ENOUGH_OF_A_TARGET_CLASS:
+            held_out = self.held_out_target()
+        else:
+            weight = rows.weight * np.append(0, self.relevance)[rows.domains]
+            weight *= SOURCES_AS_TARGET_ROWS * self.relevance.sum() / weight.sum()
+            weight[rows.target] = rows.weight[rows.target]
+            held_out = self._cross_validate(np.ones(len(rows.y), bool), weight)
+        self.transfer.release()
+        return held_out
+
+    def describe_sources(self, names: list[Any]) -> list[dict[str, Any]]:
+        transfer, rows = self.transfer, self.transfer.rows
+        accuracies: list[Any] = [None] * len(names)
+        if transfer.probes is not None and len(rows.target):
+            accuracies = transfer.probes.accuracies()
+        return [
+            {
+                "source": names[number],
+                "relevance": float(self.relevance[number]),
+                "mmd2": transfer.matches[number].mmd2,
+                "target_accuracy": accuracies[number],
+                "rows": int(rows.source_sizes[number]),
+                "rows_kept": int(np.count_nonzero(self.is_kept[source])),
+                "effective_rows": effective_rows(transfer.factors[source], rows.weight[source]),
+            }
+            for number, source in enumerate(rows.sources)
+        ]
+
+    def _cross_validate(self, wanted: np.ndarray, weight: np.ndarray | None = None) -> HeldOut:
+        """Each wanted row is scored by its own domain's SVM, fitted without the row's fold."""
+        transfer, rows = self.transfer, self.transfer.rows
+        outputs = np.zeros((len(rows.y), self.duals.coef.shape[1]))
+        for fold in np.unique(transfer.folds[wanted]):
+            hidden = wanted & (transfer.folds == fold)
+            duals = transfer.fit(self.setting, hidden, self).duals
+            for domain in np.unique(rows.domains[hidden]):
+                scored = np.flatnonzero(hidden & (rows.domains == domain))
+                outputs[scored] = duals.of_domain(domain).outputs(transfer.gram, rows.y, scored)
+        weight = rows.weight if weight is None else weight
+        return HeldOut(duel_scores(outputs[wanted], rows.n_classes), rows.y[wanted], weight[wanted])
