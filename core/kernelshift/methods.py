@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelshift.model.rule import check_classes
 from kernelshift.params import LMParams, MMDParams, Params, SVMParams
+from kernelshift.tables import Column
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,14 @@ class Method:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Arguments of the estimator that this method settles."""
 
-    def check(self, params: Params, rows: int, classes: Sequence[Any] | None = None) -> None:
+    def check(
+        self, params: Params, rows: int, classes: Sequence[Any], columns: Sequence[Column] = ()
+    ) -> None:
         """Refuse what can be seen to fail before training. `rows` counts the source's."""
         params.check_rows(rows)
-        if classes is not None:
-            check_classes(params, classes)
+        check_classes(params, classes)
+        if columns:
+            params.check_columns(columns)
 
     def build(self, params: Params, seed: int) -> Any:
         return resolve_name(self.estimator)(**params.model_dump(), **self.fixed, random_state=seed)

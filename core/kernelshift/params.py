@@ -1,11 +1,13 @@
 """The parameters of the SVM methods. Jobs and estimators both check theirs against these."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels.bandwidth import KernelName
+from kernelshift.tables import Column
 
 Label = bool | int | float | str
 Positive = Annotated[float, Field(gt=0)]
@@ -35,6 +37,9 @@ class Params(BaseModel):
 
     def check_rows(self, rows: int) -> None:
         """Raise InvalidInput if the method, with these parameters, cannot take so many rows."""
+
+    def check_columns(self, columns: Sequence[Column]) -> None:
+        """Raise InvalidInput if these parameters name columns that are not among the features."""
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kernelshift.adapt.projection import Projection
+from kernelshift.adapt import graph
+from kernelshift.adapt.projection import Directions, Projection
 from kernelshift.adapt.space import FittedSVM, Space
 from kernelshift.arrays import Matrix
 from kernelshift.kernels import Linear
@@ -25,7 +26,7 @@ MIN_FLOAT32_TOL = 1e-4
 class ExactSpace(Space):
     # Every row of a direction becomes a centre of the model, so larger domains are sampled.
     max_direction_rows = 5000
-    gram_has_all_source_rows = True
+    contrasts_span_source = True
 
     @cached_property
     def rows(self) -> Matrix:
@@ -37,6 +38,12 @@ class ExactSpace(Space):
         precise = isinstance(self.kernel, Linear) or self.rows.shape[0] < MIN_FLOAT32_ROWS
         precise |= self.tol < MIN_FLOAT32_TOL
         return KernelGram.of(self.kernel, self.rows, np.float64 if precise else np.float32)
+
+    def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
+        return Directions.of(self.gram, E, earlier)
+
+    def smoothing(self, rows: np.ndarray, E: np.ndarray) -> Projection:
+        return graph.deformation(self.gram, rows, E)
 
     def fit(
         self, C: np.ndarray, projection: Projection | None = None, start: FittedSVM | None = None

@@ -53,7 +53,7 @@ class NystroemFeatures:
         return self.W.T @ self.basis.product(self.basis.rows, self.rows[rows], weight)
 
     def matrix(self, rows: np.ndarray) -> np.ndarray:
-        return self.basis.product(self.rows[rows], self.basis.rows, self.W).astype(np.float32)
+        return self.basis.matrix(self.rows[rows], self.basis.rows) @ self.W.astype(np.float32)
 
     def take(self, rows: np.ndarray) -> "NystroemFeatures":
         return replace(self, rows=self.rows[rows])

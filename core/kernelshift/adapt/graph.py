@@ -32,14 +32,18 @@ def laplacian(Z: Matrix, neighbours: int = NEIGHBOURS) -> sparse.csr_array:
     return sparse.csr_array(csgraph.laplacian(graph.maximum(graph.T), normed=True))
 
 
-def deformation(gram: Gram, rows: np.ndarray, M: sparse.csr_array) -> Projection:
-    """The projection for the penalty M on the scores of `rows`."""
+def factor(M: sparse.csr_array) -> np.ndarray:
+    """E with E E' = M."""
     dense_M = M.toarray()
     # A Laplacian is singular; this much on the diagonal lets it factor and changes nothing else.
     dense_M[np.diag_indices_from(dense_M)] += 1e-12 * max(dense_M.max(), 1e-12)
-    E = linalg.cholesky(dense_M, lower=True, check_finite=False)
+    return linalg.cholesky(dense_M, lower=True, check_finite=False)
+
+
+def deformation(gram: Gram, rows: np.ndarray, E: np.ndarray) -> Projection:
+    """The projection with tau = 1 for the many directions E over `rows`, without an eigensystem."""
     U = gram.precise().product(rows, E)
-    root = linalg.cholesky(E.T @ U[rows] + np.eye(len(rows)), lower=True, check_finite=False)
+    root = linalg.cholesky(E.T @ U[rows] + np.eye(E.shape[1]), lower=True, check_finite=False)
     A = np.zeros(U.shape)
     A[rows] = linalg.solve_triangular(root, E.T, lower=True, check_finite=False).T
     return Projection(linalg.solve_triangular(root, U.T, lower=True, check_finite=False).T, A)

@@ -1,5 +1,6 @@
 """SVMs solved in the primal, at a cost linear in the rows: on columns or Nystroem features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -7,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from kernelshift.adapt import graph
 from kernelshift.adapt.features import NystroemFeatures, StoredFeatures, whitening
-from kernelshift.adapt.projection import Projection
+from kernelshift.adapt.projection import Directions, Projection
 from kernelshift.adapt.space import FittedSVM, Space
 from kernelshift.arrays import Matrix, stack_rows
-from kernelshift.kernels import Linear
 from kernelshift.kernels.rows import Rows
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.folds import cross_validate, stratified_sample
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, single_threaded_blas, slices
-from kernelshift.solver import Gram, KernelGram
+from kernelshift.solver import Gram, MatrixGram
 from kernelshift.solver.newton import Features, Squeeze, solve_primal
 
 LANDMARKS = 1500
@@ -33,25 +34,47 @@ class PrimalSpace(Space):
     """The linear kernel on dense rows."""
 
     # Here a direction adds nothing to the model's size, so its sample can be larger.
-    max_direction_rows = 20_000
-    gram_has_all_source_rows = False
+    max_direction_rows = 50_000
+    contrasts_span_source = False
 
     @property
     def band(self) -> float:
         return self.tol
 
+    def features_of(self, scaled_parts: Iterable[Matrix]) -> Features:
+        return StoredFeatures(np.concatenate(list(scaled_parts), dtype=np.float64))
+
     @cached_property
     def features(self) -> Features:
-        """Of all source rows."""
-        return StoredFeatures(self.scalings[0].apply(self.data.X).astype(np.float64, copy=False))
+        """Of all source rows. Scaled in pieces, as a float64 copy would double the memory."""
+        X = self.data.X
+        return self.features_of(
+            self.scalings[0].apply(X[part]) for part in slices(X.shape[0], 2**15)
+        )
 
     @cached_property
-    def sample_features(self) -> Matrix:
-        return self.scaled_rows()
+    def sample(self) -> Features:
+        """Of the rows that contrasts are over."""
+        return self.features_of([self.scaled_rows()])
 
     @cached_property
-    def gram(self) -> Gram:
-        return KernelGram.of(Linear(), self.sample_features, np.float64)
+    def unit(self) -> float:
+        """A typical length of a row of features."""
+        few = self.sample.matrix(np.arange(0, len(self.y), 1 + len(self.y) // 100))
+        return float(np.linalg.norm(few, axis=1).mean()) or 1.0
+
+    @cached_property
+    def axes(self) -> Gram:
+        """Here a direction is an explicit vector: a combination of axes, each as long as a row."""
+        return MatrixGram(self.unit**2 * np.eye(self.features.width))
+
+    def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
+        vectors = self.sample.weighted_sum(np.arange(len(E)), E)
+        return Directions.of(self.axes, vectors / self.unit, earlier)
+
+    def smoothing(self, rows: np.ndarray, E: np.ndarray) -> Projection:
+        vectors = self.sample.weighted_sum(rows, E)
+        return graph.deformation(self.axes, np.arange(len(vectors)), vectors / self.unit)
 
     def describe(self) -> dict[str, Any]:
         return {"solver": "primal"}
@@ -63,9 +86,7 @@ class PrimalSpace(Space):
     def fit(
         self, C: np.ndarray, projection: Projection | None = None, start: FittedSVM | None = None
     ) -> "PrimalSVM":
-        V = np.zeros((self.features.width, 0))
-        if projection is not None:
-            V = self.sample_features.T @ projection.A
+        V = np.zeros((self.features.width, 0)) if projection is None else projection.A * self.unit
         squeeze = Squeeze.removing(V)
         points = self.solve(C, squeeze, start.points if isinstance(start, PrimalSVM) else None)
         term = self.term(squeeze(points[:, :-1]))
@@ -113,19 +134,11 @@ class NystroemSpace(PrimalSpace):
     def W(self) -> np.ndarray:
         return whitening(self.kernel.matrix(self.landmarks))
 
-    @cached_property
-    def features(self) -> Features:
-        basis, X = self.kernel.basis(self.landmarks, np.float32), self.data.X
-        # Scaled in pieces, as a float64 copy of everything would double the memory.
-        parts = [
-            basis.prepare(self.scalings[0].apply(X[part])) for part in slices(X.shape[0], 2**15)
-        ]
+    def features_of(self, scaled_parts: Iterable[Matrix]) -> Features:
+        basis = self.kernel.basis(self.landmarks, np.float32)
+        parts = [basis.prepare(part) for part in scaled_parts]
         tail = None if parts[0].tail is None else stack_rows([part.tail for part in parts])
         return NystroemFeatures(basis, self.W, Rows(np.vstack([part.head for part in parts]), tail))
-
-    @cached_property
-    def sample_features(self) -> Matrix:
-        return self.kernel.product(self.scaled_rows(), self.landmarks, self.W, np.float32)
 
     def describe(self) -> dict[str, Any]:
         return {"solver": "nystroem", "landmarks": self.landmarks.shape[0]}

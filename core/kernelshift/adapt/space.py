@@ -15,7 +15,6 @@ from kernelshift.model.data import TrainingData
 from kernelshift.model.folds import stratified_sample
 from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
-from kernelshift.solver import Gram
 
 
 class FittedSVM(ABC):
@@ -28,7 +27,7 @@ class FittedSVM(ABC):
 
 @dataclass(eq=False)
 class Space(ABC):
-    """Its `gram` covers the rows `source_rows`, and then `target_rows`."""
+    """Contrasts have a row for each of `source_rows`, and then each of `target_rows`."""
 
     data: TrainingData
     kernel: Any
@@ -39,14 +38,14 @@ class Space(ABC):
 
     max_direction_rows: ClassVar[int]
     """For each domain."""
-    gram_has_all_source_rows: ClassVar[bool]
+    contrasts_span_source: ClassVar[bool]
 
     def __post_init__(self) -> None:
         data, limit = self.data, self.max_direction_rows
         sampled, stands_for = stratified_sample(data.y, limit, self.rng)
         weight = np.zeros(len(data.y))
         weight[sampled] = data.weight[sampled] * stands_for
-        self.source_rows = np.arange(len(data.y)) if self.gram_has_all_source_rows else sampled
+        self.source_rows = np.arange(len(data.y)) if self.contrasts_span_source else sampled
         self.target_rows = sample_indices(len(data.y_target), limit, self.rng)
         # What `contrasts` takes for `source_rows`. Rows outside the sample have weight 0.
         self.y, self.weight = data.y[self.source_rows], weight[self.source_rows]
@@ -59,9 +58,13 @@ class Space(ABC):
     def _is_cached(self, name: str) -> bool:
         return isinstance(getattr(type(self), name, None), cached_property)
 
-    @property
     @abstractmethod
-    def gram(self) -> Gram: ...
+    def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
+        """For contrasts E, in the kernel as changed by an `earlier` projection."""
+
+    @abstractmethod
+    def smoothing(self, rows: np.ndarray, E: np.ndarray) -> Projection:
+        """The projection for the penalty 1/2 |E' f|^2 on the scores f of these rows."""
 
     @abstractmethod
     def fit(
@@ -73,9 +76,6 @@ class Space(ABC):
         """For the report."""
         return {"solver": "exact"}
 
-    def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
-        return Directions.of(self.gram, E, earlier)
-
     def deformation(self, strength: float) -> Projection:
         """The graph deformation, on a sample of each domain if there are many rows."""
         n_source, n_target = len(self.source_rows), len(self.target_rows)
@@ -84,7 +84,7 @@ class Space(ABC):
         source = sample_indices(n_source, size - from_target, self.rng)
         target = sample_indices(n_target, from_target, self.rng)
         M = strength * graph.laplacian(self.scaled_rows(source, target))
-        return graph.deformation(self.gram, np.append(source, n_source + target), M)
+        return self.smoothing(np.append(source, n_source + target), graph.factor(M))
 
     def scaled_rows(self, source: Any = slice(None), target: Any = slice(None)) -> Matrix:
         """These of `source_rows`, and then these of `target_rows`."""

@@ -17,6 +17,11 @@ TILE_COLUMNS = 1024
 class Kernel(ABC):
     """A kernel function. Instances are small, immutable values."""
 
+    @property
+    def size(self) -> int:
+        """How many simple kernels one value takes."""
+        return 1
+
     @abstractmethod
     def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> "Basis":
         """Get ready to evaluate blocks of `dtype` against rows of Z."""

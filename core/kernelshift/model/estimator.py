@@ -131,7 +131,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.machine_ = fit.machine
         if sets_threshold(params):
             with progress.part(1, 1):
-                self.machine_ = self.model_.machine
+                self.machine_ = self.finishing_.model.machine
         return self
 
     @property
@@ -155,7 +155,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The largest is the label's, unless class weights or a threshold moved the decision."""
         scores = self.decision_function(X)
-        return self.model_.probabilities(scores, winners(scores))
+        return self.finishing_.model.probabilities(scores, winners(scores))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "machine_")

@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
 class Reference:
     """Encoded random rows of each domain, so that shift can be tested without the data sets.
 
-    They keep their order, from which a monitor learns how much neighbouring rows resemble each other.
+    They keep their order, from which a monitor learns how alike neighbouring rows are.
     """
 
     source: Array

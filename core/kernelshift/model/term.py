@@ -126,7 +126,10 @@ class Term:
     def cost(self) -> int:
         """Roughly the multiply-adds that one row takes."""
         stored = 20 * self.centres.nnz if sparse.issparse(self.centres) else self.centres.size
-        return int(stored + sum(part.coef.size + 30 * len(part.coef) for part in self.segments))
+        return int(
+            stored
+            + sum(part.coef.size + 30 * self.kernel.size * len(part.coef) for part in self.segments)
+        )
 
     def check(self, width: int) -> None:
         """Raise ValueError unless the shapes fit each other and `width` features."""

@@ -13,14 +13,17 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, optimize
 
+from kernelshift.parallel import map_threads, slices
+
 WIDEST_BAND = 4.0
 NARROWING = 4.0
 # A stage ends when a step moves the scores by less than this share of the band.
 SETTLED = 0.02
 MAX_STAGE_STEPS = 200
 # Curvature is estimated from at most this many rows for each feature.
-CURVATURE_ROWS_PER_FEATURE = 16
+CURVATURE_ROWS_PER_FEATURE = 10
 MIN_CURVATURE_ROWS = 10_000
+STEPS_PER_CURVATURE = 3
 
 
 class Features(Protocol):
@@ -78,8 +81,9 @@ def solve_primal(
     # The sum of a_i y_i f_i, kept up to date from the few rows whose a changes.
     a, pull = np.zeros(len(y)), np.zeros(features.width)
     width = WIDEST_BAND if start is None else max(band, WIDEST_BAND / NARROWING**2)
+    sample_size = max(MIN_CURVATURE_ROWS, CURVATURE_ROWS_PER_FEATURE * features.width)
     while True:
-        for _ in range(MAX_STAGE_STEPS):
+        for number in range(MAX_STAGE_STEPS):
             change = _duals(shortfall, C, width) - a
             moved = np.flatnonzero(change)
             a += change
@@ -87,7 +91,12 @@ def solve_primal(
             gradient = np.append(point[:-1] - squeeze(pull), -a @ y)
 
             inside = np.flatnonzero(np.abs(shortfall) < width / 2)
-            step = -_divide_by_curvature(gradient, features, inside, C[inside] / width, squeeze)
+            stride = 1 + len(inside) // sample_size
+            # A well-filled band's curvature hardly changes from one step to the next.
+            if stride == 1 or number % STEPS_PER_CURVATURE == 0:
+                inside = inside[::stride]
+                root = _curvature(features, inside, C[inside] * stride / width, squeeze)
+            step = -linalg.cho_solve((root, True), gradient, check_finite=False)
             gain = y * (features.times(squeeze(step[:-1])) + step[-1])
             length = _best_length(point[:-1], step[:-1], shortfall, gain, C, width)
             point += length * step
@@ -107,21 +116,30 @@ def _duals(shortfall: np.ndarray, C: np.ndarray, width: float) -> np.ndarray:
     return np.multiply(a.clip(0, 1, out=a), C, out=a)
 
 
-def _divide_by_curvature(
-    gradient: np.ndarray, features: Features, rows: np.ndarray, weight: np.ndarray, squeeze: Squeeze
+def _curvature(
+    features: Features, rows: np.ndarray, weight: np.ndarray, squeeze: Squeeze
 ) -> np.ndarray:
-    limit = max(MIN_CURVATURE_ROWS, CURVATURE_ROWS_PER_FEATURE * features.width)
-    stride = 1 + len(rows) // limit
-    F, weight = features.matrix(rows[::stride]), stride * weight[::stride]
-    # The bias is not penalised, so an empty band would leave it without curvature.
-    own = np.append(np.ones(features.width), 1e-6)
-    scaled = np.column_stack([squeeze(F), np.ones(len(F), F.dtype)])
-    scaled *= np.sqrt(weight, dtype=scaled.dtype)[:, None]
-    hessian = (scaled.T @ scaled).astype(np.float64)
+    """The Cholesky factor of the Hessian in [u, b], where the loss of `rows` curves by `weight`."""
+
+    def moments(part: slice) -> np.ndarray:
+        F = features.matrix(rows[part])
+        scaled = np.column_stack([F, np.ones(len(F), F.dtype)])
+        scaled *= np.sqrt(weight[part], dtype=F.dtype)[:, None]
+        return scaled.T @ scaled
+
+    size = features.width + 1
+    parts = map_threads(moments, slices(len(rows), max(2048, 2**21 // size)))
+    hessian = sum(parts, np.zeros((size, size)))
     # Beside very large features, rounding could make the matrix indefinite.
-    hessian[np.diag_indices_from(hessian)] *= 1 + len(own) * np.finfo(scaled.dtype).eps
-    hessian[np.diag_indices_from(hessian)] += own
-    return linalg.cho_solve((np.linalg.cholesky(hessian), True), gradient, check_finite=False)
+    rounding = size * np.finfo(parts[0].dtype).eps if parts else 0
+    hessian[np.diag_indices(size)] *= 1 + rounding
+    for side in (hessian, hessian.T):
+        side[:, :-1] = squeeze(side[:, :-1])
+    # The bias is not penalised, so an empty band would leave it without curvature.
+    hessian[np.diag_indices(size)] += np.append(np.ones(size - 1), 1e-6)
+    if len(squeeze.loss):
+        hessian[np.diag_indices(size)] += size * np.finfo(float).eps * hessian.max()
+    return np.linalg.cholesky(hessian)
 
 
 def _best_length(

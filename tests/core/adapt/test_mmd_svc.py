@@ -131,17 +131,19 @@ def test_linear_models_solve_the_primal_problem(penalty, n, tol, error):
     assert_allclose(model.decision_function(target), expected, atol=error)
 
 
-def test_the_graph_deformation_solves_its_primal_problem():
+@pytest.mark.parametrize(("C", "tol", "error"), [(1.0, 1e-10, 1e-5), (100.0, 1e-5, 1e-3)])
+def test_the_graph_deformation_solves_its_primal_problem(C, tol, error):
     X, y, target = shifted()
     Z = np.vstack([X, target])
     links = kneighbors_graph(Z, 10).toarray()
     links = np.maximum(links, links.T)
     M = 0.5 * (np.eye(len(Z)) - links / np.sqrt(np.outer(links.sum(0), links.sum(0))))
-    model = MMDSVC(kernel="linear", graph=0.5, **EXACT).fit(X, y, X_target=target)
+    model = MMDSVC(C, kernel="linear", graph=0.5, tol=tol).fit(X, y, X_target=target)
     Z -= X.mean(axis=0)  # The model centres first, and the penalty is on scores without bias.
     shift = X.mean(axis=0) - target.mean(axis=0)
-    expected = primal_scores(Z[:80], y, 1.0, np.eye(4) + Z.T @ M @ Z, Z[80:], shift)
-    assert_allclose(model.decision_function(target), expected, atol=1e-5)
+    expected = primal_scores(Z[:80], y, C, np.eye(4) + Z.T @ M @ Z, Z[80:], shift)
+    assert model.report_["solver"] == ("exact" if C == 1 else "primal")
+    assert_allclose(model.decision_function(target), expected, atol=error)
 
 
 @pytest.mark.parametrize("tau", [0, 0.02])
