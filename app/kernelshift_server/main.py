@@ -1,5 +1,6 @@
 """The application: its parts, and the order in which a request meets them."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -50,6 +51,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=_lifespan,
         docs_url=None,
         redoc_url=None,
+        # Looking for an exporter costs time on each request, and one would be sent invalid rows.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     state = app.state
     state.settings = settings = settings or Settings()
@@ -89,4 +92,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         migrate(app.state.database)
         app.state.keys.refresh()
         with repeating(app.state.keys.refresh, seconds=keyring.REFRESH_SECONDS):
+            logging.getLogger(__name__).info("Ready")
             yield

@@ -97,6 +97,7 @@ def app_of_process() -> "FastAPI":
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
     app = create_app(settings)
+    sys.setswitchinterval(0.0005)  # A prediction waits this long, often, behind a busy thread.
     gc.freeze()  # Or each full collection would stall requests to walk all that was imported.
     return app
 

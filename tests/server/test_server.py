@@ -109,7 +109,7 @@ def test_100_000_requests_to_two_processes_while_an_alias_flips(make_server):
     workers = [
         p for p in psutil.Process(server.process.pid).children() if "spawn_main" in str(p.cmdline())
     ]
-    wait_until(lambda: all(worker.children() for worker in workers))  # Both are up.
+    wait_until(lambda: server.log.read_text().count('"Ready"') == 2)
 
     def memory():
         return np.array([worker.memory_info().rss for worker in workers]) / 2**20

@@ -40,6 +40,7 @@ class Served:
         self.name, self.number, self.model = name, number, model
         self.nbytes, self.cost = model.nbytes, model.cost
         self.column_names = [column.name for column in model.encoder.columns]
+        self.width = sum(column.width or 1 for column in model.encoder.columns)
         self.takes_numbers = all(column.kind == "number" for column in model.encoder.columns)
         self.last_use = 0
 

@@ -34,7 +34,7 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
         return Call(rows, _reply)
     if kind not in ("application/json", ""):
         raise UnsupportedMedia(f"Content-Type must be application/json or in {list(FILE_TYPES)}.")
-    document = read_object(body, served, settings)
+    document = read_object(body, served, settings, nan_is_missing=True)
     forms = _FORMS.keys() & document.keys()
     if len(forms) != 1:
         raise InvalidInput(f"The body must have exactly one of the fields {list(_FORMS)}.")
@@ -70,7 +70,7 @@ def _from_instances(served: Served, instances: Any) -> list[Any] | np.ndarray:
     if is_list and not isinstance(instances[0], list | dict | np.ndarray):
         # Bare values: one row, unless the model has one column.
         values = list(instances)
-        return [[value] for value in values] if len(served.column_names) == 1 else [values]
+        return [[value] for value in values] if served.width == 1 else [values]
     return as_rows(instances, "The data")
 
 

@@ -45,6 +45,8 @@ Size = Annotated[int, Field(ge=0, lt=2**40)]
 
 class InputParameters(TypedDict, total=False):
     binary_data_size: Size
+    # MLServer's others, such as base64, would be misread as plain text.
+    content_type: Literal["np", "pd", "str", "datetime"] | None
 
 
 class InputTensor(TypedDict):
@@ -118,8 +120,9 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
         if not (length.isdigit() and len(length) < 20 and int(length) <= len(body)):
             raise InvalidInput("Inference-Header-Content-Length must be the JSON part's length.")
         body, binary = body[: int(length)], memoryview(body)[int(length) :]
+    document = read_object(body, served, settings, nan_is_missing=True)
     try:
-        request: InferRequest = _validate_request(read_object(body, served, settings))
+        request: InferRequest = _validate_request(document)
     except ValidationError as error:
         raise InvalidInput(describe_invalid_fields(error.errors())) from None
 
@@ -185,9 +188,8 @@ def _rows(served: Served, names: list[str], tensors: list[np.ndarray]) -> Rows:
     first = tensors[0]
     is_column = first.size == (first.shape or [1])[0]
     if len(tensors) == 1 and not (is_column and names[0] in served.column_names):
-        width = sum(column.width or 1 for column in served.model.encoder.columns)
         # A vector is one row, unless the model has one column.
-        matrix = first.reshape(1 if is_column and width > 1 else (first.shape or [1])[0], -1)
+        matrix = first.reshape(1 if is_column and served.width > 1 else (first.shape or [1])[0], -1)
         return matrix.tolist() if matrix.dtype == object else matrix
     for name, tensor in zip(names, tensors, strict=True):
         if tensor.size != (tensor.shape or [1])[0]:
@@ -252,8 +254,7 @@ def metadata(served: Served, versions: list[int]) -> ModelMetadata:
         for c in columns
     ]
     if served.takes_numbers:
-        width = sum(column.width or 1 for column in columns)
-        inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, width])]
+        inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, served.width])]
     example = model.infer(model.reference.source[:1])
     outputs = [
         TensorMetadata(

@@ -1,5 +1,6 @@
 """What the protocols share: their common shape, and JSON to and from arrays."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -36,15 +37,23 @@ Decoder = Callable[[bytes, Headers, Served, Settings], Call | DatasetCall]
 
 # Below this size, Python lists cost less than walking simdjson's document.
 _DIRECT_ARRAY_BYTES = 8192
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN', re.DOTALL)
 _ROW_KEYS = frozenset(["rows", "data", "instances", "inputs"])
 
 
-def read_object(body: bytes, served: Served, settings: Settings) -> dict[str, Any]:
-    """A JSON object. For a model of numbers, its rows may come back as a float64 array."""
+def read_object(
+    body: bytes, served: Served, settings: Settings, *, nan_is_missing: bool = False
+) -> dict[str, Any]:
+    """A JSON object. For a model of numbers, its rows may come back as a float64 array.
+
+    NaN is not JSON, but it is how MLflow's client and tritonclient write a missing value.
+    """
     document = None
     if len(body) > _DIRECT_ARRAY_BYTES and served.takes_numbers:
         document = _read_with_arrays(body)
     if document is None:
+        if nan_is_missing and b"NaN" in body:
+            body = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", body)
         document = parse_json(body, settings.max_json_depth)
     if not isinstance(document, dict):
         raise InvalidInput("The body must be a JSON object. /docs has examples.")

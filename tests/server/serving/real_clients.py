@@ -25,19 +25,24 @@ X, FRAME = np.array(CASE["X"]), pd.DataFrame(CASE["records"])
 NUMERIC, MIXED = CASE["numeric"], CASE["mixed"]
 
 
-def triton_input(name, values, binary, module=triton):
-    tensor = module.InferInput(name, list(values.shape), np_to_triton_dtype(values.dtype))
+def key():
+    """New each time, as tritonclient adds its own headers to what it is given."""
+    return {"Authorization": f"Bearer {KEY}"}
+
+
+def triton_input(name, values, binary):
+    tensor = triton.InferInput(name, list(values.shape), np_to_triton_dtype(values.dtype))
     return tensor.set_data_from_numpy(values, binary_data=binary)
 
 
 def tritonclient():
-    client, key = triton.InferenceServerClient(ADDRESS), {"Authorization": f"Bearer {KEY}"}
+    client = triton.InferenceServerClient(ADDRESS)
     assert client.is_server_live()
     assert client.is_server_ready()
-    assert client.is_model_ready("numeric", "1", headers=key)
-    assert not client.is_model_ready("numeric", "2", headers=key)
-    assert "binary_tensor_data" in client.get_server_metadata(headers=key)["extensions"]
-    assert client.get_model_metadata("numeric", headers=key)["inputs"][0]["shape"] == [-1, 3]
+    assert client.is_model_ready("numeric", "1", headers=key())
+    assert not client.is_model_ready("numeric", "2", headers=key())
+    assert "binary_tensor_data" in client.get_server_metadata(headers=key())["extensions"]
+    assert client.get_model_metadata("numeric", headers=key())["inputs"][0]["shape"] == [-1, 3]
 
     for binary in (True, False):
         for compression in (None, "gzip", "deflate"):
@@ -45,7 +50,7 @@ def tritonclient():
                 "numeric",
                 [triton_input("input", X.astype(np.float32), binary)],
                 request_id="42",
-                headers=key,
+                headers=key(),
                 request_compression_algorithm=compression,
                 response_compression_algorithm=compression,
             )
@@ -56,16 +61,16 @@ def tritonclient():
 
         inputs = [triton_input(name, FRAME[[name]].to_numpy(), binary) for name in FRAME]
         outputs = [triton.InferRequestedOutput("labels", binary_data=binary)]
-        result = client.infer("mixed", inputs, "1", outputs, headers=key)
+        result = client.infer("mixed", inputs, "1", outputs, headers=key())
         assert_array_equal(result.as_numpy("labels").astype(str), MIXED["labels"])
         assert result.as_numpy("scores") is None
 
     with np.testing.assert_raises_regex(InferenceServerException, "no model 'other'"):
-        client.infer("other", inputs, headers=key)
+        client.infer("other", inputs, headers=key())
 
     async def asynchronously():
         async with triton_aio.InferenceServerClient(ADDRESS) as client:
-            return await client.infer("numeric", [triton_input("x", X, False)], headers=key)
+            return await client.infer("numeric", [triton_input("x", X, False)], headers=key())
 
     assert_allclose(asyncio.run(asynchronously()).as_numpy("scores"), NUMERIC["scores"])
 

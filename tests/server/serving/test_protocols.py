@@ -151,6 +151,20 @@ def test_mlflow_errors_have_its_form(client):
     assert client.get("/mlflow/other/ping").status_code == 404
 
 
+def test_nan_is_a_missing_value_where_real_clients_send_it(client):
+    register(client, model=mixed_model())
+    row = {"id": 'NaN "NaN', "length": float("nan"), "colour": "red"}
+    columns = [tensor(k, [v], "FP64" if k == "length" else "BYTES") for k, v in row.items()]
+    expected = mixed_model().predict([row | {"length": None}]).tolist()
+
+    mlflow = client.post(INVOCATIONS, content=json.dumps({"dataframe_records": [row]}))
+    inference = client.post(INFER, content=json.dumps({"inputs": columns}))
+
+    assert mlflow.json()["predictions"] == inference.json()["outputs"][0]["data"] == expected
+    infinite = json.dumps({"instances": [row | {"length": float("inf")}]})
+    assert client.post(INVOCATIONS, content=infinite).status_code == 400
+
+
 cells = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**53), 2**53)
 regular = st.lists(st.lists(cells, min_size=2, max_size=2), min_size=1)
 irregular = st.recursive(cells | st.sampled_from([None, True, "[", "1"]), st.lists, max_leaves=8)

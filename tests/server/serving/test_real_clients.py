@@ -17,7 +17,7 @@ KEY = "a-long-enough-test-key"
 def test_a_real_client_gets_the_librarys_answers(make_server, tmp_path, library):
     python, server = peer_python("serving-clients"), make_server(api_key=KEY)
     X, rows = numbers(600, seed=1), records(50, seed=1)
-    rows[0]["length"] = rows[1]["colour"] = None
+    rows[0]["length"] = None  # Each client has its own way to send a gap.
     case = {"address": f"127.0.0.1:{server.port}", "key": KEY, "X": X.tolist(), "records": rows}
     for name, model, data in [
         ("numeric", numeric_model((-1, 0, 1)), X),
