@@ -8,6 +8,7 @@ _HOMES = {
     "AutoAdaptSVC": "auto",
     "DriftMonitor": "shift",
     "InvalidInput": "errors",
+    "KMMSVC": "adapt.kmm_svc",
     "MKLClassifier": "mkl",
     "MMDSVC": "adapt.mmd_svc",
     "Model": "model",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
+from kernelshift.adapt.transfer_params import KMMParams, MultiSourceParams
 from kernelshift.model.rule import check_classes
 from kernelshift.params import LMParams, MMDParams, Params, SVMParams
 from kernelshift.tables import Column
@@ -52,5 +53,15 @@ METHODS = {
         "An SVM with a penalty on the difference in mean scores (Quanz and Huan).",
         LMParams,
         "kernelshift:MMDSVC",
+    ),
+    "kmm": Method(
+        "An SVM on source rows weighted to look like the target (kernel mean matching).",
+        KMMParams,
+        "kernelshift:KMMSVC",
+    ),
+    "multi_ftl_svm": Method(
+        "An SVM for each source, coupled to one for the target, whose labels it uses (Gao et al.).",
+        MultiSourceParams,
+        "kernelshift:MultiSourceSVC",
     ),
 }

@@ -61,9 +61,9 @@ def solve_svm(
         y = np.repeat([-1.0, 1.0], [len(first), len(second)])
         part, bounds, a = gram.take(rows), C[rows], None
         if len(rows) > WORKING_SET and (form := part.linear_form()):
-            a = _feasible(coordinate.descend(*form, part.diagonal, y, bounds, tol), y, bounds)
+            a = made_feasible(coordinate.descend(*form, part.diagonal, y, bounds, tol), y, bounds)
         elif start is not None:
-            a = _feasible(_column(start.coef, number)[rows], y, bounds)
+            a = made_feasible(duel_column(start.coef, number)[rows], y, bounds)
         solution = solve(part, Problem(y, bounds, start=a), tol)
         support = np.flatnonzero(solution.a)
         return rows[support], (solution.a * y)[support], solution
@@ -79,14 +79,14 @@ def solve_svm(
     )
 
 
-def _column(matrix: sparse.csc_array, number: int) -> np.ndarray:
+def duel_column(matrix: sparse.csc_array, number: int) -> np.ndarray:
     entries = slice(matrix.indptr[number], matrix.indptr[number + 1])
     column = np.zeros(matrix.shape[0])
     column[matrix.indices[entries]] = matrix.data[entries]
     return column
 
 
-def _feasible(coef: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
+def made_feasible(coef: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
     """The a nearby that is within the bounds and gives both classes the same sum."""
     a = np.clip(coef * y, 0, C)
     excess = a @ y

@@ -15,7 +15,7 @@ from scipy import sparse
 from kernelshift.adapt.coupled_gram import CoupledGram
 from kernelshift.parallel import map_threads
 from kernelshift.solver import Duals, Gram, Problem, solve
-from kernelshift.solver.one_vs_one import _column, _feasible
+from kernelshift.solver.one_vs_one import duel_column, made_feasible
 
 # With fewer labelled target rows of either class, a duel takes its bias from all domains together.
 MIN_ROWS_FOR_OWN_BIAS = 1
@@ -73,10 +73,10 @@ def solve_coupled(
         group_of = _bias_groups(counts, coupling)
         groups, a = group_of[domains[rows]], None
         if start is not None:
-            a = _column(start.coef, number)[rows]
+            a = duel_column(start.coef, number)[rows]
             for group in np.unique(groups):
                 part = groups == group
-                a[part] = _feasible(a[part], y[part], C[rows][part])
+                a[part] = made_feasible(a[part], y[part], C[rows][part])
         solution = solve(coupled.take(rows), Problem(y, C[rows], groups=groups, start=a), tol)
 
         present = counts.sum(axis=0) > 0
