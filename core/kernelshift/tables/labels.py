@@ -15,7 +15,7 @@ from kernelshift.tables.convert import Cells, is_text, plain, to_strings
 
 Label: TypeAlias = bool | int | float | str
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class ClassFinder:
@@ -65,7 +65,7 @@ def _is_alphabet(spellings: Sequence[str]) -> bool:
 def _as_number(text: str) -> int | float | None:
     """The number, if nothing of the spelling is lost by it: not for "007" or "1.10"."""
     folded = key(text)
-    if _INTEGER.fullmatch(folded):
+    if _INTEGER.fullmatch(folded) and abs(int(folded)) < 2**63:
         return int(folded)
     try:
         number = float(folded)

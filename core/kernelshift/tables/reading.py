@@ -20,7 +20,7 @@ from kernelshift.tables.files.svmlight import sparse_blocks
 from kernelshift.tables.files.workbook import Workbook
 from kernelshift.tables.labels import ClassFinder
 from kernelshift.tables.options import Format, Limits, ReadOptions
-from kernelshift.tables.schema import find_fields, find_label
+from kernelshift.tables.schema import Field, find_fields, find_label
 from kernelshift.tables.table import IMPLIED_LABEL, Table, concat
 
 _SOURCES: dict[Format, Callable[[File], Source]] = {
@@ -111,7 +111,7 @@ def typed_tables(
     for block in source.blocks(headings, [name for name in numbers if name != label], decimal):
         try:
             if not source.typed:
-                _refuse_totals(block, headings[0])
+                _refuse_totals(block, fields[0])
             data = {
                 field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
                 for field in fields
@@ -133,12 +133,12 @@ def _label_codes(source: Source, options: ReadOptions) -> list[str]:
     return [code for code in codes if not (code in options.missing and number_readings(code))]
 
 
-def _refuse_totals(block: Block, heading: str) -> None:
-    cells = block.cells[heading]
+def _refuse_totals(block: Block, first: Field) -> None:
+    heading, cells = first.heading, block.cells[first.heading]
     last = cells[-1].as_py()
     if len(cells) > 2 and isinstance(last, str) and fold(last).rstrip(":") in _TOTALS:
         gaps = any(other[-1].as_py() in (None, "") for other in block.cells.values())
-        if gaps and pc.sum(pc.equal(cells, last)).as_py() == 1:
+        if (gaps or first.column.kind == "id") and pc.sum(pc.equal(cells, last)).as_py() == 1:
             raise BadCell(len(cells) - 1, heading, last, "starts a row of totals. Delete that row.")
 
 

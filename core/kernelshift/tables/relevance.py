@@ -17,6 +17,7 @@ _NEIGHBOUR_ROWS = 1000
 _TIME_NAME = re.compile(r"time|date|epoch|created|_at$|(^|_)ts$", re.I)
 _BINS = 8
 _SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
+_LIKELY = 1.65  # One in twenty, where a wrong "no" costs more than a wrong "yes".
 
 
 def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) -> bool:
@@ -53,7 +54,7 @@ def domain_markers(
     labels: np.ndarray,
     columns_in_use: int,
 ) -> list[Column]:
-    """The number columns that lie apart and are counters or codes, or say nothing about the label."""
+    """The number columns that lie apart, and are counters, codes or unrelated to the label."""
     apart = [column for column in columns if lie_apart(*numbers(column))]
     counters = [column for column in apart if _counts_or_names(*numbers(column))]
     if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
@@ -63,6 +64,7 @@ def domain_markers(
     if not idle or len(rows) < 2:
         return counters
 
+    columns = [column for column in columns if column not in counters]
     X = np.column_stack([numbers(column)[0][rows] for column in columns])
     X = np.ma.masked_invalid(X)
     X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
@@ -76,7 +78,7 @@ def domain_markers(
         values = X[:, columns.index(column)]
         without = classes[(distances - (values[:, None] - values) ** 2).argmin(axis=1)] == classes
         gained, lost = np.sum(right & ~without), np.sum(~right & without)
-        return bool(gained - lost > _SIGNIFICANT * np.sqrt(gained + lost))
+        return bool(gained - lost > _LIKELY * np.sqrt(gained + lost))
 
     return counters + [column for column in idle if not helps_neighbours(column)]
 

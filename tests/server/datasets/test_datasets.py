@@ -5,6 +5,8 @@ import io
 import pandas as pd
 import pytest
 
+from tests.server import backends
+
 CSV = b"id,length,colour,y\na1,1.5,red,007\na2,2.5,blue,8\na3,,red,\n"
 ROWS = [
     {"id": "a1", "length": 1.5, "colour": "red", "y": "007"},
@@ -22,8 +24,8 @@ def rows_of(client, dataset):
 
 
 def stored_files(client):
-    folder = client.app.state.settings.data_dir
-    return [path for path in folder.rglob("*") if path.is_file() and ".db" not in path.name]
+    storage = client.app.state.storage
+    return [*backends.stored_files(storage), *storage.scratch_root.iterdir()]
 
 
 def test_an_upload_is_described_listed_and_kept_over_a_restart(client, make_client):

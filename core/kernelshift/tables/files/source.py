@@ -104,7 +104,11 @@ class Source:
 def column_names(headings: Sequence[Any], limits: Limits) -> list[str]:
     limits.check(columns=len(headings))
     names = [" ".join(as_text(heading).replace("\0", " ").split()) for heading in headings]
-    names = [name or f"{UNNAMED}{position}" for position, name in enumerate(names)]
+    # Numbered anew, as a frame that was saved twice has two index columns.
+    names = [
+        name if name and not name.startswith(UNNAMED) else f"{UNNAMED}{position}"
+        for position, name in enumerate(names)
+    ]
     counts = Counter(map(fold, names))
     if repeated := [name for name in names if counts[fold(name)] > 1]:
         raise InvalidInput(

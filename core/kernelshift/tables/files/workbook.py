@@ -87,7 +87,9 @@ def _column_number(letters: bytes) -> int:
 
 def _choose_sheet(book: CalamineWorkbook, file: File) -> Grid:
     def read(name: str) -> Grid:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
 
     if wanted := file.options.sheet:
         if not (found := match_names([wanted], book.sheet_names)):
