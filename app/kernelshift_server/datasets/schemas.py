@@ -1,8 +1,9 @@
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Kind, Label, ReadOptions
@@ -74,12 +75,12 @@ class LabelsQuery(UploadQuery):
     on: Name | None = Field(None, description="The column to join by; by default the identifier.")
 
 
-class ColumnRead(BaseModel):
-    name: str = Field(examples=["length"])
+class ColumnRead(TypedDict):
+    """A sparse file has one entry, whose `width` is its number of columns."""
+
+    name: str
     kind: Kind
-    width: int | None = Field(
-        None, description="The number of columns, where this stands for all of a sparse file."
-    )
+    width: NotRequired[int]
 
 
 class DatasetRead(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 
 import numpy as np
-from pydantic_core import to_jsonable_python
+from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from kernelshift.arrays import sample_indices
@@ -19,6 +19,8 @@ from kernelshift_server.db import lock
 from kernelshift_server.errors import NotFound
 from kernelshift_server.settings import Settings
 from kernelshift_server.storage import Storage, checksum
+
+_COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 def limits(settings: Settings, max_bytes: int | None = None) -> Limits:
@@ -50,7 +52,7 @@ def create_dataset(
     dataset = Dataset(
         name=name,
         rows=summary.rows,
-        column_list=to_jsonable_python(summary.columns),
+        column_list=_COLUMNS.dump_python(summary.columns, mode="json", exclude_defaults=True),
         label=summary.label,
         classes=list(summary.classes),
         sha256=sha256 or checksum(key),

@@ -81,7 +81,7 @@ class Number:
         return np.column_stack([numbers, missing]) if self.flag else numbers[:, None]
 
     def describe(self) -> str:
-        filled = f"; a missing value counts as {self.fill:.6g}" if self.fill is not None else ""
+        filled = "" if self.fill is None else "; a missing value counts as the median"
         return f"used as a number{filled}" + (" and is flagged" if self.flag else "")
 
 

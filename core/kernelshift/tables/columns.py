@@ -142,7 +142,8 @@ def _family(column: Column) -> str:
 def _agree(a: Column, b: Column) -> bool:
     # Which of category, text and id is inferred depends on the number of rows; the source decides.
     kinds = {_family(a), _family(b)}
-    return len(kinds) == 1 or "id" in kinds or kinds == {"category", "text"} or a.empty or b.empty
+    strings = kinds <= {"category", "text", "id"}
+    return len(kinds) == 1 or strings or a.kind == "id" or a.empty or b.empty
 
 
 def _merge(column: Column, other: Column | None) -> Column:

@@ -4,7 +4,7 @@ Arrow converts what is spelled plainly. The rest goes to `cells`, once for each 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
@@ -49,6 +49,14 @@ def as_cells(name: str, values: Any) -> Cells:
         if not pa.types.is_nested(cells.type):
             return cells
     return pa.array(texts(name, values), pa.string())
+
+
+def equally_long(columns: Iterable[tuple[str, Any]]) -> list[Cells]:
+    """The cells of named columns that must make up a table."""
+    cells = [as_cells(name, values) for name, values in columns]
+    if len(lengths := set(map(len, cells))) > 1:
+        raise InvalidInput(f"The columns differ in length: {sorted(lengths)}.")
+    return cells
 
 
 def texts(name: str, values: Sequence[Any]) -> list[str]:

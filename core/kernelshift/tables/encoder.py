@@ -12,10 +12,10 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import LARGEST_NUMBER
+from kernelshift.tables.cells import LARGEST_NUMBER, number_readings
 from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
-from kernelshift.tables.convert import as_cells
+from kernelshift.tables.convert import as_cells, equally_long
 from kernelshift.tables.fitting import choose_codings
 from kernelshift.tables.frames import checked_sparse, is_frame, named_columns, numbered_columns
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
@@ -144,12 +144,9 @@ class Encoder:
         columns = named_columns(data.data if isinstance(data, Table) else data)
         named = {str(name): values for name, values in columns}
         if self._block or (self._by_position and not match_names(self.spans, named)):
-            return self._of_matrix(np.column_stack([np.asarray(values) for _, values in columns]))
+            return self._of_matrix(np.column_stack(equally_long(columns)))
         found = require_names(list(self.spans), named, "The data")
-        cells = [as_cells(name, named[found[name]]) for name in self.spans]
-        if len(lengths := set(map(len, cells))) > 1:
-            raise InvalidInput(f"The columns differ in length: {sorted(lengths)}.")
-        return self._encode(cells)
+        return self._encode(equally_long((name, named[found[name]]) for name in self.spans))
 
     def transform_rows(self, rows: Sequence[Any]) -> Matrix:
         """Features of JSON rows: lists in the order of `columns`, or objects."""
@@ -161,8 +158,8 @@ class Encoder:
         if self._only_numbers:
             with suppress(TypeError, ValueError, OverflowError):
                 X = np.array(picked, np.float64)
-                if X.ndim == 2 and np.abs(X).max() <= LARGEST_NUMBER:
-                    return X
+                if X.ndim == 2 and self._is_complete(X):
+                    return self._with_flags_unset(X)
         return self._encode([list(values) for values in zip(*picked, strict=True)])
 
     def identifiers(self, rows: Sequence[Any]) -> dict[str, list[Any]]:
@@ -180,11 +177,28 @@ class Encoder:
 
     @cached_property
     def _only_numbers(self) -> bool:
-        """Whether the features of complete rows are just their values."""
+        """Whether the features of complete rows are just their values, and unset flags."""
         return not self.sparse and all(
-            isinstance(coding, Number) and coding == Number(coding.fill) and not column.missing
-            for column, coding in self._used
+            isinstance(coding, Number) and (coding.centre, coding.scale) == (0, 1)
+            for _, coding in self._used
         )
+
+    @cached_property
+    def _numeric_codes(self) -> set[float]:
+        codes = {code for column, _ in self._used for code in column.missing}
+        return {value for code in codes for value in number_readings(code).values()}
+
+    def _is_complete(self, X: np.ndarray) -> bool:
+        """No value is missing or out of range. NaN fails every comparison."""
+        in_range = -LARGEST_NUMBER <= X.min(initial=0) <= X.max(initial=0) <= LARGEST_NUMBER
+        return in_range and not any((code == X).any() for code in self._numeric_codes)
+
+    def _with_flags_unset(self, X: np.ndarray) -> np.ndarray:
+        if X.shape[1] == self.width:
+            return X
+        features = np.zeros((len(X), self.width))
+        features[:, ~self.indicators] = X
+        return features
 
     @cached_property
     def _by_position(self) -> bool:
@@ -247,8 +261,8 @@ class Encoder:
             X = X[:, self._positions]
         if self._only_numbers and X.dtype.kind in "biuf":
             X = np.ascontiguousarray(X, np.float64)
-            if X.min(initial=0) >= -LARGEST_NUMBER and X.max(initial=0) <= LARGEST_NUMBER:
-                return X
+            if self._is_complete(X):
+                return self._with_flags_unset(X)
         return self._encode(list(map(as_cells, self.spans, X.T)))
 
     def _of_sparse(self, X: Matrix) -> Matrix:
@@ -256,7 +270,7 @@ class Encoder:
             raise self._wrong_width("Each row", X.shape[1])
         if self._block:
             return X
-        if not self._only_numbers:
+        if not self._only_numbers or self.indicators.any():
             raise InvalidInput("The model takes named columns, which sparse data does not have.")
         return X if len(self._used) == len(self.columns) else X[:, self._positions]
 

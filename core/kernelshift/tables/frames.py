@@ -77,9 +77,8 @@ def checked_sparse(data: Any) -> sparse.csr_array:
 
 def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tuple[Any, Any]]:
     """Each column's name and values."""
-    if isinstance(data, Mapping):
-        return list(data.items())
-    if hasattr(data, "iloc"):  # pandas' export to Arrow refuses columns of mixed types.
+    # pandas' own export to Arrow would refuse columns of mixed types.
+    if isinstance(data, Mapping) or hasattr(data, "iloc"):
         return list(data.items())
     if hasattr(data, "__arrow_c_stream__"):
         data = pa.table(data)
@@ -93,7 +92,8 @@ def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tu
     for position, row in enumerate(data):
         if not isinstance(row, list | tuple | np.ndarray):
             raise InvalidInput(f"Row {position + 1} is not a list of values, as each row must be.")
-        names = names or [column.name for column in numbered_columns(len(row))]
+        if names is None:
+            names = [column.name for column in numbered_columns(len(row))]
         if len(row) != len(names):
             raise InvalidInput(f"Row {position + 1} has {len(row)} values, not {len(names)}.")
     by_column = data.T if isinstance(data, np.ndarray) else zip(*data, strict=True)

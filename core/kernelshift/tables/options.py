@@ -61,7 +61,8 @@ class Limits:
         rows = 0
         for table in blocks:
             rows += len(table)
-            self.check(rows=rows, classes=len(table.classes))
+            # An empty cell may take no room in the file; it counts as the byte it takes in a CSV.
+            self.check(rows=rows, classes=len(table.classes), bytes=rows * len(table.columns))
             yield table
 
     def check(self, **counts: int) -> None:

@@ -10,10 +10,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pyarrow import feather
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
@@ -111,6 +113,9 @@ VARIANTS = {
     "zones.csv": with_dates("2024-01-15T01:00+01:00", "2024-02-03 00:00:00 UTC", "2024-11-05"),
     "zipped.csv.gz": gzip.compress(CLEAN.encode()),
     "table.parquet": FRAME.set_axis([7, 3, 5]).astype({"colour": "category"}).to_parquet(),
+    "delta.parquet": FRAME.to_parquet(
+        use_dictionary=False, column_encoding={"y": "DELTA_BYTE_ARRAY"}
+    ),
     "stream.arrow": arrow(pa.ipc.new_stream),
     "file.arrow": arrow(pa.ipc.new_file),
     "lines.jsonl": "\n\n".join(json.dumps({k: v for k, v in r.items() if v}) for r in RECORDS),
@@ -243,6 +248,20 @@ def test_a_workbook_with_a_far_off_cell_is_refused_before_it_is_loaded():
 def test_the_decompressed_size_is_limited(name):
     with pytest.raises(LimitExceeded, match="decompressed"):
         read_table(VARIANTS[name], name=name, limits=Limits(bytes=50))
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_a_small_file_that_unpacks_hugely_is_refused_before_it_does(name, tmp_path):
+    table = pa.table({"note": ["x" * 10_000] * 2000})
+    write = pq.write_table if name == "a.parquet" else feather.write_feather
+    write(table, tmp_path / name, compression="zstd")
+    assert len(read_table(tmp_path / name)) == 2000
+    before = pa.default_memory_pool().total_bytes_allocated()
+
+    with pytest.raises(LimitExceeded, match="decompressed"):
+        read_table(tmp_path / name, limits=Limits(bytes=10**6))
+
+    assert pa.default_memory_pool().total_bytes_allocated() - before < table.nbytes / 4
 
 
 notes = st.text('ab ,;"\n\t', max_size=8).map(lambda text: f"x{text}x")

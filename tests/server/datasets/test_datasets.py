@@ -33,10 +33,10 @@ def test_an_upload_is_described_listed_and_kept_over_a_restart(client, make_clie
 
     assert reply.status_code == 201
     dataset = reply.json()
-    assert [(c["name"], c["kind"]) for c in dataset["columns"]] == [
-        ("id", "id"),
-        ("length", "number"),
-        ("colour", "category"),
+    assert dataset["columns"] == [
+        {"name": "id", "kind": "id"},
+        {"name": "length", "kind": "number"},
+        {"name": "colour", "kind": "category"},
     ]
     assert (dataset["name"], dataset["rows"], dataset["label"]) == ("plant", 3, "y")
     assert dataset["classes"] == ["007", "8"]
@@ -124,7 +124,7 @@ def test_input_past_a_limit_is_refused(make_client, limit, content, query):
 
     reply = upload(client, content, **query)
 
-    assert reply.status_code in (413, 422)
+    assert reply.status_code == 413
     assert f"limit of {next(iter(limit.values())):,} " in reply.json()["detail"]
     assert stored_files(client) == []
 

@@ -9,7 +9,14 @@ import orjson
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import BadCell, fold
 from kernelshift.tables.convert import as_cells
-from kernelshift.tables.files.source import Block, File, Source, column_names, decode
+from kernelshift.tables.files.source import (
+    Block,
+    File,
+    Source,
+    column_names,
+    decode,
+    rows_per_block,
+)
 
 _CHUNK_BYTES = 2**22
 
@@ -18,7 +25,7 @@ class JsonLines(Source):
     def __init__(self, file: File) -> None:
         self._file = file
         keys: dict[str, Any] = {}
-        for records, _ in self._records():  # Any line may bring a new key.
+        for records, _ in self._records(1000):  # Any line may bring a new key.
             for record in records:
                 keys.update(record)
             file.limits.check(columns=len(keys))
@@ -33,7 +40,7 @@ class JsonLines(Source):
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
     ) -> Iterator[Block]:
-        for records, lines in self._records():
+        for records, lines in self._records(rows_per_block(len(names))):
             try:
                 cells = {name: as_cells(name, self._values(name, records)) for name in names}
             except BadCell as error:
@@ -50,7 +57,7 @@ class JsonLines(Source):
                 values[row] = record.get(key, values[row])
         return values
 
-    def _records(self) -> Iterator[tuple[list[dict[str, Any]], list[int]]]:
+    def _records(self, at_most: int) -> Iterator[tuple[list[dict[str, Any]], list[int]]]:
         number = 0
         for chunk in self._file.chunks(repeat(_CHUNK_BYTES)):
             records, lines = [], []
@@ -59,6 +66,9 @@ class JsonLines(Source):
                 if line.strip():
                     records.append(_parse(line, number))
                     lines.append(number)
+                if len(records) == at_most:
+                    yield records, lines
+                    records, lines = [], []
             if records:
                 yield records, lines
 

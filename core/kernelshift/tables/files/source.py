@@ -63,7 +63,7 @@ class File:
                     total += len(chunk) + len(rest)
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
-            except (LookupError, UnicodeError) as error:
+            except (AttributeError, LookupError, UnicodeError) as error:
                 raise InvalidInput(f"`encoding` does not fit the file: {error}.") from None
 
 

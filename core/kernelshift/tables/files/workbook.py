@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from kernelshift.tables.files.source import Block, File, Source
 from kernelshift.tables.options import LimitExceeded
 
 MOST_CELLS = 30_000_000
+MOST_BYTES = 2**30  # Decompressed. A workbook cannot be read in blocks.
 _ROW = re.compile(rb"""\sr=["'][A-Z]*([0-9]{1,10})["']""")
 _COLUMN = re.compile(rb"""\sr=["']([A-Z]{1,7})[0-9]""")
 
@@ -65,7 +67,8 @@ def _check_size(stream: IO[bytes], file: File) -> None:
     """A sheet is loaded as a full rectangle, so one far-off cell could take all memory."""
     cells = 0
     with zipfile.ZipFile(stream) as archive:
-        file.limits.check(bytes=sum(member.file_size for member in archive.infolist()))
+        limits = replace(file.limits, bytes=min(file.limits.bytes, MOST_BYTES))
+        limits.check(bytes=sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
             rows, columns, tail = 0, 0, b""
             with archive.open(member) as part:
