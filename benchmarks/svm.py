@@ -6,6 +6,7 @@ Needs `pip install -r benchmarks/peers/intelex.txt`. All three get the same C, g
 """
 
 import argparse
+import sys
 
 import numpy as np
 from sklearn.svm import SVC
@@ -30,6 +31,7 @@ def measure(case, repeats):
         fit, _ = best_time(lambda model=model: model.fit(case.X, case.y), repeats)
         predict, labels = best_time(lambda model=model: model.predict(batch), repeats)
         known = min(TEST_ROWS, len(case.y_test))
+        print(f"{case.X.shape} {name}: {fit:.4f} s, {predict:.4f} s", file=sys.stderr)
         results[name] = fit, predict, 100 * np.mean(labels[:known] == case.y_test[:known])
     return results
 

@@ -202,9 +202,7 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     if weight.shape != (rows,):
         raise InvalidInput(f"sample_weight has shape {weight.shape} for {rows} rows.")
     if len(bad := np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))):
-        raise InvalidInput(
-            f"Weights must be numbers from 0 up, but row {bad[0] + 1} has {weight[bad[0]]}."
-        )
+        raise InvalidInput(f"The weight of row {bad[0] + 1} is negative, missing or infinite.")
     if not weight.any():
         raise InvalidInput("All weights are zero. Give some rows a weight above zero.")
     return weight

@@ -161,7 +161,7 @@ def test_a_dead_sensor_is_unfamiliar_and_ordinary_rows_rarely_are(kernel, form):
         ({}, {"y": [1] * 20}, "one class"),
         ({}, {"y": [None, "a", "b", "a"] * 5}, "NaN or None"),
         ({}, {"X_target": np.ones((5, 2))}, "X has 3 features, but X_target has 2"),
-        ({}, {"sample_weight": [1, -1] * 10}, "row 2 has -1"),
+        ({}, {"sample_weight": [1, -1] * 10}, "weight of row 2 is negative"),
         ({}, {"X_target": np.ones((2, 3)), "y_target": [0, 1]}, "uses no target labels"),
     ],
 )
