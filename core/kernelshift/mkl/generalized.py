@@ -1,0 +1,108 @@
+"""GMKL (Varma and Babu, 2009): minimise J(beta) + r(beta) over beta >= 0, for any smooth K(beta).
+
+A bank of RBF kernels is multiplied, K(beta) = exp(-sum_m beta_m gamma_m D_m), which learns a
+bandwidth for each group of columns. Any other bank is summed.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.arrays import dense
+from kernelshift.kernels import RBF
+from kernelshift.kernels.composite import Product, columns_of, on_columns, unwrapped
+from kernelshift.mkl.bank import RowBank, Tiles
+from kernelshift.mkl.descent import Objective, descend
+from kernelshift.mkl.svm import SVM
+from kernelshift.mkl.task import Learned, Task
+
+
+@dataclass(frozen=True)
+class PenalisedSum(Objective):
+    """r(beta) = penalty sum(beta^power) / power."""
+
+    task: Task
+    power: int
+    penalty: float = 0.0
+
+    def svm_at(self, weights: np.ndarray, near: SVM | None) -> SVM:
+        return near.at(weights) if near else SVM(self.task, weights)
+
+    def slope(self, svm: SVM) -> np.ndarray:
+        """dJ/dbeta."""
+        return -svm.squared_norms / 2
+
+    def value(self, weights: np.ndarray, svm: SVM) -> float:
+        return svm.objective + self.penalty * np.sum(weights**self.power) / self.power
+
+    def gradient(self, weights: np.ndarray, svm: SVM) -> np.ndarray:
+        return self.slope(svm) + self.penalty * weights ** (self.power - 1)
+
+    def move(self, weights: np.ndarray, gradient: np.ndarray, step: float) -> np.ndarray:
+        moved = np.maximum(weights - step * gradient, 0)
+        return moved if moved.any() else weights / 10
+
+    def gap(self, weights: np.ndarray, gradient: np.ndarray) -> float:
+        """The first-order gain from doubling or dropping weights, or from reviving one."""
+        return float(weights @ np.abs(gradient) + weights.mean() * max(0, -gradient.min()))
+
+
+class PenalisedProduct(PenalisedSum):
+    def svm_at(self, weights: np.ndarray, near: SVM | None) -> SVM:
+        bank = self.task.bank
+        assert isinstance(bank, RowBank)
+        factors = tuple(
+            on_columns(RBF(weight * kernel.gamma), spans)
+            for (kernel, spans), weight in zip(map(unwrapped, bank.kernels), weights, strict=True)
+            if weight * kernel.gamma > 0
+        )
+        task = replace(self.task, bank=bank.only(Product(factors)))
+        return near.at(np.ones(1), task) if near else SVM(task, np.ones(1))
+
+    def slope(self, svm: SVM) -> np.ndarray:
+        """gamma_m coef'(D_m .* K) coef / 2, for all groups from one pass over K.
+
+        With V = K .* (coef coef'), feature x adds sum_ij V_ij (x_i - x_j)^2 to its groups.
+        """
+        bank, (A, mix) = self.task.bank, svm.low_rank
+        assert isinstance(bank, RowBank)
+        coef = svm.duals.coef
+        if len(mix):
+            whole = A @ mix
+            whole[: coef.shape[0]] += coef.toarray()
+            coef = sparse.csc_array(whole)
+        rows, c = svm.task.bank.support(coef)
+        X = bank.Z[rows].astype(np.float64)
+        X = X if sparse.issparse(X) else X - bank.Z[0]
+        squares = X * X
+
+        def by_feature(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
+            V = (next(tiles)[1] * dense(c[a] @ c[b].T)).astype(np.float64, copy=False)
+            own = V.sum(axis=1) @ squares[a] + V.sum(axis=0) @ squares[b]
+            return own - 2 * (X[a] * (V @ X[b])).sum(axis=0)
+
+        sums = svm.task.bank.sum_over_tiles(rows, by_feature, c.dtype == np.float64)
+        return np.array(
+            [
+                kernel.gamma * sums[columns_of(spans, len(sums))].sum() / 2
+                for kernel, spans in map(unwrapped, bank.kernels)
+            ]
+        )
+
+
+def gmkl(task: Task) -> Learned:
+    bank, params = task.bank, task.params
+    multiplies = isinstance(bank, RowBank) and all(
+        isinstance(unwrapped(kernel)[0], RBF) for kernel in bank.kernels
+    )
+    if not multiplies:
+        bank.keep_distances()
+    power = 1 if params.regularizer == "l1" else 2
+    objective = (PenalisedProduct if multiplies else PenalisedSum)(task, power)
+    start = objective.svm_at(bank.uniform, None)
+    # By default, scaling all the starting weights together neither gains nor loses.
+    gain = max(-objective.slope(start) @ bank.uniform, start.objective / 100)
+    penalty = params.penalty or gain / np.sum(bank.uniform**power)
+    weights, svm, report = descend(replace(objective, penalty=penalty), bank.uniform, start)
+    return svm.learned(weights, **report, form="product" if multiplies else "sum", penalty=penalty)

@@ -1,0 +1,165 @@
+"""Chooses a task's rows, and builds its bank on them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.adapt import contrasts
+from kernelshift.adapt.exact import MIN_FLOAT32_ROWS, ExactSpace
+from kernelshift.arrays import Matrix, sample_indices, stack_rows
+from kernelshift.errors import InvalidInput
+from kernelshift.mkl import columns
+from kernelshift.mkl.algorithms import ALGORITHMS
+from kernelshift.mkl.bank import Bank, RowBank
+from kernelshift.mkl.params import MKLParams
+from kernelshift.mkl.precomputed import MatrixBank
+from kernelshift.mkl.specs import View, named_kernels
+from kernelshift.mkl.task import Task, normalised
+from kernelshift.model.data import UNLABELLED, TrainingData
+from kernelshift.model.folds import stratified_sample
+from kernelshift.model.rule import class_shares
+from kernelshift.model.scaling import Scaling
+
+# Below this tolerance, float32 kernel values would only be thrown away.
+MIN_FLOAT32_TOL = 1e-5
+
+
+@dataclass(frozen=True)
+class Setup:
+    task: Task
+    kernels: dict[str, Any]
+    """All that were asked for, by name. None for a matrix, or for a kernel without features."""
+    in_bank: np.ndarray
+    """The places among those of the bank's kernels. The others are constant."""
+
+
+def set_up(
+    data: TrainingData,
+    params: MKLParams,
+    rng: np.random.Generator,
+    matrices: list[np.ndarray] | None = None,
+) -> Setup:
+    """With `matrices`, the one feature of a row of `data` is its position in them."""
+    labelled = np.flatnonzero(data.y_target != UNLABELLED)
+    unlabelled = np.flatnonzero(data.y_target == UNLABELLED)
+    wanted = params.adapt or ALGORITHMS[params.algorithm].reads_target
+    sampled = unlabelled[sample_indices(len(unlabelled), ExactSpace.max_direction_rows, rng)]
+    target = np.append(labelled, sampled if wanted else sampled[:0])
+    params.check_rows(len(data.y) + len(labelled))
+
+    pair = None
+    bank: Bank
+    if matrices is not None:
+        positions = _rows(data, (Scaling(), Scaling()), target)[:, 0].astype(np.intp)
+        kernels = {f"matrix {number}": None for number in range(len(matrices))}
+        present = np.arange(len(matrices))
+        bank = MatrixBank(
+            matrices=matrices,
+            factors=tuple((number,) for number in range(len(matrices))),
+            positions=positions,
+            scales=np.ones(len(matrices)),
+            dtype=np.float64,
+            tol=params.tol,
+        )
+    else:
+        view, pair = _view(data, params)
+        scalings = _scalings(data, params, pair)
+        Z = _rows(data, scalings, target)
+        seen = Z if pair is None else stack_rows([Z[:, features] for features in pair])
+        kernels = named_kernels(params.specs, view, seen, rng, params.algorithm == "product")
+        present = np.flatnonzero([kernel is not None for kernel in kernels.values()])
+        if not len(present):
+            raise InvalidInput("`kernels` names only columns that are left out of the model.")
+        coarse = Z.shape[0] >= MIN_FLOAT32_ROWS and params.tol >= MIN_FLOAT32_TOL
+        bank = RowBank(
+            kernels=tuple(kernel for kernel in kernels.values() if kernel is not None),
+            Z=seen,
+            scaling=scalings[1],
+            scales=np.ones(len(present)),
+            dtype=np.float32 if coarse else np.float64,
+            tol=params.tol,
+        )
+
+    bank, varying = normalised(bank, len(data.y) if pair is None else bank.n_rows, rng)
+    if isinstance(bank, RowBank):
+        bank = replace(bank, Z=Z)
+    y = np.append(data.y, data.y_target[labelled])
+    task = Task(
+        bank=bank,
+        data=data,
+        params=params,
+        y=y,
+        cost=np.append(data.cost, data.class_weight[data.y_target[labelled]]),
+        contrast=_contrast(data, params, len(target), rng) if len(target) else None,
+        seed=int(rng.integers(2**31)),
+        pair=pair,
+    )
+    return Setup(task, kernels, present[varying])
+
+
+def _rows(data: TrainingData, scalings: tuple[Scaling, Scaling], target: np.ndarray) -> Matrix:
+    source = scalings[0].apply(data.X)
+    if data.X_target is None or not len(target):
+        return source
+    return stack_rows([source, scalings[1].apply(data.X_target[target])])
+
+
+def _contrast(
+    data: TrainingData, params: MKLParams, n_target: int, rng: np.random.Generator
+) -> np.ndarray:
+    rows, stands_for = stratified_sample(data.y, ExactSpace.max_direction_rows, rng)
+    weight = np.zeros(len(data.y))
+    weight[rows] = data.weight[rows] * stands_for
+    if not params.target_proportions:
+        return contrasts.marginal(weight, n_target)[:, 0]
+    shares = class_shares(params.target_proportions, data.classes.tolist())
+    return contrasts.reweighted(data.y, weight, shares, n_target)[:, 0]
+
+
+def _view(data: TrainingData, params: MKLParams) -> tuple[View, Any]:
+    """What the kernels see: a row, or one member of a pair. Then the members' features, if so."""
+    encoder = data.encoder
+    view = View(
+        partial(columns.positions, columns=encoder.columns, parameter="kernels"),
+        partial(columns.label, encoder=encoder),
+        partial(columns.features, encoder=encoder),
+    )
+    if params.algorithm != "pairwise":
+        return view, None
+
+    pairs = columns.paired_positions(params.pair, encoder.columns)
+    matched = columns.paired_features(pairs, encoder)
+    first, second = np.hstack(matched)
+    if not len(first):
+        raise InvalidInput("The members of a pair have no feature in common. Check `pair`.")
+    # Either member's column stands for both.
+    owners = np.repeat(pairs, [features.shape[1] for features in matched], axis=0)
+    members = view._replace(
+        positions=lambda named: view.positions(named or [left for left, _ in pairs]),
+        features=lambda chosen: np.flatnonzero(np.isin(owners, chosen).any(axis=1)),
+    )
+    return members, (first, second)
+
+
+def _scalings(data: TrainingData, params: MKLParams, pair: Any) -> tuple[Scaling, Scaling]:
+    if pair is not None and not sparse.issparse(data.X):
+        # Both members must be scaled alike, so the statistics are of each pair in both orders.
+        swap = np.arange(data.X.shape[1])
+        swap[pair[0]], swap[pair[1]] = pair[1], pair[0]
+        X, target = (
+            None if rows is None else np.vstack([rows, rows[:, swap]])
+            for rows in (data.X, data.X_target)
+        )
+        data = replace(data, X=X, weight=np.tile(data.weight, 2), X_target=target)
+    if params.scaling != "none" or sparse.issparse(data.X):
+        return data.scalings(params.scaling)
+    if not any(spec.kernel == "linear" for spec in params.specs) or any(
+        spec.kernel == "poly" for spec in params.specs
+    ):
+        return Scaling(), Scaling()
+    # A common offset would swamp a linear kernel's digits, and distances do not depend on it.
+    centred = Scaling(offset=np.average(data.X, axis=0, weights=data.weight))
+    return centred, centred
