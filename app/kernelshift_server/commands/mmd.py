@@ -1,0 +1,91 @@
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelshift_server.commands import options, output
+from kernelshift_server.commands.options import Reading, Service, option, with_option_groups
+
+if TYPE_CHECKING:
+    from kernelshift_server.client.replies import Job, Shift
+
+app = typer.Typer()
+
+SHIFT_FOUND = 3
+"""The exit status. 1 is an error and 2 a wrong command line, so a pipeline can tell them apart."""
+
+
+@app.command()
+@with_option_groups
+def mmd(
+    files: Annotated[
+        list[Path], options.file_argument("Two table files, or one with --model.", "A B")
+    ],
+    *,
+    model: Annotated[
+        str | None, option("Compare with the rows that this version is meant for.", metavar="REF")
+    ] = None,
+    label: Annotated[
+        str | None, option("A label column to leave out, in either file.", metavar="COLUMN")
+    ] = None,
+    ignore: options.Ignore = None,
+    fail_on_shift: Annotated[
+        bool, option(f"Exit with status {SHIFT_FOUND} on a shift.", "--fail-on-shift")
+    ] = False,
+    min_separability: Annotated[
+        float,
+        option("Fail only from this size of shift on, from 0.5 to 1.", metavar="X", min=0, max=1),
+    ] = 0,
+    alpha: Annotated[float, option("The false-alarm rate.", metavar="X")] = 0.05,
+    permutations: Annotated[int, option("More allow a smaller p-value.", metavar="N")] = 999,
+    top: Annotated[int, option("How many columns to print.", metavar="N", min=0)] = 15,
+    seed: options.Seed = 0,
+    reading: Reading,
+    service: Service,
+) -> None:
+    """Test whether two files differ, by how much, and in which columns."""
+    if len(files) + (model is not None) != 2:
+        raise typer.BadParameter("Give two files, or one file and --model.")
+    client = service.client
+    with ExitStack() as stack:
+        bars = []
+
+        def show_progress(job: "Job") -> None:  # Only a long test runs as a job.
+            if not bars:
+                bars.append(stack.enter_context(output.progress_bar(job.stage)))
+            bars[0](job)
+
+        shift = client.mmd(
+            client.version(model) if model else files[0],
+            files[-1],
+            alpha=alpha,
+            permutations=permutations,
+            ignore=[*(ignore or ()), *([label] if label else ())],
+            seed=seed,
+            on_progress=show_progress,
+            **reading.options,
+        )
+    service.show(shift, partial(_describe, top=top))
+    is_large = shift.separability >= min_separability
+    if (fail_on_shift or min_separability) and shift.shifted and is_large:
+        raise typer.Exit(SHIFT_FOUND)
+
+
+def _describe(shift: "Shift", top: int) -> None:
+    finding = "The data has shifted" if shift.shifted else "No shift was found"
+    output.say(
+        f"{finding} (p = {shift.p_value:.3g}, MMD^2 = {shift.mmd2:.3g}, {shift.rows_used:,} rows).",
+        bold=True,
+        colour="yellow" if shift.shifted else "green",
+    )
+    output.say(f"Separability is {shift.separability:.2f}: 0.5 is no difference, 1 no overlap.")
+    if shift.impact:
+        output.say_wrapped(shift.impact["summary"])
+    if shown := shift.features[:top]:
+        output.say()
+        rows = [(c.name, c.mmd2, c.p_value, "yes" if c.shifted else "no") for c in shown]
+        output.print_table(["column", "MMD^2", "p", "shifted"], rows)
+        shifted = sum(column.shifted for column in shift.features)
+        output.say(f"{shifted:,} of {len(shift.features):,} columns shifted.")

@@ -1,0 +1,89 @@
+import csv
+from codecs import iterdecode
+from collections import Counter
+from operator import itemgetter
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import typer
+
+from kernelshift_server.commands import options, output
+from kernelshift_server.commands.options import Reading, Ref, Service, option, with_option_groups
+
+app = typer.Typer()
+
+NOT_CSV = (".xlsx", ".xls", ".parquet", ".arrow", ".jsonl", ".tsv", ".gz", ".zip")
+MAX_CLASSES_SHOWN = 20
+
+
+@app.command()
+@with_option_groups
+def predict(
+    ref: Ref,
+    file: options.Table,
+    *,
+    out: Annotated[
+        Path | None,
+        option(
+            "Write a .csv or .json file. [default: stdout]",
+            "--output",
+            "-o",
+            metavar="FILE",
+            dir_okay=False,
+        ),
+    ] = None,
+    reading: Reading,
+    service: Service,
+) -> None:
+    """Label the rows of a file. The result keeps their order and identifier columns."""
+    suffix = out.suffix.lower() if out else None
+    if suffix in NOT_CSV:
+        raise typer.BadParameter("Name a .csv or .json file.", param_hint="--output")
+    if out and out.exists() and out.samefile(file):
+        raise typer.BadParameter("That would overwrite the input.", param_hint="--output")
+
+    with output.whole_file(out) as stream:
+        if suffix == ".json" or (service.as_json and not out):
+            import orjson
+
+            answer = service.client.predict(ref, file, **reading.options)
+            stream.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
+            version = answer.version
+            tally = Counter(zip(map(str, answer.labels), answer.unfamiliar, strict=True))
+        else:
+            version = service.client.predict_csv(ref, file, stream, **reading.options)
+            tally = _tally_of_csv(stream) if out else Counter()
+    if out:
+        labels: Counter[str] = Counter()
+        for (label, _), count in tally.items():
+            labels[label] += count
+        summary = {
+            "model": ref.partition(":")[0].partition("@")[0],
+            "version": version,
+            "output": str(out),
+            "rows": tally.total(),
+            "unfamiliar": sum(count for (_, unfamiliar), count in tally.items() if unfamiliar),
+            "counts": dict(labels.most_common()),
+        }
+        service.show(summary, _describe)
+
+
+def _tally_of_csv(stream: IO[bytes]) -> Counter[tuple[str, bool]]:
+    """Rows by their label and by whether they are unfamiliar."""
+    stream.seek(0)
+    csv.field_size_limit(2**31 - 1)
+    rows = csv.reader(iterdecode(stream, "utf-8"))
+    header = next(rows)
+    cells = Counter(map(itemgetter(header.index("label"), header.index("unfamiliar")), rows))
+    return Counter({(label, mark.lower() == "true"): n for (label, mark), n in cells.items()})
+
+
+def _describe(summary: dict[str, Any]) -> None:
+    output.say("Wrote {rows:,} predictions of {model}:{version} to {output}.".format_map(summary))
+    output.print_table(["label", "rows"], list(summary["counts"].items())[:MAX_CLASSES_SHOWN])
+    if summary["unfamiliar"]:
+        output.say(
+            f"{summary['unfamiliar']:,} rows are marked `unfamiliar`: they are far from all "
+            "training rows, so do not trust their labels.",
+            colour="yellow",
+        )
