@@ -15,7 +15,7 @@ from pathlib import Path
 from kernelshift.errors import InvalidInput
 from kernelshift_server.cleanup import stored_keys
 from kernelshift_server.db import SQLITE_FILE, Database
-from kernelshift_server.disk import flush_to_disk
+from kernelshift_server.disk import flush_to_disk, make_private_folder
 from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.migrate import copy_sqlite, current_revision
 from kernelshift_server.settings import Settings
@@ -48,7 +48,7 @@ def restore(settings: Settings, archive: Path) -> int:
     target = settings.data_dir
     if target.exists() and any(target.iterdir()):
         raise Conflict(f"{target} is not empty. Move it aside, or restore into a new folder.")
-    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(target)
     with _workshop(target) as folder:
         try:
             (folder / FILES_FOLDER).mkdir(mode=0o700)
@@ -61,7 +61,6 @@ def restore(settings: Settings, archive: Path) -> int:
                         raise ValueError(f"{key} does not match its checksum")
         except (tarfile.TarError, sqlite3.DatabaseError, EOFError, KeyError, ValueError) as error:
             raise InvalidInput(f"{archive} is damaged or is no backup: {error}") from None
-        target.chmod(0o700)
         (folder / FILES_FOLDER).rename(target / FILES_FOLDER)
         (folder / SQLITE_FILE).rename(target / SQLITE_FILE)
     flush_to_disk(target)

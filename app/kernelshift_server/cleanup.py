@@ -2,24 +2,29 @@
 
 import shutil
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, select
 
+from kernelshift_server.background import repeating
 from kernelshift_server.db import Base, Database, installation_id
 from kernelshift_server.disk import locked
 from kernelshift_server.storage import Storage
 
+INTERVAL_SECONDS = 600
 # Far longer than any transaction lasts between storing a file and committing its row.
 ORPHAN_AGE_SECONDS = 24 * 3600
 # A scratch folder is locked just after it is made.
 SCRATCH_AGE_SECONDS = 60
 
 
-def clean_up(database: Database, storage: Storage) -> None:
-    remove_stale_scratch(storage.scratch_root)
-    collect_orphans(database, storage)
+def cleaning_up(database: Database, storage: Storage) -> AbstractContextManager[None]:
+    def clean_up() -> None:
+        remove_stale_scratch(storage.scratch_root)
+        collect_orphans(database, storage)
+
+    return repeating(clean_up, seconds=INTERVAL_SECONDS)
 
 
 def collect_orphans(

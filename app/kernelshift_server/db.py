@@ -33,6 +33,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
+from kernelshift_server.disk import make_private_folder
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.postgresql import is_passing, postgresql_engine
 from kernelshift_server.settings import Settings
@@ -170,7 +171,7 @@ class Database:
 
 
 def _sqlite_engine(file: Path) -> Engine:
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder(file.parent)
     if not file.exists():
         file.touch(mode=0o600)  # SQLite gives its journal files the same mode.
     engine = create_engine(

@@ -1,9 +1,9 @@
-"""Locks and durability on the local disk."""
+"""Locks, privacy and durability on the local disk."""
 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -16,6 +16,14 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     with _opened(path) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
+
+
+def make_private_folder(path: Path) -> None:
+    """One that already holds things may have other uses, so it keeps its mode."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(path.iterdir()):
+        with suppress(PermissionError):  # A mounted volume may belong to someone else.
+            path.chmod(0o700)
 
 
 def flush_to_disk(path: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
 from kernelshift.errors import InvalidInput
+from kernelshift_server.scale_out import require_library
 
 # SQLSTATE prefixes after which the same request may work: a lost connection, a read-only standby,
 # an idle transaction cut off, a deadlock, no resources left, a shutdown or start.
@@ -14,6 +15,7 @@ PASSING_STATES = ("08", "25006", "25P03", "40", "53", "57")
 
 def postgresql_engine(url: URL, *, timeout: float, pause_limit: float) -> Engine:
     """`pause_limit` is the seconds that a transaction may stand idle once it has written."""
+    require_library("pg8000", "DATABASE_URL")
     engine = create_engine(
         url.set(drivername="postgresql+pg8000").difference_update_query(["sslmode", "sslrootcert"]),
         connect_args={"timeout": timeout, "ssl_context": _ssl_context(url)},

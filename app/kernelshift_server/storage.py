@@ -22,8 +22,9 @@ from sqlalchemy import String
 from sqlalchemy.orm import Session, mapped_column
 
 from kernelshift_server.db import after_commit, after_rollback, installation_id, new_id
-from kernelshift_server.disk import flush_to_disk, locked
+from kernelshift_server.disk import flush_to_disk, locked, make_private_folder
 from kernelshift_server.errors import ServiceError, Unavailable
+from kernelshift_server.scale_out import require_library
 from kernelshift_server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -63,15 +64,17 @@ def file_sha256(path: Path) -> str:
 
 class Storage:
     def __init__(self, settings: Settings) -> None:
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(settings.data_dir)
         self.scratch_root = settings.data_dir.absolute() / "scratch"
         self.scratch_root.mkdir(mode=0o700, exist_ok=True)
         self.fs, self.root = LocalFileSystem(), str(settings.data_dir.absolute() / FILES_FOLDER)
         if settings.storage_url:
+            if settings.storage_url.startswith("s3:"):
+                require_library("s3fs", "STORAGE_URL")
             self.fs, self.root = fsspec.url_to_fs(settings.storage_url, **S3_OPTIONS)
         self.is_local = isinstance(self.fs, LocalFileSystem)
         if self.is_local:
-            Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(Path(self.root))
         else:
             self.fs.retries = 2  # s3fs's own, each of which wraps botocore's attempts.
 

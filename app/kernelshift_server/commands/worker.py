@@ -6,11 +6,14 @@ app = typer.Typer()
 @app.command()
 def worker() -> None:
     """Run jobs, one at a time, for the scale-out set-up."""
+    from kernelshift_server.cleanup import cleaning_up
     from kernelshift_server.db import Database
     from kernelshift_server.errors import Conflict
+    from kernelshift_server.jobs.broker import Broker
     from kernelshift_server.logs import configure_logging
     from kernelshift_server.migrate import migrate
     from kernelshift_server.settings import Settings
+    from kernelshift_server.storage import Storage
 
     settings = Settings()
     if not settings.broker_url:
@@ -18,9 +21,8 @@ def worker() -> None:
             "A worker needs KERNELSHIFT_BROKER_URL. Without a broker, `kernelshift serve` runs "
             "the jobs itself."
         )
-    from kernelshift_server.jobs.broker import Broker
-
     configure_logging(settings.log_level)
     database = Database(settings)
     migrate(database)
-    Broker(settings, database).work()
+    with cleaning_up(database, Storage(settings)):
+        Broker(settings, database).work()

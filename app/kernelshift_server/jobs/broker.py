@@ -12,13 +12,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from celery import Celery, signals
-
 from kernelshift_server.background import repeating
 from kernelshift_server.db import Database, installation_id
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.runner import Runner
+from kernelshift_server.scale_out import require_library
 from kernelshift_server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -30,6 +29,9 @@ TIMEOUT_SECONDS = 5
 class Broker:
     def __init__(self, settings: Settings, database: Database) -> None:
         assert settings.broker_url
+        require_library("celery", "BROKER_URL")
+        from celery import Celery
+
         self.settings, self.database = settings, database
         with database.transaction() as db:
             self.queue = f"kernelshift-{installation_id(db)}"  # Others may share the Redis.
@@ -69,6 +71,8 @@ class Broker:
 
     def work(self) -> None:
         """Be a worker until a signal ends it. A job that is running then goes back to the queue."""
+        from celery import signals
+
         name, stopping = f"{socket.gethostname()}:{os.getpid()}", threading.Event()
         runner = Runner(self.settings, self.database, name=name, stopping=stopping)
 

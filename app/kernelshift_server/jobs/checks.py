@@ -24,7 +24,7 @@ def check_training(
     if len(set(request.sources)) < len(request.sources):
         raise InvalidInput("`sources` names a dataset twice. List each one once.")
     classes = _classes(sources, settings.max_classes)
-    feature_columns(
+    columns = feature_columns(
         [source.columns for source in sources],
         None if target is None else target.columns,
         [dataset.label for dataset in (*sources, target) if dataset],
@@ -32,7 +32,7 @@ def check_training(
         request.weight,
         request.group,
     )
-    method.check(params, sum(source.rows for source in sources), classes)
+    method.check(params, sum(source.rows for source in sources), classes, columns)
 
 
 def _classes(sources: list[Dataset], limit: int) -> tuple[Any, ...]:

@@ -11,6 +11,8 @@ from kernelshift_server.storage import Storage
 # By name, so that only the training process imports them.
 KINDS = {
     "training": "kernelshift_server.jobs.training:run",
+    "mmd": "kernelshift_server.diagnostics.jobs:run_test",
+    "mmd_matrix": "kernelshift_server.diagnostics.jobs:run_matrix",
 }
 
 

@@ -8,11 +8,11 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, cast, func, literal, select, update
+from sqlalchemy import JSON, ColumnElement, Double, case, cast, func, literal, select, update
 from sqlalchemy.orm import Session
 
 from kernelshift_server.db import now
-from kernelshift_server.jobs.tables import Job, State
+from kernelshift_server.jobs.tables import TRAINING, Job, State
 
 MAX_CRASHES = 3
 # A lost worker is rarely the job's fault, but one that takes its whole machine down must end too.
@@ -58,7 +58,7 @@ def succeed(db: Session, lease: Lease, result: dict[str, Any]) -> bool:
 
 
 def fail(db: Session, lease: Lease, error: str) -> None:
-    _write(db, lease, **ending(State.failed), error=error)
+    _write(db, lease, **ending(State.failed), error=error.replace("\0", ""))  # For PostgreSQL.
 
 
 def requeue(db: Session, lease: Lease, *, stage: str = State.queued, delay: float = 0) -> None:
@@ -84,7 +84,9 @@ def recover(db: Session, *, dead_runner: str | None = None) -> None:
 
 
 def ending(state: State) -> dict[str, Any]:
-    return {"state": state, "stage": state, "finished_at": now()}
+    # Requests of other kinds can hold the caller's rows, and nothing needs them any more.
+    spec = case((Job.kind == TRAINING, Job.spec), else_=literal({}, JSON))
+    return {"state": state, "stage": state, "finished_at": now(), "spec": spec}
 
 
 def _strike(db: Session, lease: Lease, counter: Any, *, limit: int, error: str) -> None:

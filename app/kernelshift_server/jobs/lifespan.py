@@ -6,12 +6,11 @@ from contextlib import ExitStack, asynccontextmanager
 from fastapi import FastAPI
 
 from kernelshift_server.background import repeating
-from kernelshift_server.cleanup import clean_up
+from kernelshift_server.cleanup import cleaning_up
 from kernelshift_server.jobs import leases
+from kernelshift_server.jobs.broker import Broker
 from kernelshift_server.jobs.service import job_submitted
 from kernelshift_server.jobs.supervisor import supervising
-
-CLEAN_UP_SECONDS = 600
 
 
 @asynccontextmanager
@@ -26,14 +25,10 @@ async def background_work(app: FastAPI) -> AsyncIterator[None]:
     with ExitStack() as tasks:
         app.state.broker = None
         if settings.broker_url:
-            from kernelshift_server.jobs.broker import Broker  # Needs the scale-out extra.
-
             app.state.broker = broker = Broker(settings, database)
             tasks.enter_context(repeating(broker.announce, seconds=1, bell=job_submitted))
         else:
             tasks.enter_context(supervising(settings, database, bell=job_submitted))
         tasks.enter_context(repeating(recover_lost_jobs, seconds=settings.job_lease_seconds / 6))
-        tasks.enter_context(
-            repeating(lambda: clean_up(database, storage), seconds=CLEAN_UP_SECONDS)
-        )
+        tasks.enter_context(cleaning_up(database, storage))
         yield

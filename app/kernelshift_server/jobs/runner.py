@@ -90,7 +90,7 @@ class Runner:
             last = self._watch(lease, process)
         except ProcessDied as death:
             last = {"event": "crashed" if process.has_begun else "lost", "reason": str(death)}
-        logger.info("Job %s: %s. %s", job.id, last["event"], last.get("reason", ""))
+        logger.info("Job %s: %s", job.id, last["event"])  # The reason could quote a row.
         match last["event"]:
             case "failed":
                 self._record(leases.fail, lease, last["reason"])

@@ -20,7 +20,9 @@ def call(database):
 
 @pytest.fixture
 def add_job(call, settings):
-    return lambda **options: call(service.submit, settings, kind="test", spec={}, **options).id
+    return lambda **options: (
+        call(service.submit, settings, kind="test", spec={"rows": [1]}, **options).id
+    )
 
 
 @pytest.fixture
@@ -62,11 +64,12 @@ def test_an_attempt_that_was_taken_over_can_change_nothing(call, add_job, claim)
     assert (row.state, row.result, row.error, row.crashes) == ("succeeded", {"by": "new"}, None, 0)
 
 
-def test_a_cancelled_job_cannot_succeed(call, add_job, claim):
+def test_a_cancelled_job_cannot_succeed_and_keeps_no_rows(call, add_job, claim):
     job = add_job()
     lease = claim()
     call(service.cancel, job)
     assert not call(leases.succeed, lease, {})
+    assert call(service.get_job, job).spec == {}
     assert claim() is None
 
 
