@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from kernelshift.adapt.transfer_params import KMMParams, MultiSourceParams
+from kernelshift.mkl.params import MKLParams
 from kernelshift.model.rule import check_classes
 from kernelshift.params import LMParams, MMDParams, Params, SVMParams
 from kernelshift.tables import Column
@@ -63,5 +64,10 @@ METHODS = {
         "An SVM for each source, coupled to one for the target, whose labels it uses (Gao et al.).",
         MultiSourceParams,
         "kernelshift:MultiSourceSVC",
+    ),
+    "mkl": Method(
+        "A learned combination of kernels: bandwidths, kernel types or groups of columns.",
+        MKLParams,
+        "kernelshift:MKLClassifier",
     ),
 }

@@ -60,6 +60,7 @@ class SVMParams(Params):
     C: Positive = 1.0
     """The cost of a training error. Larger values fit the training rows more closely."""
     kernel: KernelName = "rbf"
+    """How the likeness of two rows is measured."""
     gamma: Positive | None = None
     """The kernel's scale. By default, from the median distance between rows."""
     degree: Annotated[int, Field(ge=1, le=10)] = 3
