@@ -3,8 +3,10 @@
 import asyncio
 import re
 import zlib
+from collections.abc import Awaitable
 from random import getrandbits
 from time import perf_counter
+from typing import Any
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
@@ -16,7 +18,7 @@ from kernelshift_server.settings import MIB, Settings
 
 # A request that has sent this much is heavy, whatever its route, which bounds memory in flight.
 HEAVY_BODY_BYTES = 4 * MIB
-# A heavy request that sends nothing for this long gives up its slot.
+# A heavy request whose caller neither sends nor reads for this long gives up its slot.
 STALL_SECONDS = 60
 
 _is_plain_id = re.compile(rb"[\w.:-]{1,64}").fullmatch
@@ -59,7 +61,7 @@ class Exchange:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id)]
-        await self._send(message)
+        await (_unless_stalled(self._send(message)) if self._is_heavy else self._send(message))
 
     async def receive(self) -> Message:
         """The body's next piece, decompressed and counted against the limit."""
@@ -95,10 +97,7 @@ class Exchange:
 
     async def _receive_raw(self) -> Message:
         if self._is_heavy and self._expects_more:
-            try:
-                message = await asyncio.wait_for(self._receive(), STALL_SECONDS)
-            except TimeoutError:
-                raise TimedOut(f"No more of the body came for {STALL_SECONDS} seconds.") from None
+            message = await _unless_stalled(self._receive())
         else:
             message = await self._receive()
         self._expects_more = message.get("more_body", False)
@@ -127,3 +126,11 @@ class Exchange:
         except zlib.error as error:
             raise ServiceError(f"The body does not match its Content-Encoding: {error}.") from None
         return {"type": "http.request", "body": piece, "more_body": more}
+
+
+async def _unless_stalled(transfer: Awaitable[Any]) -> Any:
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            return await transfer
+    except TimeoutError:
+        raise TimedOut(f"The connection carried nothing for {STALL_SECONDS} seconds.") from None

@@ -45,7 +45,7 @@ def test_schemathesis_finds_no_server_error_and_no_schema_violation(make_server,
     dataset = upload(server.http, named(numbers(seed=1)) | {"y": ["no", "yes"] * 60}, label="y")
     options = ["--max-examples=15", "--phases=examples,coverage,fuzzing"]
     if names == "existing":  # Or most requests would end at a 404.
-        known = {"ref": "digits", "name": "digits", "dataset_id": dataset, "body.dataset": dataset}
+        known = {"ref": "digits", "name": "digits", "id": dataset, "body.dataset": dataset}
         lines = [f'"{name}" = "{value}"' for name, value in known.items()]
         (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", *lines]))
         options = ["--max-examples=30", "--phases=fuzzing", "--exclude-method=DELETE"]

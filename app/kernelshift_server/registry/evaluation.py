@@ -70,7 +70,7 @@ def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) ->
     for table in tables:
         labelled = table.take(np.flatnonzero([label is not None for label in table.labels]))
         unlabelled += len(table) - len(labelled)
-        for block in score_blocks(served, f"{served.name}:{served.number}", labelled):
+        for block in score_blocks(served, f"{served.name}:{served.number}", [labelled]):
             assert isinstance(block.rows, Table)
             is_new, answer = ~model.trained_on(block.X), block.prediction
             trained_on += int(np.sum(~is_new))

@@ -14,6 +14,7 @@ from kernelshift.model import load
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
 from kernelshift_server.db import Db, after_commit
+from kernelshift_server.openapi import FILE
 from kernelshift_server.paging import Page, Paging, paginate
 from kernelshift_server.registry import service
 from kernelshift_server.registry.evaluation import Evaluation, EvaluationRequest, evaluate
@@ -41,7 +42,7 @@ from kernelshift_server.storage import Store
 
 router = api_router("Registry", prefix="/v1/models")
 
-MODEL_FILE = {"application/zip": {"schema": {"type": "string", "format": "binary"}}}
+MODEL_FILE_TYPE = "application/octet-stream"
 
 
 async def _changing_session(db: Db, models: Models) -> Session:
@@ -78,7 +79,7 @@ def list_versions(name: ModelName, db: Db, paging: Paging) -> Page[VersionRead]:
     "/{name}/versions",
     status_code=201,
     dependencies=[needs("write"), heavy, body_limit("max_model_bytes")],
-    openapi_extra={"requestBody": {"required": True, "content": MODEL_FILE}},
+    openapi_extra={"requestBody": {"required": True, "content": {MODEL_FILE_TYPE: FILE}}},
 )
 async def upload_version(
     name: ModelName,
@@ -131,7 +132,7 @@ def delete_version(ref: RefInPath, db: ChangingDb, storage: Store) -> None:
     "/{ref}/artifact",
     dependencies=[needs("data"), heavy],
     response_class=Response,
-    responses={200: {"content": MODEL_FILE}},
+    responses={200: {"content": {MODEL_FILE_TYPE: FILE}}},
 )
 def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
     """The model file, for `kernelshift.load`. It holds training rows."""
@@ -147,7 +148,7 @@ def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
         "Content-Length": str(version.size),
         "Content-Disposition": f'attachment; filename="{version.model}-{version.number}.ksm"',
     }
-    return StreamingResponse(chunks(), headers=headers, media_type="application/zip")
+    return StreamingResponse(chunks(), headers=headers, media_type=MODEL_FILE_TYPE)
 
 
 @router.post("/{ref}/evaluate", dependencies=[needs("read"), heavy])

@@ -1,8 +1,9 @@
 """Answering a prediction request: small ones on the event loop, others on threads."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from starlette.responses import Response, StreamingResponse
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
+from kernelshift.tables import Column
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.exchange import Exchange
@@ -21,7 +23,7 @@ from kernelshift_server.limits import Slots
 from kernelshift_server.serving import batch
 from kernelshift_server.serving.cache import ModelCache, Served
 from kernelshift_server.serving.native import CSV
-from kernelshift_server.serving.scoring import Scored, score, score_blocks
+from kernelshift_server.serving.scoring import Scored, encoded_blocks, score, score_blocks
 from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
 
 Result = TypeVar("Result")
@@ -121,12 +123,20 @@ class Predictor:
     def _score_dataset(self, ref: str, served: Served, dataset_id: str) -> Iterator[Scored]:
         with self._state.database.transaction() as db:
             dataset = get_dataset(db, dataset_id)
-        start = 0
-        for table in load_blocks(self._state.storage, dataset):
-            for block in score_blocks(served, ref, table, start):
-                self._count(served, block.prediction)
-                yield block
-            start += len(table)
+        tables = partial(load_blocks, self._state.storage, dataset)
+        if not _kinds_agree(served, dataset.columns):
+            # A value that cannot be read must be found before the reply begins.
+            for _ in encoded_blocks(served, tables()):
+                pass
+        for block in score_blocks(served, ref, tables()):
+            self._count(served, block.prediction)
+            yield block
+
+
+def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
+    kinds = {column.name: column.kind for column in columns}
+    needed = served.model.encoder.file_columns
+    return all(kinds.get(c.name) == c.kind for c in needed if c.kind in ("number", "date"))
 
 
 def _naming_version(response: Response, served: Served) -> Response:

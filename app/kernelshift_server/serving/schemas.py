@@ -42,7 +42,7 @@ class PredictionRead(BaseModel):
         description="Rows far from the training data: do not trust their probabilities.",
         examples=[[False]],
     )
-    identifiers: dict[str, list[Cell]] = Field(
+    identifiers: dict[str, list[Any]] = Field(
         description="The request's identifier columns.", examples=[{}]
     )
 

@@ -1,6 +1,6 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -43,17 +43,24 @@ class Scored:
         return as_table(self.rows, columns=columns)
 
 
-def score_blocks(served: Served, ref: str, rows: Rows, start: int = 0) -> Iterator[Scored]:
-    for part in slices(len(rows), _block_rows(served)):
-        block = rows.take(part) if isinstance(rows, Table) else rows[part]
-        first = start + part.start
-        try:
-            X = served.model.encoder.transform(block)
-        except InvalidInput as error:
-            if not first:
-                raise
-            raise InvalidInput(f"Counting from the row after row {first:,}: {error}") from None
-        yield Scored(served, ref, block, X, served.model.infer(X), first)
+def encoded_blocks(served: Served, parts: Iterable[Rows]) -> Iterator[tuple[Rows, Matrix, int]]:
+    """The rows of all parts in bounded blocks, each with its features and where it starts."""
+    start = 0
+    for rows in parts:
+        for span in slices(len(rows), _block_rows(served)):
+            block = rows.take(span) if isinstance(rows, Table) else rows[span]
+            try:
+                X = served.model.encoder.transform(block)
+            except InvalidInput as error:
+                where = f"After the first {start:,} rows, counting anew: " if start else ""
+                raise InvalidInput(f"{where}{error}") from None
+            yield block, X, start
+            start += len(block)
+
+
+def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Scored]:
+    for rows, X, start in encoded_blocks(served, parts):
+        yield Scored(served, ref, rows, X, served.model.infer(X), start)
 
 
 def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
@@ -63,7 +70,7 @@ def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
         prediction = served.model.infer(X)
         return prediction, Scored(served, ref, rows, X, prediction)
     parts = []
-    for block in score_blocks(served, ref, rows):
+    for block in score_blocks(served, ref, [rows]):
         parts.append(block.prediction)
     return Prediction(*map(np.concatenate, zip(*parts, strict=True))), block
 

@@ -107,6 +107,20 @@ def test_blocks_and_streaming_do_not_change_the_reply(client, monkeypatch):
         assert_allclose([float(row["score"]) for row in table], whole["scores"])
 
 
+def test_a_bad_value_late_in_a_dataset_is_an_error_and_not_a_cut_reply(client, monkeypatch):
+    register(client)
+    dataset = upload(
+        client, {"a": [*range(99), "broken"], "b": [1] * 100, "c": [2] * 100}, kinds="a:category"
+    )
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", 70)
+
+    reply = client.post(URL, json={"dataset": dataset})
+
+    assert reply.status_code == 422
+    assert "first 90 rows" in reply.json()["detail"]
+    assert "broken" in reply.json()["detail"]
+
+
 @pytest.mark.parametrize("padding", [0, 2000], ids=["small", "large"])
 def test_bad_rows_are_refused_with_their_cause(client, padding):
     register(client)

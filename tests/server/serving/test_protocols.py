@@ -176,3 +176,36 @@ def test_reading_straight_to_arrays_agrees_with_plain_json_or_declines(rows, mor
 
     if document is not None or not more:
         assert document["rows"].tolist() == rows + more
+
+
+def test_no_mixture_of_odd_values_is_a_server_error(client):
+    register(client, "numeric")
+    register(client, "mixed", mixed_model())
+    odd = st.sampled_from(
+        [0, 1.5, -1e300, 2**70, True, None, "", "1", "x", "\0", [], [1], {}, {"a": 1}]
+    )
+    names = st.sampled_from([COLUMNS, ["id", "length", "colour"], ["a", "A", "id"], [0, 1, 2]])
+    datatypes = st.sampled_from(["FP32", "INT8", "BOOL", "BYTES"])
+
+    @given(
+        st.lists(st.lists(odd, min_size=3, max_size=3), min_size=1, max_size=2), names, datatypes
+    )
+    def check(rows, names, datatype):
+        objects = [dict(zip(names, row, strict=True)) for row in rows]
+        columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+        matrix = {"name": "x", "datatype": datatype, "shape": [len(rows), 3], "data": rows}
+        inputs = [matrix | {"name": n, "shape": [len(v)], "data": v} for n, v in columns.items()]
+        for model in ("numeric", "mixed"):
+            for path, body in [
+                ("/v1/models/{}/predict", {"rows": rows}),
+                ("/v1/models/{}/predict", {"rows": objects + rows[0][:1] * (datatype == "BOOL")}),
+                ("/v2/models/{}/infer", {"inputs": [matrix]}),
+                ("/v2/models/{}/infer", {"inputs": inputs}),
+                ("/mlflow/{}/invocations", {"dataframe_split": {"columns": names, "data": rows}}),
+                ("/mlflow/{}/invocations", {"inputs": columns}),
+                ("/mlflow/{}/invocations", {"inputs": objects[0]}),
+                ("/mlflow/{}/invocations", {"instances": rows[0]}),
+            ]:
+                assert client.post(path.format(model), json=body).status_code < 500, body
+
+    check()
