@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 MAX_ROUNDS = 2000
+MAX_MATCHING_ROUNDS = 500
 BOOTSTRAP_DRAWS = 200
 # A confusion matrix whose smallest singular value is below this is near singular.
 MIN_SINGULAR_VALUE = 0.05
@@ -19,6 +20,23 @@ def reweighted(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Class probabilities after the odds of each class are multiplied by its factor."""
     odds = probabilities * factors + 1e-300
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def towards(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The probabilities, with each class's odds scaled until they average to about `shares`.
+
+    They may stay a standard error away, as the shares of these very rows would.
+    """
+    probabilities = probabilities.astype(np.float64) + 1e-12
+    error = np.sqrt(shares * (1 - shares) / len(probabilities))
+    shares = probabilities.mean(axis=0).clip(shares - error, shares + error)
+    shares /= shares.sum()
+    for _ in range(MAX_MATCHING_ROUNDS):
+        means = probabilities.mean(axis=0)
+        if np.abs(means - shares).max() < 1e-4:
+            break
+        probabilities = reweighted(probabilities, shares / means)
+    return probabilities
 
 
 def em_proportions(probabilities: np.ndarray, source_shares: np.ndarray) -> np.ndarray:
@@ -61,15 +79,21 @@ class Mixture(NamedTuple):
     """The mixture of the source's classes whose kernel mean is nearest to the target's."""
 
     shares: np.ndarray
-    residual: float
-    """The squared MMD between that mixture and the target, less its sampling bias."""
     z: float
-    """The residual in standard deviations of sampling noise. Large if the classes changed."""
-    spread: float
-    """The target's variance in the kernel's space, which gives the residual a scale."""
+    """The squared MMD that remains, in units of sampling noise. Large if the classes changed."""
+    distance: float
+    """The same as a share of the target's own variance, and so regardless of the sample's size."""
+    explained: float
+    """The share of the squared MMD between the domains that new class shares account for."""
 
 
-def fit_mixture(K: np.ndarray, y: np.ndarray, n_classes: int, rng: np.random.Generator) -> Mixture:
+def fit_mixture(
+    K: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    rng: np.random.Generator,
+    weight: np.ndarray | None = None,
+) -> Mixture:
     """K is the kernel over the source rows, of classes y, and then the target rows.
 
     The noise comes from a wild bootstrap: each row's distance from its own group's mean gets a
@@ -78,17 +102,21 @@ def fit_mixture(K: np.ndarray, y: np.ndarray, n_classes: int, rng: np.random.Gen
     group = np.concatenate([y, np.full(len(K) - len(y), n_classes)])
     present, group = np.unique(group, return_inverse=True)
     counts = np.bincount(group)
-    means = (np.eye(len(present)) / counts)[group].astype(K.dtype)
+    weight = np.append(np.ones(len(y)) if weight is None else weight, np.ones(len(K) - len(y)))
+    totals = np.bincount(group, weight)
+    part = weight / totals[group]
+    means = (np.eye(len(present))[group] * part[:, None]).astype(K.dtype)
     inner = (means.T @ (K @ means)).astype(np.float64)
     gaps = inner[:-1, :-1] - inner[:-1, -1:] - inner[-1:, :-1] + inner[-1, -1]
     values, vectors = np.linalg.eigh(gaps)
     fitted = _shortest_mixture((vectors * np.sqrt(values.clip(0))).T)
 
     signs = rng.choice(np.array([-1, 1], K.dtype), (len(K), BOOTSTRAP_DRAWS))
-    signs -= (means.T @ signs)[group]
     # A group of n rows shows n - 1 rows' worth of noise.
-    share_of_row = np.append(fitted, 1) / np.sqrt(counts * np.maximum(counts - 1, 1))
-    signs *= share_of_row[group, None].astype(K.dtype)
+    signs *= (part * (np.append(fitted, 1) * np.sqrt(counts / np.maximum(counts - 1, 1)))[group])[
+        :, None
+    ]
+    signs -= means @ (np.sign(means).T @ signs)
     noise = np.einsum("ij,ij->j", signs, K @ signs, dtype=np.float64)
 
     shares = np.zeros(n_classes)
@@ -96,7 +124,11 @@ def fit_mixture(K: np.ndarray, y: np.ndarray, n_classes: int, rng: np.random.Gen
     residual = float(fitted @ gaps @ fitted - noise.mean())
     rounding = 10 * float(np.finfo(K.dtype).eps * K.diagonal().mean())
     spread = float(K.diagonal()[len(y) :].mean() - inner[-1, -1])
-    return Mixture(shares, residual, residual / (float(noise.std()) + rounding + 1e-300), spread)
+    z = residual / (float(noise.std()) + rounding + 1e-300)
+    unchanged = totals[:-1] / totals[:-1].sum()
+    whole = float(unchanged @ gaps @ unchanged - noise.mean())
+    explained = 1 - max(residual, 0) / whole if whole > rounding else 0.0
+    return Mixture(shares, z, max(residual, 0) / max(spread, rounding), explained)
 
 
 def _shortest_mixture(A: np.ndarray) -> np.ndarray:

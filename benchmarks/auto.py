@@ -1,0 +1,271 @@
+"""Accuracy of `auto` on a folder of task files, in points gained over a source-only SVM.
+
+python -m benchmarks.auto FOLDER [--parts gain labels shares rare rules skada] [--store DIR]
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import average_precision_score, balanced_accuracy_score
+
+from benchmarks.auto_baseline import reference_svm
+from benchmarks.auto_tasks import results_of, task_files
+from benchmarks.common import DATA, print_table
+from benchmarks.environments import peer_python
+from kernelshift.auto.decision import decide
+from kernelshift.auto.estimator import AutoAdaptSVC
+from kernelshift.auto.evidence import Evidence
+from kernelshift.auto.params import AutoParams
+from kernelshift.auto.refit import final_model
+from kernelshift.auto.rules import Rules
+from kernelshift.auto.sample import Sample
+from kernelshift.model.data import TrainingData
+from kernelshift.model.machine import winners
+from kernelshift.tables import Encoder
+
+REVEALED = 20
+RARE_SHARE = 0.02
+MIN_RARE_ROWS = 3
+SHIFTED = ("shift", "prior")
+RULE_GRID = {
+    "shift_z": (2.5, 4, 10),
+    "max_overlap": (0.05, 0.1, 0.15, 1),
+    "risk": (0.01, 0.02, 0.04),
+    "min_agreement": (0, 0.4, 0.6),
+    "max_distance": (0.25, 0.5, np.inf),
+    "shares_explain": (0.5, 0.8, 1),
+}
+ALL_RULES = [
+    Rules(**dict(zip(RULE_GRID, values, strict=True))) for values in product(*RULE_GRID.values())
+]
+
+
+def percent(predicted, task):
+    return 100 * float(np.mean(predicted == task.y_test))
+
+
+def baseline(task):
+    return percent(reference_svm(task.X, task.y, task.X_target)(task.X_test)[0], task)
+
+
+def unaided(task):
+    model = AutoAdaptSVC().fit(task.X, task.y, X_target=task.X_target)
+    return {
+        "auto": percent(model.predict(task.X_test), task),
+        "confidence": 100 * float(model.predict_proba(task.X_test).max(axis=1).mean()),
+        **{key: model.report_[key] for key in ("verdict", "finding", "worth_labelling")},
+    }
+
+
+def with_labels(task):
+    if task.suite not in SHIFTED:
+        return None
+    rows = np.random.default_rng(0).choice(len(task.y_target), REVEALED, replace=False)
+    stack = sparse.vstack if sparse.issparse(task.X) else np.vstack
+    added = stack([task.X, task.X_target[rows]]), np.append(task.y, task.y_target[rows])
+    return {
+        "auto, 20 random labels": revealing(task, rows),
+        "SVM with those rows added": percent(
+            reference_svm(*added, task.X_target)(task.X_test)[0], task
+        ),
+    }
+
+
+def with_suggested_labels(task):
+    if task.suite not in SHIFTED:
+        return None
+    return {"auto, the 20 rows it lists": revealing(task, unaided(task)["worth_labelling"])}
+
+
+def revealing(task, rows):
+    given = np.full(len(task.y_target), None)
+    given[rows] = task.y_target[rows].tolist()
+    model = AutoAdaptSVC().fit(task.X, task.y, X_target=task.X_target, y_target=given)
+    return percent(model.predict(task.X_test), task)
+
+
+def with_shares(task):
+    shares = {label: float(np.mean(task.y_target == label)) for label in np.unique(task.y).tolist()}
+    model = AutoAdaptSVC(target_proportions=shares).fit(task.X, task.y, X_target=task.X_target)
+    return {"auto, class shares stated": percent(model.predict(task.X_test), task)}
+
+
+def rare(task):
+    """Both domains thinned to 2% positives. All test rows count, weighted to the same share."""
+    classes = np.unique(task.y)
+    if len(classes) != 2 or task.suite not in ("shift", "same"):
+        return None
+
+    def thinned(X, y):
+        negatives, positives = (np.flatnonzero(y == label) for label in classes)
+        count = max(MIN_RARE_ROWS, round(len(negatives) * RARE_SHARE / (1 - RARE_SHARE)))
+        rows = np.sort(np.append(negatives, positives[:count]))
+        return X[rows], y[rows]
+
+    (X, y), (X_target, _) = thinned(task.X, task.y), thinned(task.X_target, task.y_target)
+    is_positive = task.y_test == classes[1]
+    weight = np.where(
+        is_positive, RARE_SHARE / is_positive.mean(), (1 - RARE_SHARE) / (~is_positive).mean()
+    )
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target)
+    answers = {
+        "auto": (model.predict(task.X_test), model.decision_function(task.X_test)),
+        "class-weighted SVM": reference_svm(X, y, X_target, balanced=True)(task.X_test),
+    }
+    return {
+        name: {
+            "PR-AUC": 100 * average_precision_score(is_positive, scores, sample_weight=weight),
+            "balanced accuracy": 100 * balanced_accuracy_score(task.y_test, labels),
+        }
+        for name, (labels, scores) in answers.items()
+    }
+
+
+def under_each_rule(task):
+    """The evidence is gathered once, and each distinct decision is refitted once."""
+    params, rng = AutoParams(), np.random.default_rng(0)
+    encoder = Encoder.numeric(task.X.shape[1])
+    data = TrainingData.of(encoder, params, task.X, task.y, np.ones(len(task.y)), task.X_target)
+    evidence = Evidence(data, Sample.of(data, rng), params, rng)
+    known, accuracies = {}, []
+    for rules in ALL_RULES:
+        decision = decide(evidence, rules)
+        key = decision.verdict == "adapted" and decision.probabilities.tobytes()
+        if key not in known:
+            machine = final_model(data, evidence, decision, params, rng).machine
+            known[key] = percent(data.classes[winners(machine.scores(task.X_test))], task)
+        accuracies.append(known[key])
+    return accuracies
+
+
+def leave_families_out(gains):
+    """Each family under the rules that are best on the others, where a loss counts double."""
+    families = np.array([name.split(".")[1] for name in gains])
+    table = np.array(list(gains.values()))
+    merit = table + np.minimum(table, 0)
+    best = {family: merit[families != family].mean(axis=0).argmax() for family in set(families)}
+    return {
+        name: row[best[family]] for name, row, family in zip(gains, table, families, strict=True)
+    }
+
+
+def grouped(values, key):
+    groups = {}
+    for name, value in values.items():
+        groups.setdefault(key(name), []).append(value)
+    return groups
+
+
+def summary_row(title, gains, suites):
+    by_suite = grouped(gains, lambda name: name.split(".")[0])
+    row = {"": title} | {s: f"{np.mean(by_suite[s]):+.1f}" if s in by_suite else "" for s in suites}
+    losses = -np.array(list(gains.values()))
+    counts = {"lose over 5": (losses > 5).sum(), "over 10": (losses > 10).sum()}
+    return row | counts | {"worst": f"{-losses.max():+.1f}"}
+
+
+def print_details(found, gains):
+    by_family = grouped({name: name for name in gains}, lambda name: name.split(".")[1])
+    suites = sorted({name.split(".")[0] for name in gains}, reverse=True)
+    print_table(
+        [
+            summary_row(family, {name: gains[name] for name in names}, suites)
+            for family, names in sorted(by_family.items())
+        ]
+    )
+    by_verdict = grouped(
+        {name: name for name in gains},
+        lambda name: (found[name]["verdict"], found[name]["finding"]),
+    )
+    print_table(
+        [
+            {
+                "verdict": verdict,
+                "finding": finding,
+                "tasks": len(names),
+                "accuracy": np.mean([found[name]["auto"] for name in names]),
+                "mean top probability": np.mean([found[name]["confidence"] for name in names]),
+                "gain": f"{np.mean([gains[name] for name in names]):+.1f}",
+                "worst": f"{min(gains[name] for name in names):+.1f}",
+            }
+            for (verdict, finding), names in sorted(by_verdict.items())
+        ]
+    )
+    for name, gain in gains.items():
+        if gain < -5 or "4v7" in name:
+            print(f"{name}: {found[name]['auto']:.1f}%, {gain:+.1f}, {found[name]['finding']}")
+
+
+def print_rare(results):
+    rows = [
+        {"suite": suite, "tasks": len(found), "model": model}
+        | {score: np.mean([each[model][score] for each in found]) for score in found[0][model]}
+        for suite, found in grouped(results, lambda name: name.split(".")[0]).items()
+        for model in found[0]
+    ]
+    print_table(rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parts = ("gain", "labels", "suggested", "shares", "rules", "skada", "rare")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", default="*", help="a pattern of task names")
+    parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
+    args = parser.parse_args()
+    files = task_files(args.folder, args.only)
+    store = args.store or Path(tempfile.mkdtemp())
+
+    def run(measure):
+        return results_of(measure, files, store / f"{measure.__name__}.jsonl")
+
+    published = DATA / "source_only.json"
+    base = json.loads(published.read_text()) if published.exists() else {}
+    if any(path.stem not in base for path in files):
+        base = run(baseline)
+    accuracies = {}
+
+    def collect(results):
+        for name, by_model in results.items():
+            for model, accuracy in by_model.items():
+                accuracies.setdefault(model, {})[name] = accuracy
+
+    if "gain" in args.parts:
+        found = run(unaided)
+        collect({name: {"auto": each["auto"]} for name, each in found.items()})
+        print_details(found, {name: each["auto"] - base[name] for name, each in found.items()})
+    if "rules" in args.parts:
+        tried = {name: np.array(each) - base[name] for name, each in run(under_each_rule).items()}
+        title = "auto, rules chosen without the family"
+        collect(
+            {name: {title: gain + base[name]} for name, gain in leave_families_out(tried).items()}
+        )
+    aided = {"labels": with_labels, "suggested": with_suggested_labels, "shares": with_shares}
+    for part in filter(aided.get, args.parts):
+        collect(run(aided[part]))
+    if "skada" in args.parts:
+        peer = [peer_python("skada"), "-m", "benchmarks.auto_skada", args.folder, args.only]
+        subprocess.run([*peer, store / "skada.jsonl"], check=True)
+        collect(results_of(None, files, store / "skada.jsonl"))
+
+    suites = sorted({path.stem.split(".")[0] for path in files}, reverse=True)
+    gains = {
+        title: {name: value - base[name] for name, value in each.items()}
+        for title, each in accuracies.items()
+    }
+    if gains:
+        print()
+        print_table([summary_row(title, each, suites) for title, each in gains.items()])
+    if "rare" in args.parts:
+        print_rare(run(rare))
+
+
+if __name__ == "__main__":
+    main()

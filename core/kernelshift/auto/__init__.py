@@ -1,0 +1,1 @@
+"""Adaptation that is chosen without target labels, and declined when the evidence is weak."""

@@ -1,0 +1,162 @@
+"""From the evidence to a verdict, and to class probabilities for the sample's target rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from kernelshift.auto.candidates import Candidate
+from kernelshift.auto.evidence import Evidence
+from kernelshift.auto.goal import Goal
+from kernelshift.auto.rules import DEFAULT_RULES, Rules
+from kernelshift.shift.proportions import towards
+
+Verdict = Literal["adapted", "source_only", "unreliable"]
+Finding = Literal[
+    "few_rows",
+    "no_shift",
+    "little_change",
+    "new_shares",
+    "moved",
+    "moved_with_overlap",
+    "labels",
+    "unlearnable",
+    "too_far",
+    "disagreement",
+]
+VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
+    "source_only": ("few_rows", "no_shift", "little_change"),
+    "adapted": ("new_shares", "moved", "moved_with_overlap", "labels"),
+    "unreliable": ("unlearnable", "too_far", "disagreement"),
+}
+
+SHARES_ALPHA = 0.01
+# A source-only model that loses this share of its duels has learned next to nothing.
+USELESS_OVERLAP = 0.42
+MIN_CHANGE = 0.005
+# No probability is taken to be below this when two are pooled.
+FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Decision:
+    finding: Finding
+    probabilities: np.ndarray
+    weights: dict[str, float]
+    """The say that each candidate had, by name."""
+    tried: tuple[Candidate, ...] = ()
+    """Beyond the source-only model and its correction for new shares."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return next(verdict for verdict, findings in VERDICTS.items() if self.finding in findings)
+
+
+def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
+    """Without target labels."""
+    if not evidence.has_enough_rows:
+        return _unmoved(evidence, "few_rows")
+    if evidence.mixture.z < rules.shift_z:
+        return _unmoved(evidence, "no_shift")
+    if evidence.overlap > USELESS_OVERLAP:
+        return _kept(evidence, "unlearnable")
+    tried = tuple(evidence.candidates)
+    if (
+        len(evidence.sample.data.domain_names) > 1
+        and not len(evidence.sample.labelled)
+        and evidence.multi_source
+    ):
+        tried += (evidence.multi_source.candidate,)
+    return replace(_vote(evidence, tried, rules), tried=tried)
+
+
+def _vote(evidence: Evidence, candidates: Sequence[Candidate], rules: Rules) -> Decision:
+    """All have one vote: no score without target labels ranked them better than their mean."""
+    unadapted, goal = evidence.unadapted.probabilities, evidence.goal
+    chosen = candidates
+    if evidence.mixture.explained > rules.shares_explain:
+        chosen = [candidate for candidate in candidates if not candidate.assumes_equal_shares]
+    if agreement(chosen, goal) < rules.min_agreement:
+        return _kept(evidence, "disagreement")
+    vote = np.mean([candidate.probabilities for candidate in chosen], axis=0)
+    decision = Decision("moved", vote, {candidate.name: 1 / len(chosen) for candidate in chosen})
+    if evidence.overlap > rules.max_overlap:
+        decision = _cautious(evidence, decision, rules)
+    changed = np.mean(goal.labels(decision.probabilities) != goal.labels(unadapted))
+    # Candidates that saw only a sample would differ by this much with no shift at all.
+    if decision.verdict == "adapted" and changed < MIN_CHANGE + 2 * evidence.handicap:
+        return _kept(evidence, "little_change")
+    return decision
+
+
+def agreement(candidates: Sequence[Candidate], goal: Goal) -> float:
+    """How often they side with their mean, where 0 is chance and 1 is always."""
+    vote = np.mean([candidate.probabilities for candidate in candidates], axis=0)
+    worth, chance = goal.worth(vote), 1 / vote.shape[1]
+    labels = [(candidate.probabilities * worth).argmax(axis=1) for candidate in candidates]
+    return float((np.mean(labels == goal.labels(vote)) - chance) / (1 - chance))
+
+
+def _kept(evidence: Evidence, finding: Finding) -> Decision:
+    return Decision(finding, evidence.unadapted.probabilities, {evidence.unadapted.name: 1.0})
+
+
+def _unmoved(evidence: Evidence, finding: Finding) -> Decision:
+    """Nothing shows that the classes moved, but their shares may have changed."""
+    if evidence.stated_shares is None and (
+        finding == "few_rows" or evidence.shares_p_value > SHARES_ALPHA
+    ):
+        return _kept(evidence, finding)
+    corrected = evidence.new_shares
+    return Decision("new_shares", corrected.probabilities, {corrected.name: 1.0})
+
+
+def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
+    """Where classes overlap, no gap in the target shows where the boundary belongs.
+
+    More high scores may mean inputs that are truly higher, more positives, or a sensor's offset,
+    and these call for no correction or for opposite ones. A boundary's regret is quadratic in its
+    error, so a part of the step gives most of the gain for a small part of the risk.
+    """
+    unadapted, corrected = evidence.unadapted, evidence.new_shares
+    if evidence.stated_shares is not None:
+        # With the shares known, the three explanations put the boundary in the same place.
+        pooled = _pooled(unadapted.probabilities, vote.probabilities, 0.5)
+        weights = blend({unadapted.name: 1.0}, vote.weights, 0.5)
+        return Decision("moved", towards(pooled, evidence.stated_shares), weights)
+
+    rescaled = evidence.rescaled_mixture
+    is_offset = rescaled is not None and rescaled.z < rules.shift_z
+    if evidence.mixture.distance > rules.max_distance:
+        # The source-only model is no guide out there, so the risk of a step cannot be bounded.
+        return vote if is_offset else _kept(evidence, "too_far")
+    share = 0.0 if is_offset else 0.5
+    aim = (1 - share) * vote.probabilities + share * corrected.probabilities
+    step = _longest_safe_step(unadapted.probabilities, aim, evidence.goal, rules.risk)
+    weights = blend({unadapted.name: 1.0}, blend(vote.weights, {corrected.name: 1.0}, share), step)
+    return Decision("moved_with_overlap", _pooled(unadapted.probabilities, aim, step), weights)
+
+
+def _longest_safe_step(start: np.ndarray, aim: np.ndarray, goal: Goal, risk: float) -> float:
+    """The longest whose expected loss is within `risk` if `start` is the truth."""
+    value = start * goal.worth(start)
+    for step in np.linspace(1, 0, 20, endpoint=False):
+        labels = goal.labels(_pooled(start, aim, step))
+        if np.mean(value.max(axis=1) - value[np.arange(len(value)), labels]) <= risk:
+            return float(step)
+    return 0.0
+
+
+def _pooled(start: np.ndarray, aim: np.ndarray, step: float) -> np.ndarray:
+    logits = (1 - step) * np.log(start + FLOOR) + step * np.log(aim + FLOOR)
+    return softmax(logits, axis=1)
+
+
+def blend(first: dict[str, float], second: dict[str, float], share: float) -> dict[str, float]:
+    """Weights by name, of which `second` has this share."""
+    return {
+        name: (1 - share) * first.get(name, 0) + share * second.get(name, 0)
+        for name in first | second
+    }

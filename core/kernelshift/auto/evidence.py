@@ -1,0 +1,149 @@
+"""Everything that can be learned about the target without its labels."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import chi2
+
+from kernelshift.adapt import contrasts
+from kernelshift.auto.candidates import Candidate, Learner
+from kernelshift.auto.goal import Goal
+from kernelshift.auto.multi_source import MultiSource, is_worth_trying, multi_source
+from kernelshift.auto.params import AutoParams
+from kernelshift.auto.ridge import indicators
+from kernelshift.auto.sample import Sample
+from kernelshift.auto.source_only import SourceOnly, accuracy
+from kernelshift.auto.views import Geometry, adapting_views, plain_views
+from kernelshift.model.calibration import HeldOut
+from kernelshift.model.data import TrainingData
+from kernelshift.model.machine import winners
+from kernelshift.model.rule import class_shares
+from kernelshift.parallel import map_threads
+from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture, reweighted
+
+# Fewer target rows than this say nothing reliable about its distribution.
+MIN_TARGET_ROWS = 20
+# The kernel is raised to this power to see differences in shape, beyond those in mean and spread.
+FINE_DETAIL = 8
+
+
+class Evidence:
+    """Each part is computed when a decision first needs it, so an unshifted target costs little."""
+
+    def __init__(
+        self, data: TrainingData, sample: Sample, params: AutoParams, rng: np.random.Generator
+    ) -> None:
+        """The source-only model is trained on `data`; all else uses the sample."""
+        self.sample, self.seed = sample, int(rng.integers(2**31))
+        self.goal = Goal.of(data, params)
+        self.stated_shares = None
+        if params.target_proportions:
+            self.stated_shares = class_shares(params.target_proportions, data.classes.tolist())
+        self.plain = [Geometry.of(view, sample.data) for view in plain_views(sample.data)]
+        self.source_only = SourceOnly.fit(data, sample, self.plain, params, self.goal, rng)
+
+    @property
+    def has_enough_rows(self) -> bool:
+        return len(self.sample.target_rows) >= MIN_TARGET_ROWS
+
+    @cached_property
+    def unadapted(self) -> Candidate:
+        """What the source-only model says, which is right if only the inputs have shifted."""
+        model = self.source_only
+        scores = model.machine.scores(self.sample.X_target)
+        chosen = None if self.goal.is_weighted else winners(scores)
+        probabilities = model.calibration.probabilities(scores, chosen)
+        return Candidate("source_only", probabilities, model.balanced_accuracy)
+
+    @cached_property
+    def estimated_shares(self) -> np.ndarray:
+        return em_proportions(self.unadapted.probabilities, self.sample.source_shares)
+
+    @cached_property
+    def new_shares(self) -> Candidate:
+        """The same for the estimated shares, which is right if only those have shifted."""
+        return Candidate("new_shares", reweighted(self.unadapted.probabilities, self.share_ratios))
+
+    @property
+    def share_ratios(self) -> np.ndarray:
+        """Half a row of each class is added, as no sample shows that a class is gone for good."""
+        source, rows = self.sample.source_shares, len(self.sample.target_rows)
+        target = self.estimated_shares if self.stated_shares is None else self.stated_shares
+        return (rows * target + 0.5) / (rows * source + 0.5)
+
+    @cached_property
+    def shares_p_value(self) -> float:
+        """A likelihood ratio test of equal class shares. Both samples add noise."""
+        data = self.sample.data
+        ratio = 2 * np.log(self.unadapted.probabilities @ self.share_ratios).sum()
+        return float(chi2.sf(ratio / (1 + len(data.y_target) / len(data.y)), data.n_classes - 1))
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """In the plain view that shows a shift most clearly."""
+        return max((self._mixture(each.K) for each in self.plain), key=lambda fit: fit.z)
+
+    @cached_property
+    def mmd2(self) -> float:
+        """Between the domains, in the source-only model's view at the median bandwidth."""
+        data = self.sample.data
+        K = next(each.K for each in self.plain if each.view is self.source_only.chosen.view)
+        e = contrasts.marginal(data.weight, len(data.y_target))[:, 0].astype(np.float32)
+        return max(float(e @ (K @ e)), 0.0)
+
+    @cached_property
+    def rescaled_mixture(self) -> Mixture | None:
+        """After each domain is standardised on its own, if the rows are dense."""
+        for learner in self.learners:
+            if learner.geometry.view.is_per_domain:
+                return self._mixture(np.maximum(learner.geometry.K, 0.05) ** FINE_DETAIL)
+        return None
+
+    @cached_property
+    def overlap(self) -> float:
+        """How often a held-out source row is likelier under another class than under its own."""
+        return _overlap(self.source_only.held_out, self._held_out_probabilities)
+
+    @cached_property
+    def handicap(self) -> float:
+        """How much accuracy the candidates lack because they learn from a sample of the source."""
+        model = self.source_only
+        return max(accuracy(model.held_out) - accuracy(model.chosen.held_out), 0.0)
+
+    @cached_property
+    def learners(self) -> list[Learner]:
+        data = self.sample.data
+        further = map_threads(lambda view: Geometry.of(view, data), adapting_views(data))
+        return [Learner(geometry, self.sample) for geometry in self.plain + further]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        by_view = map_threads(lambda each: each.candidates(self.stated_shares), self.learners)
+        return [candidate for candidates in by_view for candidate in candidates]
+
+    @cached_property
+    def multi_source(self) -> MultiSource | None:
+        if not is_worth_trying(self.sample.data):
+            return None
+        return multi_source(self.sample, self.source_only.chosen, np.random.default_rng(self.seed))
+
+    @property
+    def _held_out_probabilities(self) -> np.ndarray:
+        return self.source_only.calibration.probabilities(self.source_only.held_out.scores)
+
+    def _mixture(self, K: np.ndarray) -> Mixture:
+        data = self.sample.data
+        rng = np.random.default_rng(self.seed)
+        return fit_mixture(K, data.y, data.n_classes, rng, data.weight)
+
+
+def _overlap(held_out: HeldOut, probabilities: np.ndarray) -> float:
+    members = indicators(held_out.y, probabilities.shape[1]) * held_out.weight[:, None]
+    totals = members.sum(axis=0)
+    if np.count_nonzero(totals) < 2:
+        return 0.5
+    likelihoods = probabilities / np.where(totals > 0, totals, np.inf)
+    beaten = likelihoods >= likelihoods[np.arange(len(members)), held_out.y][:, None]
+    # Each pair of classes counts by the product of their sizes, and evenly from both sides.
+    lost, pairs = (members.T @ beaten) * totals, np.outer(totals, totals)
+    return float((lost.sum() - lost.trace()) / (pairs.sum() - pairs.trace()))

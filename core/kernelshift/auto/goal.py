@@ -1,0 +1,82 @@
+"""What the labels should maximise, as the worth of a correct answer on each class."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kernelshift.auto.params import AutoParams, Metric
+from kernelshift.model.calibration import Calibration
+from kernelshift.model.data import TrainingData, balancing_weights
+from kernelshift.model.machine import Machine
+from kernelshift.model.rule import class_number
+
+RARE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: Metric
+    class_weight: np.ndarray
+    """The user's own, beyond what the metric implies."""
+    positive: int
+    """Of two classes, the one whose F1 counts."""
+
+    @classmethod
+    def of(cls, data: TrainingData, params: AutoParams) -> "Goal":
+        totals = np.bincount(data.y, data.weight, data.n_classes)
+        metric = params.metric
+        class_weight = data.class_weight
+        if params.class_weight == "balanced":
+            metric, class_weight = metric or "balanced_accuracy", np.ones(data.n_classes)
+        is_rare = data.n_classes == 2 and totals.min() < RARE_SHARE * totals.sum()
+        if metric is None:
+            metric = "balanced_accuracy" if is_rare and not params.class_weight else "accuracy"
+        positive = data.n_classes - 1
+        if params.positive is not None:
+            positive = class_number(params.positive, data.classes.tolist(), "positive")
+        return cls(metric, class_weight, positive)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.metric != "accuracy" or bool(np.ptp(self.class_weight))
+
+    def training_weights(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """For each class, what an error on one of these rows costs."""
+        if self.metric == "accuracy":
+            return self.class_weight
+        return self.class_weight * balancing_weights(y, weight, len(self.class_weight))
+
+    def worth(self, probabilities: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+        """The best label for rows like these is the largest of `probabilities * worth`."""
+        count, n_classes = probabilities.shape
+        weight = np.ones(count) if weight is None else weight / weight.mean()
+        shares = (weight @ probabilities + 1 / n_classes) / (count + 1)
+        worth = np.ones(n_classes)
+        if self.metric == "balanced_accuracy":
+            worth = 1 / shares
+        elif self.metric == "f1":
+            # A class's F1 is highest when it is chosen from half that F1 up (Lipton et al. 2014).
+            order = np.argsort(-probabilities, axis=0)
+            found = np.cumsum(np.take_along_axis(probabilities, order, 0) * weight[order], axis=0)
+            best = (2 * found / (np.cumsum(weight[order], axis=0) + count * shares)).max(axis=0)
+            cut = np.clip(best / 2, 1e-3, 0.5)
+            worth = (1 - cut) / cut
+            if n_classes == 2:
+                worth[1 - self.positive] = 1
+        worth = worth * self.class_weight
+        return worth / (worth @ shares)
+
+    def labels(self, probabilities: np.ndarray) -> np.ndarray:
+        return (probabilities * self.worth(probabilities)).argmax(axis=1)
+
+
+def deciding_by(
+    machine: Machine, calibration: Calibration, worth: np.ndarray
+) -> tuple[Machine, Calibration]:
+    """A machine that labels by the largest `probability * worth`, and its calibration."""
+    offsets = calibration.offsets + np.log(worth)
+    first, second = np.triu_indices(machine.n_classes, 1)
+    # With more than two classes, a duel's score counts for its winner and against its loser.
+    slope = calibration.slope * (1 if machine.n_classes == 2 else 2)
+    bias = machine.bias + (offsets[second] - offsets[first]) / slope
+    return replace(machine, bias=bias), Calibration(calibration.slope, -np.log(worth))

@@ -1,0 +1,136 @@
+"""Labelled target rows: candidates that learn from them, and a vote weighted by them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from kernelshift.auto.candidates import Candidate, Learner
+from kernelshift.auto.decision import Decision
+from kernelshift.auto.evidence import Evidence
+from kernelshift.auto.goal import Goal
+from kernelshift.fingerprint import fingerprints
+from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.data import UNLABELLED
+from kernelshift.model.folds import stratified_folds
+from kernelshift.parallel import map_threads
+from kernelshift.shift.proportions import reweighted
+
+# What was decided without labels starts with this much of the say. The rest is shared equally.
+HEAD_START = 0.5
+# Candidates are overconfident under shift, so this share of each probability is spread evenly.
+DOUBT = 0.2
+# That a user chose the rows to label by their class.
+ODDS_OF_PICKING = 0.1
+ROWS_TO_SUGGEST = 20
+
+
+def steered(evidence: Evidence, decision: Decision) -> Decision:
+    """Weigh each explanation by how likely it makes the labels."""
+    data, rows = evidence.sample.data, evidence.sample.labelled
+    added = _learning_from_labels(evidence)
+    if evidence.multi_source:
+        added.append(evidence.multi_source.candidate)
+    rivals = [evidence.unadapted, evidence.new_shares, *added]
+    options = [(decision.probabilities, decision.weights)]
+    options += [(rival.probabilities, {rival.name: 1.0}) for rival in rivals]
+    priors = [HEAD_START] + [(1 - HEAD_START) / (len(rivals) + 1)] * len(rivals)
+    if single := decision.tried:
+        options += [(each.probabilities, {each.name: 1.0}) for each in single]
+        priors += [priors[-1] / len(single)] * len(single)
+
+    fits = [_log_likelihood(each, rows, data.y_target[rows], evidence.goal) for each, _ in options]
+    says = softmax(np.log(priors) + fits)
+
+    weights: dict[str, float] = Counter()  # type: ignore[assignment]
+    for say, (_, parts) in zip(says, options, strict=True):
+        for name, part in parts.items():
+            weights[name] += float(say * part)
+    pooled = np.einsum("k,kij->ij", says, [probabilities for probabilities, _ in options])
+    return Decision("labels", pooled, dict(weights), (*decision.tried, *added))
+
+
+def _log_likelihood(
+    probabilities: np.ndarray, rows: np.ndarray, y: np.ndarray, goal: Goal
+) -> float:
+    """Of the labels y of these rows, which were drawn at random or else picked by their class.
+
+    Ten rows that were picked for being positive must not favour calling every row positive.
+    """
+    n_classes = probabilities.shape[1]
+    # As the candidate would decide, so that finding a rare class can pay for false alarms.
+    said = (1 - DOUBT) * reweighted(probabilities, goal.worth(probabilities)) + DOUBT / n_classes
+    counts = goal.training_weights(y, np.ones(len(y)))[y]
+    counts /= counts.mean()
+    at_random = counts @ np.log(said[rows, y])
+    # Any numbers of rows of each class are then equally likely.
+    sizes = np.bincount(y, counts, n_classes)
+    picking = gammaln(sizes + 1).sum() + gammaln(n_classes) - gammaln(len(y) + n_classes)
+    by_class = at_random - sizes @ np.log(said.mean(axis=0)) + picking
+    return float(np.logaddexp(at_random, by_class + np.log(ODDS_OF_PICKING)))
+
+
+def _learning_from_labels(evidence: Evidence) -> list[Candidate]:
+    """The source with the labelled rows added, without and with self-training, over all views."""
+    sample = evidence.sample
+    data, rows = sample.data, sample.labelled
+    rng = np.random.default_rng(evidence.seed)
+    folds = stratified_folds(data.y_target[rows], fingerprints(sample.X_target[rows]), rng)
+
+    def in_view(learner: Learner) -> np.ndarray:
+        held_out = HeldOut(_as_scores(learner.ridge.plain().source), data.y, data.weight)
+        calibration = replace(
+            Calibration.fit(held_out, data.n_classes), offsets=np.zeros(data.n_classes)
+        )
+
+        def knowing(seen: np.ndarray) -> np.ndarray:
+            scores = learner.ridge.with_labels(seen, data.y_target[seen])
+            results = [calibration.probabilities(_as_scores(scores))]
+            if evidence.has_enough_rows:
+                known = np.full(len(scores), UNLABELLED)
+                known[seen] = data.y_target[seen]
+                results.append(learner.self_training.run(scores, evidence.stated_shares, known))
+            return np.array(results)
+
+        results = knowing(rows)
+        for fold in np.unique(folds):
+            results[:, rows[folds == fold]] = knowing(rows[folds != fold])[:, rows[folds == fold]]
+        return results
+
+    means = np.mean(map_threads(in_view, evidence.learners), axis=0)
+    names = ("with_labels", "with_labels/self_trained")
+    return [Candidate(name, mean) for name, mean in zip(names, means, strict=False)]
+
+
+def _as_scores(columns: np.ndarray) -> np.ndarray:
+    """In the form that calibration takes."""
+    columns = columns.astype(np.float64)
+    return columns[:, 1] - columns[:, 0] if columns.shape[1] == 2 else columns
+
+
+def worth_labelling(evidence: Evidence, candidates: list[Candidate]) -> list[int]:
+    """Positions in the target of the unlabelled rows on which the candidates disagree most.
+
+    That is the information which a label gives about the candidates (Houlsby et al. 2011). With one
+    candidate it is that one's uncertainty. Rows like one already chosen are marked down.
+    """
+    stacked = np.array([candidate.probabilities for candidate in candidates])
+    # The source-only model is the rival to all the others together.
+    says = np.append(max(len(stacked) // 3, 1), np.ones(len(stacked) - 1))
+    total = _entropy(np.average(stacked, axis=0, weights=says))
+    value = total - 0.99 * np.average(_entropy(stacked), axis=0, weights=says) + 1e-9
+    value[evidence.sample.labelled] = 0
+
+    geometry = evidence.plain[-1]
+    similarity = geometry.K[geometry.n_source :, geometry.n_source :]
+    chosen: list[int] = []
+    while len(chosen) < ROWS_TO_SUGGEST and value.max() > 0:
+        chosen.append(int(value.argmax()))
+        value *= 1 - similarity[chosen[-1]].astype(np.float64) ** 16
+        value[chosen[-1]] = 0
+    return evidence.sample.target_rows[chosen].tolist()
+
+
+def _entropy(probabilities: np.ndarray) -> np.ndarray:
+    return -(probabilities * np.log(probabilities + 1e-12)).sum(axis=-1)

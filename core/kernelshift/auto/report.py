@@ -1,0 +1,98 @@
+"""What was found and done, in plain words and in figures."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelshift.auto import wording
+from kernelshift.auto.candidates import Candidate
+from kernelshift.auto.decision import Decision
+from kernelshift.auto.evidence import Evidence
+from kernelshift.auto.histograms import Scored, histograms
+from kernelshift.auto.labels import worth_labelling
+from kernelshift.auto.source_only import accuracy
+from kernelshift.model.machine import winners
+
+
+def on_source(evidence: Evidence) -> dict[str, Any]:
+    """The source-only model. Its scores say nothing about the target, and are named so."""
+    model = evidence.source_only
+    chosen, held_out = model.chosen, model.held_out
+    tried = [
+        {
+            "view": trial.view.name,
+            "kernel": trial.kernel,
+            "C": trial.C,
+            "source_log_loss": trial.losses.mean(),
+        }
+        for trial in model.trials
+    ]
+    return {
+        "view": chosen.view.name,
+        "kernel": chosen.kernel,
+        "C": chosen.C,
+        "source_accuracy": accuracy(held_out),
+        "source_balanced_accuracy": model.balanced_accuracy,
+        "class_overlap": evidence.overlap,
+        "tried": tried,
+    }
+
+
+def on_target(
+    evidence: Evidence, decision: Decision, before: Scored, after: Scored | None
+) -> dict[str, Any]:
+    """`after` is the adapted model, if there is one, and `before` the source-only one."""
+    sample, data = evidence.sample, evidence.sample.data
+    candidates = [evidence.unadapted, evidence.new_shares, *decision.tried]
+    shares = zip(
+        data.classes.tolist(),
+        sample.source_shares,
+        decision.probabilities.mean(axis=0),
+        strict=True,
+    )
+    return {
+        "finding": decision.finding,
+        "shift": _shift(evidence),
+        "changed": np.mean(winners(before.target) != winners(after.target)) if after else 0.0,
+        "class_proportions": [
+            {"label": label, "source": source, "target": target} for label, source, target in shares
+        ],
+        "candidates": [_described(candidate, evidence, decision) for candidate in candidates],
+        "worth_labelling": worth_labelling(evidence, candidates),
+        "scores": histograms(data.classes, before, after),
+        "sample": {
+            "source_rows": len(data.y),
+            "target_rows": len(sample.target_rows),
+            "labelled_target_rows": len(sample.labelled),
+        },
+    }
+
+
+def _shift(evidence: Evidence) -> dict[str, Any]:
+    found: dict[str, Any] = {"mmd2": evidence.mmd2}
+    if evidence.has_enough_rows:
+        found |= {
+            "shares_p_value": evidence.shares_p_value,
+            "explained_by_shares": evidence.mixture.explained,
+            "remainder_z": evidence.mixture.z,
+            "distance": evidence.mixture.distance,
+        }
+    return found
+
+
+def _described(candidate: Candidate, evidence: Evidence, decision: Decision) -> dict[str, Any]:
+    goal, sample = evidence.goal, evidence.sample
+    labels = goal.labels(candidate.probabilities)
+    weight = decision.weights.get(candidate.name, 0.0)
+    described = {
+        "name": candidate.name,
+        "description": wording.candidate(candidate.name),
+        "chosen": weight >= 0.01,
+        "weight": weight,
+        "agreement": np.mean(labels == goal.labels(decision.probabilities)),
+        "changed": np.mean(labels != goal.labels(evidence.unadapted.probabilities)),
+        "source_balanced_accuracy": candidate.source_accuracy,
+    }
+    if len(rows := sample.labelled):
+        described["labelled_target_accuracy"] = np.mean(labels[rows] == sample.data.y_target[rows])
+    return described

@@ -1,0 +1,106 @@
+"""Views: ways to scale the rows, each of which undoes a different kind of shift."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.kernels import RBF, SquaredDistance
+from kernelshift.model.data import TrainingData
+from kernelshift.model.scaling import Scaling
+
+NEIGHBOURS = 10
+# Beyond this exponent a kernel value is as good as zero, and float32 would turn denormal and slow.
+MAX_EXPONENT = 30
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    source: Scaling
+    target: Scaling
+
+    @property
+    def is_per_domain(self) -> bool:
+        return self.source is not self.target
+
+    def rows(self, data: TrainingData) -> Matrix:
+        """The source's rows and then the target's."""
+        source = self.source.apply(data.X)
+        if data.X_target is None:
+            return source
+        return stack_rows([source, self.target.apply(data.X_target)])
+
+
+def plain_views(data: TrainingData) -> list[View]:
+    """Those that a model of the source alone would use."""
+    views = [_shared("raw", Scaling())]
+    if not sparse.issparse(data.X):
+        standard = Scaling.standardising(data.X, data.weight, data.encoder.indicators)
+        views.append(_shared("standardised", standard))
+    return views
+
+
+def adapting_views(data: TrainingData) -> list[View]:
+    """Square roots tame counts, unit rows undo a common gain, and per-domain statistics undo each
+    column's own offset and gain."""
+    rooted = Scaling(root=True, unit_input=True)
+    views = [_shared("root_unit", rooted)]
+    if not sparse.issparse(data.X):
+        views += [
+            _per_domain("per_domain", Scaling(), data),
+            _per_domain("root_unit_per_domain", rooted, data),
+            _per_domain("root_unit_per_domain_unit", rooted, data, unit_rows=True),
+        ]
+    return views
+
+
+def _shared(name: str, scaling: Scaling) -> View:
+    return View(name, scaling, scaling)
+
+
+def _per_domain(name: str, first: Scaling, data: TrainingData, unit_rows: bool = False) -> View:
+    def scaling(X: Matrix, weight: np.ndarray | None) -> Scaling:
+        standard = Scaling.standardising(first.apply(X), weight, data.encoder.indicators)
+        return replace(first, offset=standard.offset, factor=standard.factor, unit_rows=unit_rows)
+
+    return View(name, scaling(data.X, data.weight), scaling(data.X_target, None))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A sample in one view. Its distances are computed once and serve every candidate."""
+
+    view: View
+    kernel: RBF
+    """With the median bandwidth."""
+    K: np.ndarray
+    """Over the source's rows and then the target's, in float32."""
+    n_source: int
+
+    @classmethod
+    def of(cls, view: View, data: TrainingData) -> "Geometry":
+        rows = view.rows(data).astype(np.float64, copy=False)
+        squared = SquaredDistance().matrix(rows)
+        step = 1 + len(squared) // 300
+        some = squared[::step, step // 2 :: step]
+        some = some[some > 1e-12 * np.quantile(some, 0.99)]
+        kernel = RBF(0.5 / float(np.median(some)) if len(some) else 0.5)
+        squared *= -kernel.gamma
+        K = np.maximum(squared, -MAX_EXPONENT, out=squared).astype(np.float32)
+        return cls(view, kernel, np.exp(K, out=K), len(data.y))
+
+    def neighbour_means(self) -> sparse.csr_array:
+        """Times a value for each target row, the mean over its neighbours in the target."""
+        similarity = self.K[self.n_source :, self.n_source :].copy()
+        count = len(similarity)
+        k = min(NEIGHBOURS, count - 1)
+        np.fill_diagonal(similarity, -1)
+        nearest = np.argpartition(similarity, count - k, axis=1)[:, count - k :]
+        links = (np.ones(nearest.size, np.float32), nearest.ravel(), k * np.arange(count + 1))
+        graph = sparse.csr_array(links, shape=(count, count))
+        graph = graph.maximum(graph.T)
+        # Rows that are near to very many others, as is common in high dimensions, count less.
+        graph = graph * graph.sum(axis=0) ** -0.5
+        return sparse.csr_array(graph / graph.sum(axis=1)[:, None])
