@@ -5,7 +5,7 @@ from typing import Any
 
 # Exports load on first use, so that serving a model never imports the solver.
 _HOMES = {
-    "AutoAdaptSVC": "auto",
+    "AutoAdaptSVC": "auto.estimator",
     "DriftMonitor": "shift",
     "InvalidInput": "errors",
     "KMMSVC": "adapt.kmm_svc",

@@ -3,12 +3,13 @@
 Importing it does not load the solver: estimators are named, and loaded when a job trains.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
 from kernelshift.adapt.transfer_params import KMMParams, MultiSourceParams
+from kernelshift.auto.params import AutoParams
 from kernelshift.mkl.params import MKLParams
 from kernelshift.model.rule import check_classes
 from kernelshift.params import LMParams, MMDParams, Params, SVMParams
@@ -23,6 +24,8 @@ class Method:
     needs_target: bool = True
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Arguments of the estimator that this method settles."""
+    adapts: Callable[[Any], bool] = field(default=lambda params: True)
+    """Whether, with these parameters, the model learns from the target."""
 
     def check(
         self, params: Params, rows: int, classes: Sequence[Any], columns: Sequence[Column] = ()
@@ -38,12 +41,18 @@ class Method:
 
 
 METHODS = {
+    "auto": Method(
+        "Tries several ways to adapt, and keeps the source-only model in doubt.",
+        AutoParams,
+        "kernelshift:AutoAdaptSVC",
+    ),
     "svm": Method(
         "An ordinary SVM on the source alone.",
         SVMParams,
         "kernelshift:MMDSVC",
         needs_target=False,
         fixed={"strength": 0.0},
+        adapts=lambda params: params.scaling == "per_domain",
     ),
     "svm_mmd": Method(
         "An SVM whose mean scores must agree between the domains (Chen and Lengelle).",
@@ -69,5 +78,8 @@ METHODS = {
         "A learned combination of kernels: bandwidths, kernel types or groups of columns.",
         MKLParams,
         "kernelshift:MKLClassifier",
+        adapts=lambda params: (
+            params.adapt or params.algorithm in ("dtmkl", "s3mkl") or params.scaling == "per_domain"
+        ),
     ),
 }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelshift import progress
+from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import METHODS
 from kernelshift.model import Model
@@ -69,7 +70,7 @@ def train(
             np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
             _joined(labelled, group),
         )
-    with progress.part(0.75, 0.95, "calibrating"):
+    with progress.part(0.75, 0.9, "calibrating"):
         model = estimator.model_
 
     rows = {
@@ -79,6 +80,9 @@ def train(
         "target_labels_used": 0 if y_target is None else np.count_nonzero(~is_missing(y_target)),
     }
     report = model.report | {"rows": rows, "columns": encoder.describe()}
+    if "verdict" not in report:
+        with progress.part(0.9, 1.0, "checking"):
+            report |= check_fitted(estimator.finishing_, adapts=chosen.adapts(params))
     return replace(
         model, method=method, params=params.model_dump(mode="json"), report=plain(report)
     )

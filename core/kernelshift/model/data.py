@@ -160,10 +160,10 @@ def _number_labels(
         return classes, codes, np.empty(0, np.intp)
 
     labelled = np.flatnonzero(~is_missing(y_target))
-    # The source comes first, so 1.0 from a column with NaNs finds the source's class 1.
-    union, positions = _numbered(
-        np.concatenate([classes.astype(object), y_target[labelled].astype(object)])
-    )
+    given = y_target[labelled]
+    if classes.dtype.kind in "iu" and given.dtype.kind == "f" and not (given % 1).any():
+        given = given.astype(np.int64)  # Whole numbers became floats to stand beside NaN.
+    union, positions = _numbered(np.concatenate([classes.astype(object), given.astype(object)]))
     target_codes = np.full(len(y_target), UNLABELLED)
     target_codes[labelled] = positions[len(classes) :]
     return classes if len(union) == len(classes) else union, positions[codes], target_codes
