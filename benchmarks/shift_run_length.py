@@ -1,0 +1,123 @@
+"""A monitor's average run length without a shift, and its delay after one.
+
+python -m benchmarks.shift_run_length [--references 30] [--cases independent gas]
+"""
+
+import argparse
+
+import numpy as np
+from scipy.signal import lfilter
+
+from benchmarks.common import load_domain, print_table
+from kernelshift import DriftMonitor
+
+PIECE = 250
+
+
+def independent(columns):
+    return lambda rng, rows: rng.normal(size=(rows, columns))
+
+
+def autoregressive(columns, rho=0.8):
+    def draw(rng, rows):
+        noise = rng.normal(scale=np.sqrt(1 - rho**2), size=(rows + 100, columns))
+        return lfilter([1], [1, -rho], noise, axis=0)[100:]
+
+    return draw
+
+
+def skewed(rng, rows):
+    return rng.lognormal(size=(rows, 5)) @ np.tri(5) * np.logspace(0, 4, 5)
+
+
+def discrete(rng, rows):
+    return rng.binomial([1, 1, 3, 5], [0.05, 0.5, 0.3, 0.5], size=(rows, 4)).astype(float)
+
+
+# The reference, the stream, the reference's rows, the window and the run length asked for.
+CASES = {
+    "independent, 1 column": (independent(1), independent(1), 2000, 50, 2000),
+    "independent, 10 columns": (independent(10), independent(10), 2000, 50, 2000),
+    "independent, 100 columns": (independent(100), independent(100), 1000, 50, 2000),
+    "independent, skewed": (skewed, skewed, 1000, 50, 2000),
+    "independent, discrete": (discrete, discrete, 1000, 50, 2000),
+    "independent, short": (independent(5), independent(5), 500, 20, 200),
+    "independent, small reference": (independent(5), independent(5), 300, 50, 1000),
+    "independent, long window": (independent(5), independent(5), 2000, 200, 2000),
+    "defaults": (independent(10), independent(10), 2000, 50, 50_000),
+    "autocorrelated stream, 1 column": (independent(1), autoregressive(1), 1000, 50, 2000),
+    "autocorrelated stream, 10 columns": (independent(10), autoregressive(10), 1000, 50, 2000),
+    "autocorrelated stream, 100 columns": (independent(100), autoregressive(100), 1000, 50, 2000),
+    "autocorrelated stream, short": (independent(5), autoregressive(5), 500, 20, 500),
+    "autocorrelated both, 1 column": (autoregressive(1), autoregressive(1), 1000, 50, 2000),
+    "autocorrelated both, 10 columns": (autoregressive(10), autoregressive(10), 1000, 50, 2000),
+    "autocorrelated both, short": (autoregressive(5), autoregressive(5), 500, 20, 500),
+}
+
+
+def run_length(monitor, stream):
+    """Rows until the first alarm; all of them if there is none."""
+    monitor.reset()
+    for start in range(0, len(stream), PIECE):
+        if monitor.observe(stream[start : start + PIECE]).alarm:
+            return monitor.alarm.row
+    return len(stream)
+
+
+def measure(name, references, runs):
+    draw_reference, draw_stream, rows, window, asked = CASES[name]
+    rng = np.random.default_rng(list(name.encode()))
+    lengths, delays = [], []
+    for seed in range(references):
+        reference = draw_reference(rng, rows)
+        monitor = DriftMonitor(reference, window, asked, random_state=seed)
+        # Cutting runs off lowers their mean, by under 1% if the run length is as asked.
+        lengths.append([run_length(monitor, draw_stream(rng, 10 * asked)) for _ in range(runs)])
+        stream = draw_stream(rng, 4 * window + 1000)
+        stream[4 * window :] += reference.std(axis=0)
+        delays.append(run_length(monitor, stream) - 4 * window)
+    by_reference = np.mean(lengths, axis=1) / asked
+    return {
+        "stream": name,
+        "reference": rows,
+        "window": window,
+        "asked": asked,
+        "run length / asked": by_reference.mean(),
+        "standard error": by_reference.std(ddof=1) / np.sqrt(references),
+        "median delay": int(np.median([delay for delay in delays if delay > 0])),
+    }
+
+
+def gas():
+    """Each batch dealt at random into a reference and a stream, both in file order."""
+    rng = np.random.default_rng(0)
+    batches = {n: load_domain(f"gas_drift/batch0{n}")[0] for n in (1, 2, 3, 4, 5, 6, 8, 9)}
+    numbers = list(batches)
+    for number, following in zip(numbers, [*numbers[1:], None], strict=True):
+        X, alarms = batches[number], 0
+        for _ in range(5):
+            own = rng.random(len(X)) < 0.5
+            alarms += DriftMonitor(X[own]).observe(X[~own]).alarm is not None
+        row = {"batch": number, "rows": len(X), "false alarms in 5": alarms}
+        monitor = DriftMonitor(X)
+        for order, arrange in (("in file order", np.asarray), ("shuffled", rng.permutation)):
+            monitor.reset()
+            alarm = following and monitor.observe(arrange(batches[following])).alarm
+            row[f"next batch {order}"] = alarm.row if alarm else "none" if following else ""
+        yield row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--references", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--cases", nargs="+", default=[""], help="beginnings of case names")
+    arguments = parser.parse_args()
+    if names := [name for name in CASES if name.startswith(tuple(arguments.cases))]:
+        print_table([measure(name, arguments.references, arguments.runs) for name in names])
+    if "gas".startswith(tuple(arguments.cases)):
+        print_table(list(gas()))
+
+
+if __name__ == "__main__":
+    main()

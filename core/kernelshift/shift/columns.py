@@ -1,0 +1,141 @@
+"""The user's columns behind a matrix, and the unit-free form in which they are compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from kernelshift.arrays import Matrix
+from kernelshift.parallel import map_threads, slices
+from kernelshift.tables import Encoder
+from kernelshift.tables.codings import LeftOut, Text
+
+MAX_SPARSE_OUTPUTS = 1024
+# A rarer word is in a model's vocabulary only because its training rows happened to hold it, so it
+# would be rarer in any new sample.
+MIN_WORD_ROWS = 8
+CHUNK_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Output j of a matrix comes from the column `names[owner[j]]`. Owners ascend without gaps.
+
+    A number has one output; a category or a text has one for each level or word.
+    """
+
+    names: Sequence[str] | None
+    owner: np.ndarray
+    is_word: np.ndarray
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> Self:
+        if encoder.columns[0].width:  # A sparse file's columns go by their numbers.
+            return cls(None, np.arange(encoder.width), np.zeros(encoder.width, bool))
+        widths = [span.stop - span.start for span in encoder.spans.values()]
+        owner = np.repeat(np.arange(len(widths)), widths)
+        texts = [isinstance(c, Text) for c in encoder.codings if not isinstance(c, LeftOut)]
+        return cls(list(encoder.spans), owner, np.array(texts)[owner])
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.bincount(self.owner)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.widths) - self.widths
+
+    def name(self, column: int) -> str:
+        return str(column) if self.names is None else self.names[column]
+
+    def select(self, outputs: np.ndarray) -> "Columns":
+        """The columns behind those outputs, which must ascend."""
+        kept, owner = np.unique(self.owner[outputs], return_inverse=True)
+        return Columns([self.name(column) for column in kept], owner, self.is_word[outputs])
+
+    def dense(self, X: Matrix) -> np.ndarray:
+        """X as an array in which a word is only present or absent.
+
+        Its TF-IDF weight depends on how many of the row's other words the vocabulary has, and
+        that favours the rows that the vocabulary was made from.
+        """
+        if not sparse.issparse(X):
+            return X
+        values = X.toarray()
+        values[:, self.is_word] = values[:, self.is_word] != 0
+        return values
+
+    def totals(self, by_output: np.ndarray) -> np.ndarray:
+        """Add up the outputs of each column, along the first axis."""
+        return np.add.reduceat(by_output, self.starts, axis=0)
+
+
+def well_filled_outputs(Z: sparse.csr_array, columns: Columns) -> np.ndarray:
+    """The outputs of a sparse matrix that are worth holding densely; at least one."""
+    filled = np.bincount(Z.indices, minlength=Z.shape[1])
+    least = np.where(columns.is_word, MIN_WORD_ROWS, 1)
+    usable = np.flatnonzero(filled >= np.minimum(least, filled.max()))
+    best = np.argsort(-filled[usable], kind="stable")[:MAX_SPARSE_OUTPUTS]
+    return np.sort(usable[best])
+
+
+def output_chunks(width: int, rows: int) -> list[slice]:
+    """Groups of outputs small enough for the processor's cache."""
+    return slices(width, max(1, CHUNK_CELLS // rows))
+
+
+def normal_scores(Z: Matrix) -> np.ndarray:
+    """Replace each value by the normal quantile of its rank in its column; ties share a rank.
+
+    No unit, monotone recoding or outlier changes these. Returns them centred, as float32 of shape
+    (outputs, rows).
+    """
+    rows, width = Z.shape
+    by_doubled_rank = ndtri(np.arange(1, 2 * rows) / (2 * rows)).astype(np.float32)
+    position = np.arange(rows, dtype=np.int32)
+    scores = np.empty((width, rows), np.float32)
+
+    def fill(outputs: slice) -> None:
+        values = np.array(Z[:, outputs].T, order="C")
+        order = np.argsort(values, axis=1)
+        values.sort(axis=1)
+        steps = values[:, 1:] != values[:, :-1]
+        if steps.all():
+            ranked = by_doubled_rank[None, ::2]
+        else:
+            first = np.zeros(values.shape, np.int32)
+            last = np.full(values.shape, rows - 1, np.int32)
+            first[:, 1:] = np.maximum.accumulate(steps * position[1:], axis=1)
+            ends = np.where(steps, position[:-1], rows - 1)
+            last[:, :-1] = np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+            ranked = by_doubled_rank[first + last]
+            ranked -= ranked.mean(axis=1, keepdims=True)
+        np.put_along_axis(scores[outputs], order, ranked, axis=1)
+
+    map_threads(fill, output_chunks(width, rows))
+    return scores
+
+
+def ranked(Z: Matrix, columns: Columns) -> tuple[np.ndarray, Columns]:
+    """Normal scores and their columns; of a sparse matrix, only its well-filled outputs."""
+    if sparse.issparse(Z):
+        outputs = well_filled_outputs(Z, columns)
+        columns = columns.select(outputs)
+        Z = columns.dense(Z[:, outputs])
+    return normal_scores(Z), columns
+
+
+def equal_weights(variances: np.ndarray, columns: Columns) -> np.ndarray:
+    """Factors for the outputs that give each varying column a total variance of 1."""
+    totals = columns.totals(variances)
+    return (np.where(totals > 0, totals, 1) ** -0.5)[columns.owner]
+
+
+def equally_weighted(scores: np.ndarray, columns: Columns) -> np.ndarray:
+    """Normal scores as rows for a kernel, in which a category or a text weighs as one number."""
+    weights = equal_weights(np.vecdot(scores, scores) / scores.shape[1], columns)
+    return np.multiply(scores.T, weights, order="C")

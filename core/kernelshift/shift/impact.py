@@ -1,0 +1,94 @@
+"""Whether a shift matters to a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.errors import InvalidInput
+from kernelshift.model import Model
+from kernelshift.model.fitted import finite_scores
+from kernelshift.model.machine import winners
+from kernelshift.params import Label
+from kernelshift.shift.proportions import em_proportions
+from kernelshift.shift.two_sample import mmd_test
+
+Domain = Literal["source", "target"]
+MAX_SCORED_ROWS = 10_000
+# Held-out scores come from models trained on fewer rows, which alone can separate them this far.
+NEGLIGIBLE_SEPARABILITY = 0.57
+
+
+@dataclass(frozen=True)
+class ClassShare:
+    label: Label
+    source: float
+    """Among the labelled rows."""
+    reference: float
+    """Of the model's predictions on the reference."""
+    predicted: float
+    """Of its predictions now."""
+    estimated: float
+    """The true share now, if each class still looks as it did (Saerens et al., 2002)."""
+
+
+@dataclass(frozen=True)
+class ModelImpact:
+    moves_scores: bool
+    """False if there is no shift, or it lies in directions that the model ignores."""
+    scores_p_value: float
+    scores_separability: float
+    unfamiliar: float
+    """The share of the rows that are far from all training rows."""
+    class_proportions: list[ClassShare]
+    summary: str
+
+
+def reference_rows(model: Model, domain: Domain | None = None) -> Matrix:
+    """The encoded rows that a model keeps; by default of the domain that it is meant for."""
+    target = model.reference.target
+    if target is None and domain == "target":
+        raise InvalidInput('This model was trained without a target. Use the domain "source".')
+    return model.reference.source if target is None or domain == "source" else target
+
+
+def model_impact(
+    model: Model, domain: Domain | None, X: Matrix, *, shifted: bool, alpha: float, seed: Any
+) -> ModelImpact:
+    """Compare the scores of encoded rows with those of the model's reference for `domain`."""
+    rng = np.random.default_rng(seed)
+    now = model.infer(sample_rows(X, MAX_SCORED_ROWS, rng))
+    reference = reference_rows(model, domain)
+    if reference is model.reference.source:
+        before = model.reference.held_out_scores  # Those of training rows are overfitted.
+    else:
+        before = finite_scores(model.machine, reference)
+    test = mmd_test(before, now.scores, random_state=rng)
+    moves = shifted and test.p_value <= alpha and test.separability > NEGLIGIBLE_SEPARABILITY
+
+    def shares(classes: np.ndarray) -> np.ndarray:
+        return np.bincount(classes, minlength=len(model.classes)) / len(classes)
+
+    source = shares(model.reference.source_classes)
+    estimated = em_proportions(model.calibration.probabilities(now.scores), source)
+    columns = source, shares(winners(before)), shares(winners(now.scores)), estimated
+    return ModelImpact(
+        moves_scores=moves,
+        scores_p_value=test.p_value,
+        scores_separability=test.separability,
+        unfamiliar=float(now.unfamiliar.mean()),
+        class_proportions=[
+            ClassShare(label, *row)
+            for label, row in zip(model.classes, np.transpose(columns).tolist(), strict=True)
+        ],
+        summary=_summary(shifted, moves),
+    )
+
+
+def _summary(shifted: bool, moves: bool) -> str:
+    if not shifted:
+        return "The rows do not differ from the model's reference."
+    if moves:
+        return "The shift moves the model's scores. Check it on labelled rows, or retrain it."
+    return "The data shifted, but in directions that hardly move the model's scores."

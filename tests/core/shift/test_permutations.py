@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from scipy.stats import norm, rankdata
+
+from kernelshift.kernels import RBF, Linear
+from kernelshift.shift import permutations
+from kernelshift.shift.columns import normal_scores
+from kernelshift.shift.permutations import Splits, p_values
+from kernelshift.shift.witness import witness
+
+
+def unbiased_mmd2(K, in_x):
+    xx, yy, xy = K[in_x][:, in_x], K[~in_x][:, ~in_x], K[in_x][:, ~in_x]
+    within = [(block.sum() - block.trace()) / (block.size - len(block)) for block in (xx, yy)]
+    return sum(within) - 2 * xy.mean()
+
+
+def blocks_of(K, dtype):
+    return lambda rows, columns: [K[rows, columns].astype(dtype)]
+
+
+@pytest.mark.parametrize(("m", "n"), [(2, 2), (30, 7), (5, 300), (700, 600)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-6)])
+def test_blocked_statistics_equal_a_loop_over_the_same_permutations(m, n, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(m + n, 3))
+    K = np.exp(-cdist(Z, Z, "sqeuclidean") / 6)
+    splits = Splits.draw(m, n, 5, rng)
+
+    (statistics,) = splits.mmd2(blocks_of(K, dtype), dtype)
+
+    expected = [unbiased_mmd2(K, marks == 1) for marks in splits.marks]
+    assert_allclose(statistics, expected, atol=tolerance)
+
+
+def test_folded_statistics_are_the_mean_of_each_folds_own(monkeypatch):
+    monkeypatch.setattr(permutations, "MAX_FOLD_ROWS", 50)
+    monkeypatch.setattr(permutations, "MIN_FOLD_ROWS", 50)
+    rng = np.random.default_rng(0)
+    splits = Splits.draw(120, 80, 5, rng)
+    Z = rng.normal(size=(200, 3))
+    K = np.exp(-cdist(Z, Z, "sqeuclidean") / 6)
+
+    (statistics,) = splits.mmd2(blocks_of(K, np.float64), np.float64)
+
+    folds = [K[start : start + 50, start : start + 50] for start in range(0, 200, 50)]
+    expected = [np.mean([unbiased_mmd2(F, marks == 1) for F in folds]) for marks in splits.marks]
+    assert splits.folds == 4
+    assert_allclose(statistics, expected, atol=1e-12)
+
+
+@given(st.integers(2, 30_000), st.integers(2, 30_000))
+def test_the_first_split_is_the_real_one_and_all_have_its_sizes(m, n):
+    splits = Splits.draw(m, n, 3, np.random.default_rng(0))
+
+    assert len(np.unique(splits.order)) == len(splits.order)
+    assert ((splits.order < m) == splits.in_x).all()
+    assert (np.tile(splits.marks[0], splits.folds) == (splits.in_x == (m <= n))).all()
+    assert (splits.marks.sum(axis=1) == splits.marked).all()
+    assert 2 <= splits.marked <= splits.size - 2
+    assert splits.marked * splits.folds > 0.95 * min(m, n)
+
+
+def test_z_scores_have_mean_0_and_variance_1_over_the_permutations():
+    rng = np.random.default_rng(0)
+    features = np.float32([rng.exponential(size=40), np.full(40, 0.1)])
+
+    z = Splits.draw(10, 30, 20_000, rng).z_scores(features)
+
+    assert_allclose([z[0].mean(), z[0].var()], [0, 1], atol=0.03)
+    assert not z[1].any()
+
+
+def test_p_values_count_the_real_split_and_ties_within_rounding():
+    statistics = np.array([5, 5 - 1e-9, 7, 1, 2, 3, 0, 1, 2, 4])
+
+    assert p_values(np.array([5, 7, 0]), statistics).tolist() == [0.3, 0.1, 1.0]
+
+
+@given(st.integers(0, 100), st.sampled_from([0, 1, 9]))
+def test_normal_scores_are_the_normal_quantiles_of_midranks(seed, decimals):
+    Z = np.random.default_rng(seed).normal(size=(25, 3)).round(decimals)
+
+    expected = norm.ppf((rankdata(Z, axis=0) - 0.5) / 25)
+
+    assert_allclose(normal_scores(Z).T, expected - expected.mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [Linear(), RBF(0.2)])
+def test_the_witness_means_differ_by_the_biased_mmd(kernel):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(30, 4)), rng.normal(1, size=(20, 4))
+    Z, in_x = np.vstack([X, Y]), np.arange(50) < 30
+
+    w = witness(Z, in_x, kernel, own_terms=True)
+
+    biased = np.sum((X.mean(axis=0) - Y.mean(axis=0)) ** 2)
+    if isinstance(kernel, RBF):
+        e = np.where(in_x, 1 / 30, -1 / 20)
+        biased = e @ np.exp(-0.2 * cdist(Z, Z, "sqeuclidean")) @ e
+    assert_allclose(w[in_x].mean() - w[~in_x].mean(), biased)
+
+
+def test_without_own_terms_the_witness_means_differ_by_the_unbiased_mmd():
+    Z, in_x = np.random.default_rng(0).normal(size=(50, 4)), np.arange(50) < 30
+
+    w = witness(Z, in_x, RBF(0.2))
+
+    expected = unbiased_mmd2(np.exp(-0.2 * cdist(Z, Z, "sqeuclidean")), in_x)
+    assert_allclose(w[in_x].mean() - w[~in_x].mean(), expected)
