@@ -1,3 +1,96 @@
-from fastapi import APIRouter
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
 
-router = APIRouter(prefix="/v1")
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import JSONResponse
+
+from kernelshift.errors import InvalidInput
+from kernelshift_server.background import repeating
+from kernelshift_server.db import Db
+from kernelshift_server.diagnostics import cost, jobs, service
+from kernelshift_server.diagnostics.schemas import MatrixRead, MatrixRequest, MMDRead, MMDRequest
+from kernelshift_server.diagnostics.sources import check_columns, find_sources
+from kernelshift_server.jobs.schemas import JobRead
+from kernelshift_server.jobs.tables import Job
+from kernelshift_server.limits import Slots
+from kernelshift_server.routing import AppSettings, CurrentCaller, api_router, heavy, needs
+from kernelshift_server.serving.cache import Models
+from kernelshift_server.storage import Store
+
+EXPIRY_INTERVAL_SECONDS = 600
+HEAVY_SLOTS_FOR_OTHERS = 2
+AS_JOB: dict[int | str, dict[str, Any]] = {
+    202: {"model": JobRead, "description": "Too long for a request. The job's `result` answers it."}
+}
+
+# One diagnostic uses every core, so running several at once would only crowd out predictions.
+_one_at_a_time = threading.Lock()
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    def expire() -> None:
+        with app.state.database.transaction() as db:
+            jobs.expire_details(db, app.state.settings)
+
+    count = max(1, app.state.settings.max_heavy_requests - HEAVY_SLOTS_FOR_OTHERS)
+    app.state.diagnostic_slots = Slots(count, "diagnostics")
+    with repeating(expire, seconds=EXPIRY_INTERVAL_SECONDS):
+        yield
+
+
+async def _take_slot(request: Request) -> AsyncIterator[None]:
+    with request.app.state.diagnostic_slots:
+        yield
+
+
+router = api_router("Shift", lifespan=_lifespan)
+_computes = [needs("read"), heavy, Depends(_take_slot, scope="function")]
+
+
+@router.post("/mmd", dependencies=_computes, response_model=MMDRead, responses=AS_JOB)
+def test_shift(
+    body: MMDRequest,
+    db: Db,
+    storage: Store,
+    models: Models,
+    settings: AppSettings,
+    caller: CurrentCaller,
+) -> MMDRead | JSONResponse:
+    """Test whether two samples differ, by how much, and in which columns."""
+    if body.reveals_stored_rows:
+        caller.require("data")
+    if body.permutations > settings.max_permutations:
+        raise InvalidInput(f"permutations: The limit is {settings.max_permutations:,}.")
+    sources = find_sources(db, body.samples, settings)
+    check_columns(sources, body.ignore)
+    if cost.test_is_long(sources, body.permutations):
+        return _accepted(jobs.queue(db, settings, body, sources))
+    with _one_at_a_time:
+        return service.run_test(body, sources, storage, lambda ref: models.get(ref).model)
+
+
+@router.post("/mmd/matrix", dependencies=_computes, response_model=MatrixRead, responses=AS_JOB)
+def compare_samples(
+    body: MatrixRequest, db: Db, storage: Store, models: Models, settings: AppSettings
+) -> MatrixRead | JSONResponse:
+    """The MMD between every two samples, to choose the sources nearest to a target."""
+    sources = find_sources(db, body.samples, settings)
+    check_columns(sources, body.ignore)
+    if cost.matrix_is_long(sources):
+        return _accepted(jobs.queue(db, settings, body, sources))
+    with _one_at_a_time:
+        return service.run_matrix(body, sources, storage, lambda ref: models.get(ref).model)
+
+
+@router.get("/mmd/jobs/{job_id}", dependencies=[needs("read")])
+def get_test(job_id: str, db: Db, caller: CurrentCaller) -> MMDRead:
+    """The answer of a test that ran as a job; with the scope `data`, its details too."""
+    return jobs.read_test(db, job_id, with_details=caller.may("data"))
+
+
+def _accepted(job: Job) -> JSONResponse:
+    content = JobRead.of(job).model_dump(mode="json")
+    return JSONResponse(content, 202, {"Location": f"/v1/jobs/{job.id}"})

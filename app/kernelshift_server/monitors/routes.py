@@ -1,3 +1,97 @@
-from fastapi import APIRouter
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Annotated
 
-router = APIRouter(prefix="/v1")
+from fastapi import Depends, FastAPI, Query, Request, Response
+from sqlalchemy import select
+
+from kernelshift_server.background import repeating
+from kernelshift_server.db import Db, after_commit
+from kernelshift_server.errors import Unavailable
+from kernelshift_server.monitors import expiry, service, watcher, webhook
+from kernelshift_server.monitors.observing import MAX_POINTS
+from kernelshift_server.monitors.schemas import MonitorCreate, MonitorRead, Rows
+from kernelshift_server.monitors.tables import Monitor
+from kernelshift_server.paging import Page, Paging, paginate
+from kernelshift_server.registry.refs import parse_ref
+from kernelshift_server.routing import api_router, heavy, needs
+
+BRIEF_HISTORY = 20
+
+
+@asynccontextmanager
+async def _background_work(app: FastAPI) -> AsyncIterator[None]:
+    settings, database, storage = app.state.settings, app.state.database, app.state.storage
+    app.state.watcher = own = watcher.Watcher(settings, database, storage, app.state.models)
+    app.state.row_listeners.append(own.live.offer)
+    own.work()  # Know the monitors before the first prediction.
+    expire = partial(expiry.expire_rows, database, storage, settings)
+    interval = min(expiry.MAX_INTERVAL_SECONDS, settings.monitor_retention_seconds / 4)
+    with ExitStack() as threads:
+        threads.enter_context(repeating(own.work, seconds=watcher.INTERVAL_SECONDS))
+        threads.enter_context(repeating(expire, seconds=interval))
+        if settings.webhook_url:
+            post = partial(webhook.deliver_next, database, settings.webhook_url.get_secret_value())
+            threads.enter_context(
+                repeating(post, seconds=webhook.INTERVAL_SECONDS, bell=webhook.alarm_raised)
+            )
+        yield
+    with suppress(Unavailable):
+        own.work(last=True)
+
+
+async def _watcher(request: Request) -> watcher.Watcher:
+    return request.app.state.watcher
+
+
+Watching = Annotated[watcher.Watcher, Depends(_watcher)]
+History = Annotated[int, Query(ge=0, le=MAX_POINTS, description="How many points, at most.")]
+
+router = api_router("Monitors", lifespan=_background_work)
+
+
+@router.post("/monitors", status_code=201, dependencies=[needs("write"), heavy])
+def create_monitor(body: MonitorCreate, db: Db, own: Watching, response: Response) -> MonitorRead:
+    """Watch a model's live predictions, or rows sent to `observe`, for a shift."""
+    monitor = service.create_monitor(db, own.detectors, body)
+    if monitor.model:
+        after_commit(db, partial(own.watch, parse_ref(monitor.model).model))
+    response.headers["Location"] = f"/v1/monitors/{monitor.name}"
+    return service.describe(db, monitor, history=0)
+
+
+@router.get("/monitors", dependencies=[needs("read")])
+def list_monitors(db: Db, paging: Paging, history: History = BRIEF_HISTORY) -> Page[MonitorRead]:
+    """Newest first."""
+
+    def read(monitor: Monitor) -> MonitorRead:
+        return service.describe(db, service.follow_alias(db, monitor), history=history)
+
+    return paginate(db, select(Monitor), paging, by=[Monitor.id], read=read)
+
+
+@router.get("/monitors/{name}", dependencies=[needs("read")])
+def get_monitor(name: str, db: Db, history: History = 500) -> MonitorRead:
+    monitor = service.follow_alias(db, service.get_monitor(db, name))
+    return service.describe(db, monitor, history=history)
+
+
+@router.post("/monitors/{name}/observe", dependencies=[needs("predict")])
+def observe(name: str, body: Rows, db: Db, own: Watching) -> MonitorRead:
+    """Take the stream's next rows. None is dropped, and the reply has them counted."""
+    own.observe_rows(name, body.rows)
+    return service.describe(db, service.get_monitor(db, name), history=BRIEF_HISTORY)
+
+
+@router.post("/monitors/{name}/reset", dependencies=[needs("write")])
+def reset_monitor(name: str, db: Db) -> MonitorRead:
+    """Clear the alarm and empty the window. The counts and the history stay."""
+    monitor = service.lock_monitor(db, service.get_monitor(db, name))
+    service.start_afresh(db, monitor)
+    return service.describe(db, monitor, history=BRIEF_HISTORY)
+
+
+@router.delete("/monitors/{name}", status_code=204, dependencies=[needs("write")])
+def delete_monitor(name: str, db: Db) -> None:
+    db.delete(service.lock_monitor(db, service.get_monitor(db, name)))

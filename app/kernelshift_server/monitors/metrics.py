@@ -1,0 +1,33 @@
+"""Read from the monitors' tables at each scrape, so every process reports the same."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from kernelshift_server.monitors.tables import Alarm, Monitor
+
+_BY_MONITOR = (
+    (GaugeMetricFamily, "alarm", "1 while an alarm stands.", Monitor.alarm_id.is_not(None)),
+    (GaugeMetricFamily, "mmd2", "The latest window's MMD^2.", Monitor.mmd2),
+    (GaugeMetricFamily, "threshold", "The MMD^2 that raises an alarm.", Monitor.threshold),
+    (CounterMetricFamily, "alarms", "Alarms raised.", Monitor.alarm_count),
+    (CounterMetricFamily, "seen_rows", "Rows watched.", Monitor.seen),
+    (CounterMetricFamily, "dropped_rows", "Predicted rows not watched.", Monitor.dropped),
+)
+
+
+def collect(db: Session) -> Iterator[Metric]:
+    rows = db.execute(select(Monitor.name, *(column for *_, column in _BY_MONITOR))).all()
+    for index, (kind, name, description, _) in enumerate(_BY_MONITOR, 1):
+        family = kind(f"kernelshift_monitor_{name}", description, labels=["monitor"])
+        for row in rows:
+            if row[index] is not None:
+                family.add_metric([row.name], row[index])
+        yield family
+    yield GaugeMetricFamily(
+        "kernelshift_webhooks_pending",
+        "Alarms that the webhook has not accepted yet.",
+        value=db.scalar(select(func.count(Alarm.webhook_due))) or 0,
+    )

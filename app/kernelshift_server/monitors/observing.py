@@ -1,0 +1,99 @@
+"""Feeding rows to a monitor. Its state is in the database, so any process can go on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from sqlalchemy import delete, insert, select
+from sqlalchemy.orm import Session
+
+from kernelshift.arrays import Matrix
+from kernelshift.shift import DriftMonitor, Observation
+from kernelshift.tables import Table
+from kernelshift_server.db import now
+from kernelshift_server.monitors import retraining, webhook
+from kernelshift_server.monitors.detectors import pack_memory, resume
+from kernelshift_server.monitors.tables import Alarm, Monitor, Point
+from kernelshift_server.settings import Settings
+
+MAX_POINTS = 2000
+MAX_POINTS_AT_ONCE = 100
+MAX_ALARMS = 200
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in their order."""
+
+    X: Matrix
+    tables: Callable[[int], Iterator[Table]]
+    """The raw rows from a position on, in pieces. They are read only to retrain on."""
+
+
+def observe(
+    db: Session, settings: Settings, monitor: Monitor, detector: DriftMonitor, batch: Batch
+) -> None:
+    """`monitor` is locked, and `detector` is a fresh one for its version."""
+    resume(detector, monitor.memory)
+    before = detector.seen
+    observation = detector.observe_encoded(batch.X, may_alarm=monitor.alarm_id is None)
+    collect_from, alarm_at = 0, None
+    if found := observation.alarm:
+        alarm_at = found.row - before - 1
+        alarm = Alarm(
+            monitor_id=monitor.id,
+            seen=monitor.seen + alarm_at + 1,
+            version=monitor.version,
+            mmd2=found.mmd2,
+            threshold=found.threshold,
+            features=[asdict(column) for column in found.columns],
+        )
+        _raise_alarm(db, settings, monitor, alarm)
+        if monitor.retrain:
+            retraining.begin(db, monitor, alarm, calm_rows=found.row - found.changed_rows)
+        collect_from = max(0, alarm_at + 1 - found.changed_rows)
+    if monitor.collected is not None:
+        retraining.collect(db, monitor, batch.tables(collect_from))
+
+    _record(db, monitor, observation, _charted(observation, before, detector.window, alarm_at))
+    if not np.isnan(observation.mmd2[-1]):
+        monitor.mmd2 = float(observation.mmd2[-1])
+        monitor.threshold = float(observation.threshold[-1])
+    monitor.seen += batch.X.shape[0]
+    monitor.memory, monitor.observed_at, monitor.problem = pack_memory(detector), now(), None
+
+
+def _raise_alarm(db: Session, settings: Settings, monitor: Monitor, alarm: Alarm) -> None:
+    webhook.schedule(db, settings, alarm)
+    db.add(alarm)
+    db.flush()
+    monitor.alarm_id = alarm.id
+    monitor.alarm_count += 1
+    _keep_last(db, Alarm, monitor, MAX_ALARMS)
+
+
+def _charted(observation: Observation, before: int, window: int, alarm_at: int | None) -> list[int]:
+    """The rows that go into the history: the ends of whole windows, and the alarm's."""
+    ends = np.arange((-before - 1) % window, len(observation.mmd2), window)
+    chosen = set(ends[::-1][:: 1 + len(ends) // MAX_POINTS_AT_ONCE].tolist())
+    return sorted(chosen if alarm_at is None else chosen | {alarm_at})
+
+
+def _record(db: Session, monitor: Monitor, observation: Observation, rows: list[int]) -> None:
+    if not rows:
+        return
+    shared = {"monitor_id": monitor.id, "at": now(), "version": monitor.version}
+    mmd2, threshold = observation.mmd2[rows].tolist(), observation.threshold[rows].tolist()
+    points = [
+        shared | {"seen": monitor.seen + row + 1, "mmd2": mmd2[i], "threshold": threshold[i]}
+        for i, row in enumerate(rows)
+    ]
+    db.execute(insert(Point), points)
+    _keep_last(db, Point, monitor, MAX_POINTS)
+
+
+def _keep_last(db: Session, table: type[Point | Alarm], monitor: Monitor, count: int) -> None:
+    own = table.monitor_id == monitor.id
+    newest_to_go = select(table.seen).where(own).order_by(table.seen.desc()).offset(count).limit(1)
+    if (seen := db.scalar(newest_to_go)) is not None:
+        db.execute(delete(table).where(own, table.seen <= seen))

@@ -1,0 +1,95 @@
+"""Creating, reading, resetting and deleting monitors."""
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from kernelshift_server.datasets.service import get_dataset
+from kernelshift_server.db import insert, lock
+from kernelshift_server.errors import Conflict, NotFound
+from kernelshift_server.monitors import retraining
+from kernelshift_server.monitors.detectors import MAX_MONITORS, Detectors
+from kernelshift_server.monitors.schemas import AlarmRead, MonitorCreate, MonitorRead, PointRead
+from kernelshift_server.monitors.tables import Alarm, CollectedRows, Monitor, Point
+from kernelshift_server.registry.refs import parse_ref
+from kernelshift_server.registry.service import resolve, version_query
+from kernelshift_server.registry.tables import Version
+
+
+def create_monitor(db: Session, detectors: Detectors, request: MonitorCreate) -> Monitor:
+    if (db.scalar(select(func.count()).select_from(Monitor)) or 0) >= MAX_MONITORS:
+        raise Conflict(f"There are {MAX_MONITORS} monitors, which is the limit. Delete one.")
+    values = request.model_dump()
+    version = None if request.model is None else resolve(db, request.model)
+    values["version"] = version and version.number
+    # Calibrating now refuses a reference that is too small.
+    values["window"] = detectors.fresh(Monitor(**values), values["version"]).window
+
+    if request.dataset is not None:
+        get_dataset(db, request.dataset, locked=True)
+    if request.retrain and request.model and version:
+        retraining.check_possible(db, request.model, version)
+    statement = insert(db, Monitor).values(values).on_conflict_do_nothing().returning(Monitor)
+    if (monitor := db.scalar(statement)) is None:
+        raise Conflict(f"A monitor named {request.name!r} exists. Delete it, or pick another name.")
+    return monitor
+
+
+def get_monitor(db: Session, name: str) -> Monitor:
+    monitor = None if "\0" in name else db.scalar(select(Monitor).where(Monitor.name == name))
+    if monitor is None:
+        raise NotFound(f"There is no monitor {name[:128]!r}. GET /v1/monitors lists them.")
+    return monitor
+
+
+def lock_monitor(db: Session, monitor: Monitor) -> Monitor:
+    """The monitor as it is now, on the version that its alias points at now."""
+    name = monitor.name
+    if (locked := lock(db, Monitor, monitor.id)) is None:
+        raise NotFound(f"The monitor {name!r} has been deleted.")
+    version = watched_version(db, locked)
+    if version and version.number != locked.version:
+        locked.version, locked.problem = version.number, None
+        start_afresh(db, locked)
+    return locked
+
+
+def watched_version(db: Session, monitor: Monitor) -> Version | None:
+    """None for a dataset's monitor, and if the version or its alias has been deleted."""
+    return db.scalar(version_query(parse_ref(monitor.model))) if monitor.model else None
+
+
+def follow_alias(db: Session, monitor: Monitor) -> Monitor:
+    """Takes the lock only if the alias has moved."""
+    version = watched_version(db, monitor)
+    return lock_monitor(db, monitor) if version and version.number != monitor.version else monitor
+
+
+def start_afresh(db: Session, monitor: Monitor) -> None:
+    """Forget the window, the alarm and the collected rows. The history stays."""
+    monitor.memory = monitor.alarm_id = monitor.collected = monitor.mmd2 = monitor.threshold = None
+    db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
+
+
+def monitors_needing(db: Session, dataset_id: str) -> list[str]:
+    """Those that have the dataset as their reference, or would retrain on it."""
+    names = []
+    for monitor in db.scalars(select(Monitor).order_by(Monitor.name)).all():
+        version = watched_version(db, monitor) if monitor.retrain else None
+        if dataset_id in (retraining.source_ids(version) if version else [monitor.dataset]):
+            names.append(monitor.name)
+    return names
+
+
+def describe(db: Session, monitor: Monitor, *, history: int) -> MonitorRead:
+    """With the last `history` points and alarms."""
+    points = select(Point).filter_by(monitor_id=monitor.id).order_by(Point.seen.desc())
+    alarms = select(Alarm).filter_by(monitor_id=monitor.id).order_by(Alarm.seen.desc())
+    derived = {
+        "state": "alarm" if monitor.alarm_id else "ok",
+        "history": [PointRead.model_validate(p) for p in db.scalars(points.limit(history))][::-1],
+        "alarms": [AlarmRead.model_validate(a) for a in db.scalars(alarms.limit(history))][::-1],
+    }
+    if monitor.model and not watched_version(db, monitor):
+        derived["problem"] = f"{monitor.model} no longer exists."
+    stored = {name: getattr(monitor, name) for name in MonitorRead.model_fields.keys() - derived}
+    return MonitorRead(**stored | derived)

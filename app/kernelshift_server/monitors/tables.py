@@ -1,0 +1,101 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, ForeignKey, Index, LargeBinary, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from kernelshift_server.db import Base, new_id, now
+
+
+def _monitor_id() -> Mapped[str]:
+    return mapped_column(ForeignKey("monitors.id", ondelete="CASCADE"), index=True)
+
+
+class Monitor(Base):
+    """Whatever changes a monitor or its rows in the other tables locks this row first."""
+
+    __tablename__ = "monitors"
+
+    id: Mapped[str] = mapped_column(String(24), primary_key=True, default=new_id)
+    name: Mapped[str] = mapped_column(String(128), unique=True)
+    model: Mapped[str | None] = mapped_column(Text)
+    """The ref as it was given. Either this or `dataset` is set."""
+    dataset: Mapped[str | None] = mapped_column(String(24))
+    window: Mapped[int] = mapped_column("window_rows")
+    expected_run_length: Mapped[int]
+    ignore: Mapped[list[Any]]
+    retrain: Mapped[bool]
+    retrain_rows: Mapped[int]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    version: Mapped[int | None]
+    """The version whose reference is in use."""
+    memory: Mapped[bytes | None] = mapped_column(LargeBinary, deferred=True)
+    """The last rows and the stream's dependence: see `detectors`."""
+    observed_at: Mapped[datetime | None]
+    alarm_id: Mapped[str | None] = mapped_column(String(24))
+    """The alarm that stands."""
+    collected: Mapped[int | None]
+    """Rows gathered for retraining; null unless they are being gathered."""
+    problem: Mapped[str | None] = mapped_column(Text)
+    seen: Mapped[int] = mapped_column(BigInteger, default=0)
+    dropped: Mapped[int] = mapped_column(BigInteger, default=0)
+    alarm_count: Mapped[int] = mapped_column(default=0)
+    mmd2: Mapped[float | None] = mapped_column(Double)
+    threshold: Mapped[float | None] = mapped_column(Double)
+
+
+class Point(Base):
+    __tablename__ = "monitor_points"
+
+    monitor_id: Mapped[str] = mapped_column(
+        ForeignKey("monitors.id", ondelete="CASCADE"), primary_key=True
+    )
+    seen: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    at: Mapped[datetime] = mapped_column("seen_at")
+    version: Mapped[int | None]
+    mmd2: Mapped[float] = mapped_column(Double)
+    threshold: Mapped[float] = mapped_column(Double)
+
+
+class Alarm(Base):
+    __tablename__ = "monitor_alarms"
+    __table_args__ = (Index(None, "webhook_due"),)
+
+    id: Mapped[str] = mapped_column(String(24), primary_key=True, default=new_id)
+    monitor_id: Mapped[str] = _monitor_id()
+    at: Mapped[datetime] = mapped_column("raised_at", default=now)
+    seen: Mapped[int] = mapped_column(BigInteger)
+    version: Mapped[int | None]
+    mmd2: Mapped[float] = mapped_column(Double)
+    threshold: Mapped[float] = mapped_column(Double)
+    features: Mapped[list[Any]]
+    job: Mapped[str | None] = mapped_column(String(24))
+    dataset: Mapped[str | None] = mapped_column(String(24))
+    note: Mapped[str | None] = mapped_column(Text)
+    webhook: Mapped[str | None] = mapped_column(String(16))
+    webhook_attempts: Mapped[int] = mapped_column(default=0)
+    webhook_due: Mapped[datetime | None]
+
+
+class CollectedRows(Base):
+    """Rows since an alarm, in a dataset's stored form, until there are enough to retrain on."""
+
+    __tablename__ = "monitor_rows"
+
+    id: Mapped[str] = mapped_column(String(24), primary_key=True, default=new_id)
+    monitor_id: Mapped[str] = _monitor_id()
+    at: Mapped[datetime] = mapped_column("collected_at", default=now)
+    count: Mapped[int] = mapped_column("row_count")
+    parquet: Mapped[bytes] = mapped_column(LargeBinary, deferred=True)
+
+
+class CollectedDataset(Base):
+    """A dataset made of collected rows, which expires even if its monitor is gone."""
+
+    __tablename__ = "monitor_datasets"
+
+    dataset_id: Mapped[str] = mapped_column(
+        ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True
+    )
+    created_at: Mapped[datetime] = mapped_column(default=now)
