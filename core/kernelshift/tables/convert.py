@@ -167,10 +167,21 @@ def to_seconds(cells: Cells, column: Column) -> np.ndarray:
                     cells = cells.cast(iso)
                     break
     if not is_time(cells):
-        parse = partial(cell.parse_date, date_format=column.date_format)
-        return _parse_distinct(cells, column, parse)
+        return _parse_dates(cells, column)
     times = _floats(cells.cast(TIME, safe=False).cast(pa.int64())) / 1000
     return np.clip(times, *_YEARS_1_TO_9999)
+
+
+def _parse_dates(cells: Cells, column: Column) -> np.ndarray:
+    parse = partial(cell.parse_date, date_format=column.date_format)
+    if column.date_format in (None, *cell.DAY_MONTH_FORMATS):
+        # Days repeat, and so do times of day; pairs of them do not.
+        parts = pc.extract_regex(cells, r"(?s)^(?P<day>.*?)(?P<clock> \d\d?:\d\d.*|)$")
+        days, clocks = pc.struct_field(parts, "day"), pc.struct_field(parts, "clock")
+        with suppress(BadCell):
+            times = _parse_distinct(clocks, column, lambda clock: parse(f"1970/1/1{clock}"))
+            return _parse_distinct(days, column, parse) + np.nan_to_num(times)
+    return _parse_distinct(cells, column, parse)
 
 
 def parse_each(values: Sequence[Any], column: Column, parse: Callable[[str], float]) -> np.ndarray:

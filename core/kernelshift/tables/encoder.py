@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -294,8 +295,7 @@ class Encoder:
         """Features of the columns in use."""
         pairs = zip(self._used, columns, strict=True)
         if self.sparse:
-            parts = [sparse.csr_array(coding.encode(v, column)) for (column, coding), v in pairs]
-            return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr", np.float64)
+            return _sparse_beside([coding.encode(v, column) for (column, coding), v in pairs])
         count = len(columns[0])
         X = np.empty((count, self.width))
         if count <= _ROWS_AT_ONCE:
@@ -307,6 +307,14 @@ class Encoder:
             rows = slice(start, start + _ROWS_AT_ONCE)
             X[rows] = np.concatenate([dense(part[rows]).T for part in parts]).T
         return X
+
+
+def _sparse_beside(parts: list[Matrix]) -> Matrix:
+    """Making a sparse matrix costs more than a row's encoding, so dense neighbours share one."""
+    blocks = []
+    for is_sparse, run in groupby(parts, sparse.issparse):
+        blocks += list(run) if is_sparse else [sparse.csr_array(np.hstack(list(run), dtype=float))]
+    return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, "csr")
 
 
 def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

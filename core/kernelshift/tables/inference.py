@@ -15,7 +15,6 @@ from kernelshift.tables.cells import (
     MISSING_QUANTITY,
     date_readings,
     iso_date,
-    key,
     number_readings,
     parse_date,
 )
@@ -104,7 +103,7 @@ def _quantity_kind(texts: list[str]) -> Kind | None:
 
 
 def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:
-    levels = set(map(key, set(texts)))
+    levels = set(texts)
     unique_share = len(levels) / len(texts)
     if named_id:
         return "id" if unique_share > 0.5 or name.lower() == "id" else "category"
@@ -124,11 +123,15 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     return max(proofs, key=proofs.__getitem__, default=None)
 
 
+def is_ambiguous_date(text: str) -> bool:
+    return not text[:4].isdigit() and len(date_readings(text, DAY_MONTH_FORMATS)) > 1
+
+
 def find_date_format(texts: Iterable[str]) -> str | None:
     """The one order of day and month that fits; None if none is needed or both fit."""
     formats, dated = DAY_MONTH_FORMATS, False
     for text in texts:
-        if fitting := tuple(date_readings(text, formats)):
+        if not text[:4].isdigit() and (fitting := tuple(date_readings(text, formats))):
             formats, dated = fitting, True
             if len(formats) == 1:
                 break

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import inference
-from kernelshift.tables.cells import DAY_MONTH_FORMATS, date_readings, fold, number_readings
+from kernelshift.tables.cells import fold, number_readings
 from kernelshift.tables.columns import Column, listed, match_names, require_names
 from kernelshift.tables.convert import Cells, is_text, plain, to_strings
 from kernelshift.tables.files.source import UNNAMED, Source
@@ -147,8 +147,7 @@ def _with_date_formats(fields: list[Field], sample: _Sample, options: ReadOption
     doubtful = [
         heading
         for heading, found in formats.items()
-        if not found
-        and any(len(date_readings(text, DAY_MONTH_FORMATS)) > 1 for text in sample.texts(heading))
+        if not found and any(map(inference.is_ambiguous_date, sample.texts(heading)))
     ]
     sample.widen(doubtful)
     formats |= {heading: inference.find_date_format(sample.texts(heading)) for heading in doubtful}
