@@ -14,6 +14,7 @@ _HOMES = {
     "Model": "model",
     "MultiSourceSVC": "adapt.multi_source",
     "load": "model",
+    "mmd_matrix": "shift",
     "mmd_test": "shift",
     "save": "model",
 }

@@ -51,7 +51,7 @@ def test_every_method_trains_with_its_defaults_and_reports_progress(method):
     with progress.listening(lambda stage, fraction: done.append(fraction)):
         model = train(method, {}, [table(X, LABELS)], table(X[::-1] + 0.01))
     assert np.mean(model.predict(X) == LABELS) > 0.8
-    assert model.report["verdict"] in ("adapted", "source_only")
+    assert (model.report["verdict"] == "source_only") == (method in ("auto", "svm", "mkl"))
     assert len(done) > 2
     assert 0 <= min(done) <= max(done) <= 1
 

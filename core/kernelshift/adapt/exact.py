@@ -15,7 +15,6 @@ from kernelshift.model.calibration import HeldOut
 from kernelshift.model.folds import cross_validate
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
-from kernelshift.parallel import single_threaded_blas
 from kernelshift.solver import Duals, Gram, KernelGram, solve_svm
 
 # Below this many rows, float32 saves no time worth having.
@@ -97,5 +96,4 @@ class ExactSVM(FittedSVM):
                 duals.outputs(gram, data.y, np.flatnonzero(is_held_out)), data.n_classes
             )
 
-        with single_threaded_blas():
-            return cross_validate(data, score_fold, np.random.default_rng(space.fold_seed))
+        return cross_validate(data, score_fold, np.random.default_rng(space.fold_seed))

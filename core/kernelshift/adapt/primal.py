@@ -18,7 +18,7 @@ from kernelshift.model.calibration import HeldOut
 from kernelshift.model.folds import cross_validate, stratified_sample
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
-from kernelshift.parallel import map_threads, single_threaded_blas, slices
+from kernelshift.parallel import map_threads, slices
 from kernelshift.solver import Gram, MatrixGram
 from kernelshift.solver.newton import Features, Squeeze, solve_primal
 
@@ -165,5 +165,4 @@ class PrimalSVM(FittedSVM):
             outputs = features.times(self.squeeze(points[:, :-1]).T) + points[:, -1]
             return duel_scores(outputs, space.data.n_classes)
 
-        with single_threaded_blas():
-            return cross_validate(space.data, score_fold, np.random.default_rng(space.fold_seed))
+        return cross_validate(space.data, score_fold, np.random.default_rng(space.fold_seed))

@@ -1,35 +1,77 @@
-"""Marks rows that are far from everything that a model was trained on.
-
-A row is unfamiliar when its largest kernel value over the first term's centres, which prediction
-computes anyway, is below that of 99% of ordinary rows.
-"""
+"""Marks rows that are far from everything that a model was trained on."""
 
 from dataclasses import replace
 
 import numpy as np
+from pydantic import FiniteFloat
+from pydantic.dataclasses import dataclass
+from scipy import sparse
 
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import Array, Matrix, sample_rows
 from kernelshift.kernels import RBF, Laplace, make_kernel
 from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import Segment, Term
 from kernelshift.parallel import map_threads, slices
 
-UNFAMILIAR_SHARE = 0.01
+FAR_SHARE = 0.01
+OUT_OF_RANGE_SHARE = 0.002
 ORDINARY_ROWS = 2000
 PROBE_CENTRES = 128
 
 
+@dataclass(frozen=True)
+class Familiarity:
+    """Distance alone misses dead sensors: once standardised, zero can lie close to the data."""
+
+    nearest_from: FiniteFloat
+    """The largest kernel value in the first term, which prediction computes anyway, that 99% of
+    ordinary rows reach."""
+    knows_empty_rows: bool
+    """Whether any training row was all zeros."""
+    ranges: Array | None = None
+    """For dense rows: each feature's least and greatest value in training."""
+    outside_allowed: int = 0
+    """How many features of an ordinary row may lie outside their range."""
+
+    def marks(self, X: Matrix, nearest: np.ndarray) -> np.ndarray:
+        unfamiliar = nearest < self.nearest_from
+        if not self.knows_empty_rows:
+            unfamiliar |= _is_empty(X)
+        if self.ranges is not None and isinstance(X, np.ndarray):
+            low, high = self.ranges
+            unfamiliar |= np.add.reduce((low > X) | (high < X), axis=1) > self.outside_allowed
+        return unfamiliar
+
+
 def with_familiarity(
-    machine: Machine, ordinary: Matrix, indicators: np.ndarray | None, rng: np.random.Generator
-) -> tuple[Machine, float]:
-    """The machine with a distance kernel in its first term, and the threshold for that term."""
-    ordinary = sample_rows(ordinary, ORDINARY_ROWS, rng)
+    machine: Machine, domains: list[Matrix], indicators: np.ndarray, rng: np.random.Generator
+) -> tuple[Machine, Familiarity]:
+    """The machine with a distance kernel in its first term. The last domain is the ordinary one."""
+    ordinary = sample_rows(domains[-1], ORDINARY_ROWS, rng)
     terms = sorted(machine.terms, key=lambda term: not _measures_distance(term))
     if not _measures_distance(terms[0]):
         terms.insert(0, _probe(ordinary, indicators, terms[0].n_outputs, rng))
-    first = terms[0]
+    familiarity = Familiarity(
+        _nearest_from(terms[0], ordinary), any(_is_empty(X).any() for X in domains)
+    )
+    if not sparse.issparse(ordinary):
+        ranges = np.array([[X.min(axis=0), X.max(axis=0)] for X in domains], np.float64)
+        ranges = np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
+        # A row that alone holds a feature's extreme would have been outside, had it been new.
+        extreme = ordinary == ranges[:, None]
+        outside = (extreme & (extreme.sum(axis=1, keepdims=True) == 1)).sum(axis=(0, 2))
+        allowed = np.quantile(outside, 1 - OUT_OF_RANGE_SHARE, method="lower")
+        allowed = max(1, min(int(allowed), ordinary.shape[1] // 2))
+        familiarity = replace(familiarity, ranges=ranges, outside_allowed=allowed)
+    return replace(machine, terms=tuple(terms)), familiarity
 
+
+def _is_empty(X: Matrix) -> np.ndarray:
+    return ~X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1) == 0
+
+
+def _nearest_from(first: Term, ordinary: Matrix) -> float:
     def nearest_other(rows: slice) -> np.ndarray:
         prepared = first.basis.prepare(first.scaling.apply(ordinary[rows]))
         values = first.basis.matrix(prepared, first.basis.rows)
@@ -39,8 +81,7 @@ def with_familiarity(
         return values.max(axis=1)
 
     nearest = np.concatenate(map_threads(nearest_other, slices(ordinary.shape[0], 128)))
-    threshold = np.quantile(nearest, UNFAMILIAR_SHARE, method="lower")
-    return replace(machine, terms=tuple(terms)), float(threshold) * (1 - 1e-5)
+    return float(np.quantile(nearest, FAR_SHARE, method="lower")) * (1 - 1e-5)
 
 
 def _measures_distance(term: Term) -> bool:

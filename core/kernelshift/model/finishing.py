@@ -17,6 +17,7 @@ from kernelshift.model.familiarity import with_familiarity
 from kernelshift.model.fitted import Model, Reference
 from kernelshift.model.machine import Machine
 from kernelshift.model.rule import decide
+from kernelshift.parallel import single_threaded_blas
 from kernelshift.params import Params
 
 REFERENCE_ROWS = 2000
@@ -49,6 +50,7 @@ class Finishing:
     seed: int
 
     @cached_property
+    @single_threaded_blas()
     def model(self) -> Model:
         data, rng = self.data, np.random.default_rng(self.seed)
         classes = tuple(map(_storable, data.classes.tolist()))
@@ -60,8 +62,8 @@ class Finishing:
         if cut:
             machine, calibration = machine.shifted(-cut), calibration.shifted(-cut)
 
-        ordinary = data.X if data.X_target is None else data.X_target
-        machine, familiar_from = with_familiarity(machine, ordinary, data.encoder.indicators, rng)
+        domains = [X for X in (data.X, data.X_target) if X is not None]
+        machine, familiarity = with_familiarity(machine, domains, data.encoder.indicators, rng)
         trained_on = data.fingerprints
         if (labelled := np.flatnonzero(data.y_target != UNLABELLED)).size:
             assert data.X_target is not None
@@ -72,7 +74,7 @@ class Finishing:
             machine=machine,
             calibration=calibration,
             rule=rule,
-            familiar_from=familiar_from,
+            familiarity=familiarity,
             reference=_reference(data, held_out, cut, rng),
             training_fingerprints=np.sort(trained_on),
             method=self.method,

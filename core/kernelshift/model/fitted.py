@@ -13,6 +13,7 @@ from kernelshift.arrays import Array, Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.calibration import Calibration
+from kernelshift.model.familiarity import Familiarity
 from kernelshift.model.machine import Machine, winners
 from kernelshift.model.rule import Rule
 from kernelshift.params import Label
@@ -51,7 +52,7 @@ class Model:
     machine: Machine
     calibration: Calibration
     rule: Rule
-    familiar_from: float
+    familiarity: Familiarity
     reference: Reference
     training_fingerprints: Array
     """Sorted; of the labelled rows."""
@@ -81,7 +82,7 @@ class Model:
         chosen = winners(scores)
         probabilities = self.probabilities(scores, chosen)
         return Prediction(
-            self.classes_[chosen], scores, probabilities, nearest < self.familiar_from
+            self.classes_[chosen], scores, probabilities, self.familiarity.marks(X, nearest)
         )
 
     def probabilities(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -115,6 +116,8 @@ class Model:
         if self.calibration.offsets.shape != (count,):
             raise ValueError("the calibration does not fit the classes")
         self.machine.check(width)
+        if (ranges := self.familiarity.ranges) is not None and ranges.shape != (2, width):
+            raise ValueError(f"the features' ranges have shape {ranges.shape}")
         source, labels = self.reference.source, self.reference.source_classes
         for sample in (source, self.reference.target):
             if sample is not None and (sample.shape[1:] != (width,) or not sample.shape[0]):

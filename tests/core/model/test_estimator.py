@@ -151,6 +151,17 @@ def test_a_dead_sensor_is_unfamiliar_and_ordinary_rows_rarely_are(kernel, form):
     assert 0.003 < model.infer(form(X[3000:])).unfamiliar.mean() < 0.025
 
 
+def test_rows_close_to_the_data_are_unfamiliar_if_empty_or_out_of_range():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 2, (600, 40)) + 1  # Standardised, the small values all but coincide.
+    model = MMDSVC(scaling="source").fit(X, X[:, 0] > 2).model_
+    half_dead = np.where(np.arange(40) < 20, 0, np.median(X, axis=0))
+    assert model.infer(np.array([half_dead, np.median(X, axis=0)])).unfamiliar.tolist() == [1, 0]
+
+    X = rng.normal(size=(600, 40))
+    assert MMDSVC().fit(X, X[:, 0] > 0).model_.infer(np.zeros((1, 40))).unfamiliar.all()
+
+
 @pytest.mark.parametrize(
     ("params", "arguments", "message"),
     [
