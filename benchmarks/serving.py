@@ -1,6 +1,6 @@
 """Prediction over HTTP under wrk, beside MLServer and MLflow. Needs `wrk` on the path.
 
-python -m benchmarks.serving [--seconds 3] [ours] [peers] [training] [start]
+python -m benchmarks.serving [--seconds 2] [ours] [peers] [training] [start]
 """
 
 import argparse
@@ -86,7 +86,7 @@ def load_test(folder, url, body, connections, seconds):
 
 
 def measure(name, url, wording, model, folder, seconds):
-    """The better of two runs for each size, after checking that it is the same model."""
+    """Each size in turn, after checking that it is the same model."""
     X = problem(1000, seed=1)[0]
     headers = {"Authorization": f"Bearer {KEY}"}
     reply = httpx.post(url, json=wording(X), headers=headers, trust_env=False).json()
@@ -96,8 +96,9 @@ def measure(name, url, wording, model, folder, seconds):
     result = {"Server": name}
     for rows, connections in CONNECTIONS.items():
         runs = []
-        for _ in range(2):
-            runs.append(load_test(folder, url, wording(X[:rows]), connections, seconds))
+        # Requests under way at the end do not count, so slow ones need one long run.
+        for duration in (seconds, seconds) if rows == 1 else (3 * seconds,):
+            runs.append(load_test(folder, url, wording(X[:rows]), connections, duration))
             httpx.post(url, json=wording(X[:1]), headers=headers, trust_env=False)  # Drain.
         rate, p99 = max(runs)
         result |= {f"{rows:,}-row requests/s": rate, f"{rows:,}-row p99 ms": p99}
@@ -146,7 +147,7 @@ def start_to_ready(server):
 
 
 def main(parts, seconds, folder):
-    X, y = problem(3000)
+    X, y = problem(3300)
     np.savez(folder / "data.npz", X=X, y=y, **PARAMS)
     model = train("svm", PARAMS | {"scaling": "none"}, [as_table(columns(X, y), label="y")], None)
     print_hardware()
@@ -181,7 +182,7 @@ def main(parts, seconds, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["ours", "peers", "training", "start"])
-    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=2)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main(arguments.parts, arguments.seconds, Path(scratch))

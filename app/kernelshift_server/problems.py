@@ -79,7 +79,8 @@ def error_response(error: Exception, *, path: str, request_id: str) -> Response:
 
 def describe_invalid_fields(errors: Sequence[Any]) -> str:
     """Pydantic's errors in one line. Values are left out, as they can be rows of data."""
-    lines = [f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in errors[:5]]
+    places = [".".join(map(str, error["loc"])).removeprefix("body.") for error in errors[:5]]
+    lines = [f"{place}: {error['msg']}" for place, error in zip(places, errors, strict=False)]
     more = f" (and {len(errors) - 5} more)" if len(errors) > 5 else ""
     return "; ".join(lines) + more + "."
 

@@ -66,9 +66,9 @@ def heading(served: Served) -> dict[str, Any]:
 def identifiers(served: Served, rows: Rows) -> dict[str, list[Any]]:
     if isinstance(rows, Table):
         return rows.identifiers()
-    if served.takes_numbers:
+    if isinstance(rows, np.ndarray):  # Only a model of nothing but numbers gets one here.
         return {}
-    return served.model.encoder.identifiers(rows if isinstance(rows, list) else rows.tolist())
+    return served.model.encoder.identifiers(rows)
 
 
 def csv_columns(

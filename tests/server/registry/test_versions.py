@@ -50,6 +50,12 @@ def test_a_wrong_ref_names_what_is_missing(client, ref, status, cause):
         assert cause in reply.json()["detail"]
 
 
+def test_a_bad_name_is_explained_in_words(client):
+    assert "letters, digits" in client.post("/v1/models/my model/versions").json()["detail"]
+    assert "letters, digits" in point(client, "1st", 1).json()["detail"]
+    assert "highest version" in point(client, "Latest", 1).json()["detail"]
+
+
 def test_numbers_are_never_reused_even_after_every_version_is_gone(client):
     register(client)
     assert client.delete("/v1/models/m:1").status_code == 409
