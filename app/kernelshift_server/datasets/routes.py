@@ -23,6 +23,7 @@ from kernelshift_server.datasets.uploads import FILE_BODY, ReceivedFile, receive
 from kernelshift_server.db import Db
 from kernelshift_server.errors import Conflict
 from kernelshift_server.jobs.service import unfinished_jobs_using
+from kernelshift_server.monitors.service import monitors_needing
 from kernelshift_server.paging import Page, Paging, paginate
 from kernelshift_server.registry.service import versions_holding
 from kernelshift_server.routing import (
@@ -139,6 +140,10 @@ def delete_dataset(id: str, db: Db, storage: Store) -> DatasetDeleted:
     if jobs := unfinished_jobs_using(db, id):
         raise Conflict(
             f"Unfinished jobs need this dataset: {', '.join(jobs[:20])}. Wait, or cancel them."
+        )
+    if monitors := monitors_needing(db, id):
+        raise Conflict(
+            f"Monitors need this dataset: {', '.join(monitors[:20])}. Delete them first."
         )
     service.delete_dataset(db, storage, dataset)
     return DatasetDeleted(id=id, versions=versions_holding(db, id))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired, Self
 
@@ -40,7 +41,8 @@ class FileQuery(BaseModel):
     sheet: Name | None = Field(None, description="The workbook's sheet.")
 
     def options(self) -> ReadOptions:
-        given = self.model_dump(include=set(FileQuery.model_fields)) | {
+        given: dict[str, Any] = self.model_dump(include=set(FileQuery.model_fields))
+        given |= {
             "label": self.label or None,
             "kinds": _parse_kinds(self.kinds),
             "missing": tuple(code for entry in self.missing for code in entry.split(",")),
@@ -65,6 +67,13 @@ def _parse_kinds(entries: list[str]) -> dict[str, Kind]:
         raise InvalidInput(
             "kinds: Write `column:kind`, where the kind is number, category, text, date or id."
         ) from None
+
+
+class PredictQuery(FileQuery):
+    keep: list[Name] = Field([], description="More columns to echo beside the identifiers.")
+
+    def options(self) -> ReadOptions:
+        return replace(super().options(), keep=tuple(self.keep))
 
 
 class UploadQuery(FileQuery):

@@ -15,7 +15,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import ReadOptions
-from kernelshift_server.datasets.schemas import FileQuery
+from kernelshift_server.datasets.schemas import PredictQuery
 from kernelshift_server.errors import TooLarge
 
 _WRITE_BYTES = 2**22
@@ -33,7 +33,7 @@ FILE_BODY: dict[str, Any] = {
 """The OpenAPI request body of a route that calls `received_file`."""
 
 
-async def _file_options(query: Annotated[FileQuery, Query()]) -> ReadOptions:
+async def _file_options(query: Annotated[PredictQuery, Query()]) -> ReadOptions:
     return query.options()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -13,12 +13,13 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import LARGEST_NUMBER, number_readings
+from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
 from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
 from kernelshift.tables.fitting import choose_codings
 from kernelshift.tables.frames import checked_sparse, is_frame, named_columns, numbered_columns
+from kernelshift.tables.inference import names_identifier
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
@@ -164,13 +165,26 @@ class Encoder:
         return self._encode([list(values) for values in zip(*picked, strict=True)])
 
     def identifiers(self, rows: Sequence[Any]) -> dict[str, list[Any]]:
-        """The identifier columns of JSON rows that `transform_rows` accepted, as they were sent."""
-        if not self._identifiers:
-            return {}
+        """The identifiers of JSON rows that `transform_rows` accepted, as they were sent.
+
+        These are the model's own, and those keys of objects that are unused and named like one.
+        """
         if not isinstance(rows[0], Mapping):
             return {name: [row[i] for row in rows] for name, i in self._identifiers.items()}
-        found = match_names(self._identifiers, {name for row in rows for name in row})
+        if self._block or sum(map(len, rows)) == len(rows) * len(self._used):
+            return {}
+        unused = [
+            name
+            for name in dict.fromkeys(chain.from_iterable(rows))
+            if name not in self.spans and fold(name) not in self._folded
+        ]
+        found = match_names(self._identifiers, unused)
+        found |= {n: n for n in unused if names_identifier(n) and n not in found.values()}
         return {name: [row.get(spelling) for row in rows] for name, spelling in found.items()}
+
+    @cached_property
+    def _folded(self) -> set[str]:
+        return set(map(fold, self.spans))
 
     @cached_property
     def _identifiers(self) -> dict[str, int]:
@@ -271,7 +285,7 @@ class Encoder:
             raise self._wrong_width("Each row", X.shape[1])
         if self._block:
             return X
-        if not self._only_numbers or self.indicators.any():
+        if not self._only_numbers or self.width != len(self._used):
             raise InvalidInput("The model takes named columns, which sparse data does not have.")
         return X if len(self._used) == len(self.columns) else X[:, self._positions]
 
@@ -312,8 +326,9 @@ class Encoder:
 def _sparse_beside(parts: list[Matrix]) -> Matrix:
     """Making a sparse matrix costs more than a row's encoding, so dense neighbours share one."""
     blocks = []
-    for is_sparse, run in groupby(parts, sparse.issparse):
-        blocks += list(run) if is_sparse else [sparse.csr_array(np.hstack(list(run), dtype=float))]
+    for is_sparse, group in groupby(parts, sparse.issparse):
+        run = list(group)
+        blocks += run if is_sparse else [sparse.csr_array(np.hstack(run, dtype=float))]
     return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, "csr")
 
 

@@ -60,6 +60,10 @@ def infer_kind(
     return _string_kind(name, text[:SAMPLE_ROWS].to_pylist(), named_id=named_id)
 
 
+def names_identifier(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _SERIAL_NAME.search(name))
+
+
 def _plain_numbers(cells: Cells) -> np.ndarray | None:
     if not (is_numeric(cells) or is_text(cells)):
         return None

@@ -30,6 +30,8 @@ class ReadOptions:
     header_row: int | None = None
     """Counted from 1; 0 if the file has no header."""
     sheet: str | None = None
+    keep: tuple[str, ...] = ()
+    """Columns to pass on as identifiers, when reading by a stored schema."""
 
     def missing_codes(self, column: str, columns: set[str]) -> tuple[str, ...]:
         """The codes that hold for `column`, given the folded names of all columns."""

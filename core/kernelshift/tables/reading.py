@@ -70,7 +70,7 @@ def read_blocks(
 ) -> Iterator[Table]:
     """The file's rows in tables of bounded size. Each table's `classes` are those seen so far.
 
-    With `columns`, values are read by that schema and other columns are ignored.
+    With `columns`, values are read by that schema; of other columns, only identifiers are kept.
     """
     content = Path(content) if isinstance(content, str) else content
     names = [name, content.name if isinstance(content, Path) else None]

@@ -40,18 +40,16 @@ def find_fields(
     source: Source, options: ReadOptions, label: str | None, stored: Sequence[Column] | None
 ) -> list[Field]:
     """Kinds come from `stored` if given; otherwise they are inferred."""
+    headings = [name for name in source.names if name != label]
+    if not headings and stored is None:
+        raise InvalidInput("The data has no column besides its label.")
     if stored is None:
-        headings = [name for name in source.names if name != label]
-        if not headings:
-            raise InvalidInput("The data has no column besides its label.")
-    else:
-        found = _find_stored(source, stored)
-        headings = list(found.values())
-    sample = _Sample(source, headings)
-    if stored is None:
+        sample = _Sample(source, headings)
         fields = list(_inferred(source, sample, options))
     else:
-        fields = [Field(column, found[column.name]) for column in stored if column.name in found]
+        fields = _stored_fields(source, stored)
+        fields += _echoed_fields(source, headings, fields, options.keep)
+        sample = _Sample(source, list(dict.fromkeys(field.heading for field in fields)))
     if not fields:
         raise InvalidInput("The data has no column with a name and values.")
 
@@ -64,12 +62,27 @@ def find_fields(
     return _with_decimal_marks(fields, sample, options, source.point_may_group)
 
 
-def _find_stored(source: Source, stored: Sequence[Column]) -> dict[str, str]:
+def _stored_fields(source: Source, stored: Sequence[Column]) -> list[Field]:
     if stored[0].width:
         raise InvalidInput("The model was trained on sparse data; send an svmlight file.")
     needed = [column.name for column in stored if column.kind != "id" and not column.empty]
     require_names(needed, source.names, "The data")
-    return match_names([column.name for column in stored], source.names)
+    found = match_names([column.name for column in stored], source.names)
+    return [Field(column, found[column.name]) for column in stored if column.name in found]
+
+
+def _echoed_fields(
+    source: Source, headings: Sequence[str], fields: Sequence[Field], keep: Sequence[str]
+) -> list[Field]:
+    """Identifiers that the schema lacks, and what the user wants beside the predictions."""
+    kinds = {field.heading: field.column.kind for field in fields}
+    kept = require_names(keep, source.names, "`keep` is wrong: the data").values()
+    extra = [name for name in headings if name not in kinds and inference.names_identifier(name)]
+    return [
+        Field(Column(f"input_{name}" if name in kinds else name, "id"), name)
+        for name in dict.fromkeys([*extra, *kept])
+        if kinds.get(name) != "id"
+    ]
 
 
 class _Sample:
@@ -153,7 +166,7 @@ def _with_date_formats(fields: list[Field], sample: _Sample, options: ReadOption
     formats |= {heading: inference.find_date_format(sample.texts(heading)) for heading in doubtful}
     return [
         replace(field, column=replace(field.column, date_format=formats[field.heading]))
-        if field.heading in formats
+        if field.column.kind == "date"
         else field
         for field in fields
     ]

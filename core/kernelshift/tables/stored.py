@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +40,7 @@ class Summary:
 _SUMMARY = TypeAdapter(Summary)
 
 
-def write_stored(path: Path, blocks: Iterable[Table]) -> Summary:
+def write_stored(path: Path | BinaryIO, blocks: Iterable[Table]) -> Summary:
     """Write tables of the same columns, one at a time. The last one's classes stand for all."""
     writer, rows, width = None, 0, 0
     with ExitStack() as stack:
@@ -66,7 +67,7 @@ def _read_ahead(blocks: Iterable[Table]) -> Generator[Table, None, None]:
             yield table
 
 
-def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def _writer(path: Path | BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     # Measurements hardly compress, and trying costs more than reading the upload.
     strings = [field.name for field in schema if field.type == pa.string()]
     return pq.ParquetWriter(
@@ -88,7 +89,7 @@ def _to_arrow(table: Table) -> pa.Table:
     return data.append_column(name, table.label_cells)
 
 
-def stored_blocks(path: Path) -> Iterator[Table]:
+def stored_blocks(path: Path | BinaryIO) -> Iterator[Table]:
     with pq.ParquetFile(path) as file:
         summary = _SUMMARY.validate_json(file.metadata.metadata[_FOOTER_KEY])
         if summary.format > FORMAT:
@@ -97,7 +98,7 @@ def stored_blocks(path: Path) -> Iterator[Table]:
             yield _from_arrow(file.read_row_group(group), summary)
 
 
-def read_stored(path: Path, rows: np.ndarray | None = None) -> Table:
+def read_stored(path: Path | BinaryIO, rows: np.ndarray | None = None) -> Table:
     """The whole table, or the rows at these sorted positions."""
     blocks, start = [], 0
     for block in stored_blocks(path):

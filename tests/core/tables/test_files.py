@@ -229,6 +229,16 @@ def test_prediction_reads_by_the_stored_schema():
         read_table(b"code\n1\n", columns=stored)
 
 
+def test_identifiers_that_the_schema_lacks_and_columns_to_keep_are_echoed():
+    content = b"order_no,x,note,other\n007,1.5,hi,1\n"
+
+    table = read_table(content, ReadOptions(keep=("Note", "x")), columns=[Column("x", "number")])
+
+    assert table.identifiers() == {"order_no": ["007"], "note": ["hi"], "input_x": ["1.5"]}
+    assert table.values("x") == [1.5]
+    assert Encoder.numeric(1).identifiers([{"x0": 1, "ID": 7, "other": 2}]) == {"ID": [7]}
+
+
 def test_a_workbook_keeps_times_of_day_among_midnights():
     content = workbook(a=[["at"], [datetime(2024, 1, 1)], [datetime(2024, 1, 1, 9, 30)]])
 
