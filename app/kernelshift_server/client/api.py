@@ -390,13 +390,13 @@ class Client:
 
     def _score(self, ref: str, data: Data, options: ReadOptions, send: Callable[..., Any]) -> Any:
         try:
-            if payloads.is_rows(data):
+            if payloads.is_rows(data) and not options:
                 return send(json={"rows": data})
             if not isinstance(data, Dataset):
                 with payloads.as_file(data) as files:
                     return send(files=files, params=payloads.query_of(options))
         except ApiError as error:
-            if error.status != 413 or not isinstance(data, str | os.PathLike):
+            if error.status != 413 or options.get("keep") or not isinstance(data, str | os.PathLike):
                 raise
             # Too large for one request, but a stored dataset of any size is scored in blocks.
             options = self._as_trained(ref, options)

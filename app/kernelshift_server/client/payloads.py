@@ -31,6 +31,8 @@ class ReadOptions(TypedDict, total=False):
     encoding: str
     header_row: int
     sheet: str
+    keep: Sequence[str]
+    """For a prediction: more columns to repeat beside the identifiers."""
 
 
 def query_of(options: ReadOptions) -> dict[str, Any]:

@@ -32,6 +32,9 @@ def predict(
             dir_okay=False,
         ),
     ] = None,
+    keep: Annotated[
+        list[str] | None, option("Copy this column to the result too.", metavar="COLUMN")
+    ] = None,
     reading: Reading,
     service: Service,
 ) -> None:
@@ -42,16 +45,17 @@ def predict(
     if out and out.exists() and out.samefile(file):
         raise typer.BadParameter("That would overwrite the input.", param_hint="--output")
 
+    read_options = reading.options | {"keep": keep or []}
     with output.whole_file(out) as stream:
         if suffix == ".json" or (service.as_json and not out):
             import orjson
 
-            answer = service.client.predict(ref, file, **reading.options)
+            answer = service.client.predict(ref, file, **read_options)
             stream.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
             version = answer.version
             tally = Counter(zip(map(str, answer.labels), answer.unfamiliar, strict=True))
         else:
-            version = service.client.predict_csv(ref, file, stream, **reading.options)
+            version = service.client.predict_csv(ref, file, stream, **read_options)
             tally = _tally_of_csv(stream) if out else Counter()
     if out:
         labels: Counter[str] = Counter()

@@ -1,0 +1,31 @@
+// Numbers and names as people read them.
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const significant = formatter({ maximumSignificantDigits: 3 });
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const sentence = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export function number(value) {
+  const size = Math.abs(value);
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(1);
+  return size >= 1000 ? count(value) : significant(value);
+}
+
+/** Any JSON value, briefly. */
+export function brief(value) {
+  if (value == null) return "–";
+  if (typeof value === "number") return number(value);
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export const listed = (names) => new Intl.ListFormat("en").format(names);
+
+/** As the service compares column names. */
+export const fold = (name) => name.trim().toLowerCase();
+
+/** One word for a POSIX shell, whatever it holds. */
+export const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -1,0 +1,153 @@
+// A version's report. Each method fills other parts of it, and a model file may hold anything.
+
+import { bars } from "../charts/bars.js";
+import { legend } from "../charts/frame.js";
+import { histogram } from "../charts/histogram.js";
+import { h } from "../dom.js";
+import { brief, count, listed, number, percent, sentence } from "../format.js";
+import { badge, card, disclosure, figures, table } from "../ui.js";
+import { verdictOf } from "./verdict.js";
+
+const MAX_COLUMNS = 500;
+
+export function reportView(version) {
+  const { report } = version;
+  const whole = JSON.stringify(
+    { params: version.params, rule: version.rule, seed: version.seed, report },
+    null,
+    2,
+  );
+  return [
+    verdictOf(version),
+    h("div.card", overview(version)),
+    report.scores && scores(report.scores),
+    h(
+      "div.grid",
+      classShares(report),
+      kernelWeights(report),
+      sourceWeights(version),
+      worthLabelling(report),
+    ),
+    report.candidates?.length > 0 && candidates(report.candidates),
+    report.columns && columns(report.columns),
+    disclosure("The whole report as JSON", () => h("pre", { tabindex: 0 }, whole)),
+  ];
+}
+
+export const datasetNames = ({ datasets }, role) =>
+  datasets.filter((use) => use.role === role).map((use) => use.name);
+
+function overview(version) {
+  const { rows, shift, changed, algorithm } = version.report;
+  return figures(
+    ["Method", version.method, algorithm],
+    rows && ["Source rows", count(rows.source), listed(datasetNames(version, "source"))],
+    rows?.target && ["Target rows", count(rows.target), listed(datasetNames(version, "target"))],
+    shift?.separability != null && [
+      "Separability",
+      shift.separability.toFixed(2),
+      "0.5 is alike, 1 is no overlap",
+    ],
+    changed != null && ["Changed by adapting", percent(changed), "of the target's predictions"],
+  );
+}
+
+function scores({ measure, edges, before, after }) {
+  const panels = after
+    ? [
+        ["Before adapting", before],
+        ["After adapting", after],
+      ]
+    : [["Without adapting", before]];
+  const top = Math.max(...panels.flatMap(([, shares]) => [...shares.source, ...shares.target]));
+  const panel = ([title, shares]) =>
+    h(
+      "figure.stack.tight",
+      h("h4", title),
+      histogram(measure, { ...shares, edges }, { height: 170, top }),
+    );
+  const hint = `${sentence(measure)}. If the classes are equally common in both, a model that transfers scores both alike.`;
+  return card("Scores on both domains", hint, legend(), h("div.grid", panels.map(panel)));
+}
+
+const classShares = ({ class_proportions: shares }) =>
+  shares?.length > 0 &&
+  card(
+    "Class shares",
+    "The target's are estimates.",
+    legend(),
+    bars(
+      shares.map(({ label, source, target }) => [label, source, target]),
+      { tones: ["source", "target"] },
+    ),
+  );
+
+const kernelWeights = ({ kernel_weights: weights }) =>
+  weights &&
+  card(
+    "Kernel weights",
+    "How much each measure of likeness counts.",
+    bars(
+      Object.entries(weights).sort((a, b) => b[1] - a[1]),
+      { format: number },
+    ),
+  );
+
+function sourceWeights(version) {
+  const names = datasetNames(version, "source");
+  const weights = version.report.sources?.map(({ source, relevance }) => [
+    names[source] ?? source,
+    relevance,
+  ]);
+  return (
+    weights?.length > 0 &&
+    card(
+      "Source weights",
+      "How much each source counts for this target.",
+      bars(weights, { format: number }),
+    )
+  );
+}
+
+const worthLabelling = ({ worth_labelling: rows }) =>
+  rows?.length > 0 &&
+  card(
+    "Rows worth labelling",
+    "Labels for these rows of the target would tell the most. Add them and train again. Row 1 is the first below the header.",
+    h(
+      "div.row",
+      rows.map((position) => badge(count(position + 1))),
+    ),
+  );
+
+function candidates(tried) {
+  const scored = [...new Set(tried.flatMap(Object.keys))].filter(
+    (key) => !["name", "description", "chosen"].includes(key),
+  );
+  const title = ({ name, description, chosen }) =>
+    h(
+      "span.prose",
+      h("strong", sentence(name)),
+      " ",
+      chosen && badge("chosen", "good"),
+      description && h("p.hint", description),
+    );
+  const rows = tried.map((candidate) => [title(candidate), ...scored.map((key) => candidate[key])]);
+  return card(
+    "Candidates",
+    "What was tried. Accuracy on the source says little about the target.",
+    table("Candidates", ["Candidate", ...scored.map(sentence)], rows),
+  );
+}
+
+function columns(described) {
+  const ordered = described.toSorted((a, b) => a.used - b.used).slice(0, MAX_COLUMNS);
+  const rows = ordered.map(({ name, kind, used, treatment }) => [
+    name,
+    kind,
+    used ? "used" : badge("left out", "warn"),
+    h("span.prose", brief(treatment)),
+  ]);
+  const hint = `The model uses ${count(described.filter((column) => column.used).length)} of ${count(described.length)}.`;
+  return card("Columns", hint, table("Columns", ["Column", "Kind", "Use", "What was done"], rows));
+}
