@@ -14,8 +14,8 @@ from tests.server.process import Server
 
 PAIRS = [
     ("gas_drift/batch01", "gas_drift/batch02"),
-    ("gas_drift/batch02", "gas_drift/batch03"),
-    ("gas_drift/batch03", "gas_drift/batch06"),
+    ("gas_drift/batch06", "gas_drift/batch08"),
+    ("gas_drift/batch08", "gas_drift/batch09"),
     ("wine/red", "wine/white"),
     ("mnist_usps/mnist", "mnist_usps/usps"),
     ("usps/test", "usps/train"),
@@ -33,14 +33,16 @@ def measure(http, name, source, target, method):
 
     ordinary, dead = predict(new), predict(np.zeros_like(new[:1]))
     wrong_unit = predict(new[:200] * 10)
-    marked = sum(sum(reply["unfamiliar"]) for reply in (ordinary, dead, wrong_unit))
+    partly_dead = predict(new[:200] * (np.arange(new.shape[1]) >= new.shape[1] // 4))
+    marked = sum(sum(reply["unfamiliar"]) for reply in (ordinary, dead, wrong_unit, partly_dead))
     assert metric(http, "kernelshift_unfamiliar_rows_total", model=name) == marked
     return {
         "Source, target": f"{source}, {target.partition('/')[2]}",
         "Method": method,
-        "New target rows marked": f"{np.mean(ordinary['unfamiliar']):.1%}",
-        "Rows times 10 marked": f"{np.mean(wrong_unit['unfamiliar']):.0%}",
-        "All-zero row marked": "yes" if dead["unfamiliar"][0] else "no",
+        "New target rows": f"{np.mean(ordinary['unfamiliar']):.1%}",
+        "Those times 10": f"{np.mean(wrong_unit['unfamiliar']):.0%}",
+        "With a quarter of the columns 0": f"{np.mean(partly_dead['unfamiliar']):.0%}",
+        "All-zero row": "yes" if dead["unfamiliar"][0] else "no",
         "Its top probability": max(dead["probabilities"][0]),
     }
 

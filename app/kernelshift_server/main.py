@@ -22,6 +22,7 @@ from kernelshift_server.jobs import metrics as job_metrics
 from kernelshift_server.jobs import routes as jobs
 from kernelshift_server.metrics import Metrics
 from kernelshift_server.migrate import migrate
+from kernelshift_server.monitors import metrics as monitor_metrics
 from kernelshift_server.monitors import routes as monitors
 from kernelshift_server.registry import routes as registry
 from kernelshift_server.serving import routes as serving
@@ -41,7 +42,7 @@ ROUTERS = (
     monitors.router,
     health.router,
 )
-STORED_METRICS = (job_metrics.collect, shadow.collect)
+STORED_METRICS = (job_metrics.collect, monitor_metrics.collect, shadow.collect)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
