@@ -32,6 +32,7 @@ from kernelshift_server.serving.predictor import Predictor
 from kernelshift_server.serving.shortcut import Shortcut
 from kernelshift_server.settings import Settings
 from kernelshift_server.storage import Storage
+from kernelshift_server.web import add_page
 
 ROUTERS = (
     datasets.router,
@@ -69,6 +70,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     openapi.add_docs_page(app)
+    add_page(app)
     for kind in (HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _leave_to_gate)
     return app
