@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -94,34 +94,43 @@ class SumBasis(Basis):
         self.dtype = measures[0].dtype
         self.rows = Parallel([measure.rows for measure in measures])
 
-    def weighted(self, weights: np.ndarray) -> "SumBasis":
+    def weighted(self, weights: np.ndarray) -> Self:
         """With these weights, by the members' numbers. Those of weight 0 are left out."""
         families = [
             [m._replace(weight=float(weights[m.number])) for m in family if weights[m.number]]
             for family in self.members
         ]
         kept = [place for place, family in enumerate(families) if family]
-        return SumBasis([self.measures[i] for i in kept], [families[i] for i in kept])
+        return type(self)([self.measures[i] for i in kept], [families[i] for i in kept])
 
     def prepare(self, X: Matrix) -> Parallel:
         return Parallel([measure.prepare(X) for measure in self.measures])
 
-    def each(self, a: Parallel, b: Parallel) -> Iterator[tuple[Member, np.ndarray]]:
-        """Every member's block, without its weight. The next block may overwrite it."""
+    def measured(self, a: Parallel, b: Parallel) -> Iterator[tuple[list[Member], np.ndarray]]:
+        """Each measure's members, with its block."""
         for measure, family, left, right in zip(
             self.measures, self.members, a.parts, b.parts, strict=True
         ):
-            values = measure.block(left, right)
-            if family[0].ratio is None:
-                yield family[0], values
-                continue
-            lowest, out = float(values.min(initial=0)), np.empty_like(values)
-            for member in family:
-                assert member.ratio is not None
-                np.multiply(values, member.ratio, out=out)
-                if lowest * member.ratio < LOWEST_EXPONENT:
-                    np.clip(out, LOWEST_EXPONENT, 0, out=out)
-                yield member, np.exp(out, out=out)
+            yield family, measure.block(left, right)
+
+    @staticmethod
+    def members_of(family: list[Member], values: np.ndarray) -> Iterator[tuple[Member, np.ndarray]]:
+        """Their blocks from their measure's, without weights. Each may overwrite the last."""
+        if family[0].ratio is None:
+            yield family[0], values
+            return
+        lowest = float(values.min(initial=0))
+        out = np.empty_like(values) if len(family) > 1 else values
+        for member in family:
+            assert member.ratio is not None
+            exponent = values if member.ratio == 1 else np.multiply(values, member.ratio, out=out)
+            if lowest * member.ratio < LOWEST_EXPONENT:
+                exponent = np.clip(exponent, LOWEST_EXPONENT, 0, out=out)
+            yield member, np.exp(exponent, out=out)
+
+    def each(self, a: Parallel, b: Parallel) -> Iterator[tuple[Member, np.ndarray]]:
+        for family, values in self.measured(a, b):
+            yield from self.members_of(family, values)
 
     def block(self, a: Parallel, b: Parallel) -> np.ndarray:
         total = np.zeros((len(a), len(b)), self.dtype)

@@ -79,11 +79,13 @@ class Sum(Kernel):
         return len(self.kernels)
 
     def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
-        return sum_basis(self.kernels, Z, dtype).weighted(np.array(self.weights))
+        return SumBasis(*shared_measures(self.kernels, Z, dtype)).weighted(np.array(self.weights))
 
 
-def sum_basis(kernels: tuple[Kernel, ...], Z: Matrix, dtype: DTypeLike) -> SumBasis:
-    """With every weight 1."""
+def shared_measures(
+    kernels: tuple[Kernel, ...], Z: Matrix, dtype: DTypeLike
+) -> tuple[list[Basis], list[list[Member]]]:
+    """What a `SumBasis` of these kernels is made of, with every weight 1."""
     families: dict[object, list[int]] = {}
     for number, (kernel, spans) in enumerate(map(unwrapped, kernels)):
         key = (kernel.name, spans) if isinstance(kernel, RBF | Laplace) else number
@@ -92,17 +94,17 @@ def sum_basis(kernels: tuple[Kernel, ...], Z: Matrix, dtype: DTypeLike) -> SumBa
     measures: list[Basis] = []
     members = []
     for numbers in families.values():
-        if len(numbers) == 1:
+        family = [unwrapped(kernels[number])[0] for number in numbers]
+        if not isinstance(family[0], RBF | Laplace):
             measures.append(kernels[numbers[0]].basis(Z, dtype))
             members.append([Member(numbers[0])])
             continue
-        family = [unwrapped(kernels[number])[0] for number in numbers]
         narrowest = max(family, key=lambda kernel: kernel.gamma)
         spans = unwrapped(kernels[numbers[0]])[1]
         measures.append(ExponentBasis(narrowest, Z, dtype, columns_of(spans, Z.shape[1])))
         ratios = [kernel.gamma / narrowest.gamma for kernel in family]
         members.append(list(map(Member, numbers, ratios)))
-    return SumBasis(measures, members)
+    return measures, members
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,15 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.errors import InvalidInput
-from kernelshift.kernels import Basis, Kernel, Linear
+from kernelshift.kernels import Kernel, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
-from kernelshift.kernels.combined import SumBasis
-from kernelshift.kernels.composite import Product, Sum, columns_of, sum_basis, unwrapped
+from kernelshift.kernels.combined import Parallel
+from kernelshift.kernels.composite import Product, Sum, columns_of, shared_measures, unwrapped
+from kernelshift.mkl.compiled import CompiledSum, StoredBasis
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, slices
-from kernelshift.solver import Gram, KernelGram, smo
+from kernelshift.solver import Gram, KernelGram
 from kernelshift.solver.gram import CACHE_BYTES
 
 # A kernel whose variance is below this share of its diagonal is constant up to rounding.
@@ -33,8 +34,21 @@ CONSTANT = 1e-10
 MAX_DENSE_OUTPUTS = 200
 SQUARE_TILE = 384
 
-Tiles = Iterator[tuple[int, np.ndarray]]
-"""Each kernel's number, with a tile of it that lacks the kernel's scale."""
+
+@dataclass(frozen=True)
+class Tiles:
+    """The same tile of every kernel, without the kernels' scales."""
+
+    basis: CompiledSum
+    left: Parallel
+    right: Parallel
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each with its kernel's number."""
+        return ((member.number, tile) for member, tile in self.basis.each(self.left, self.right))
+
+    def row_sums(self, factors: np.ndarray) -> np.ndarray:
+        return self.basis.row_sums(self.left, self.right, factors)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,7 +67,7 @@ class Bank(ABC):
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @abstractmethod
-    def make_basis(self, dtype: DTypeLike) -> SumBasis: ...
+    def make_basis(self, dtype: DTypeLike) -> CompiledSum: ...
 
     @abstractmethod
     def subset(self, numbers: np.ndarray) -> Self:
@@ -68,15 +82,15 @@ class Bank(ABC):
         """sum_m weights[m] K_m(x, rows) @ coef as a model's terms, with `Term.of`'s options."""
 
     @cached_property
-    def basis(self) -> SumBasis:
+    def basis(self) -> CompiledSum:
         return self.make_basis(self.dtype)
 
     @property
-    def precise_basis(self) -> SumBasis:
+    def precise_basis(self) -> CompiledSum:
         return self.basis if self.dtype == np.float64 else self._float64_basis
 
     @cached_property
-    def _float64_basis(self) -> SumBasis:
+    def _float64_basis(self) -> CompiledSum:
         return self.make_basis(np.float64)
 
     @property
@@ -107,7 +121,7 @@ class Bank(ABC):
             measures[place] = StoredBasis(
                 measure.square(measure.rows), measure.dtype, measure.rounding(measure.rows)
             )
-        self.basis = SumBasis(measures, self.basis.members)
+        self.basis = CompiledSum(measures, self.basis.members)
 
     def normalised(self, rows: np.ndarray) -> tuple[Self, np.ndarray]:
         """With mean(diag) - mean(all) = 1 on `rows`, and the numbers of the kernels that vary."""
@@ -164,8 +178,7 @@ class Bank(ABC):
         def fill(part: slice) -> None:
             strip = prepared[part]
             for right, factors in tiles:
-                for member, tile in basis.each(strip, right):
-                    out[member.number, order[part]] += tile @ factors
+                out[:, order[part]] += basis.row_sums(strip, right, factors[None])
 
         map_threads(fill, slices(len(rows), TILE_ROWS))
         return self.scales[:, None] * out
@@ -175,10 +188,9 @@ class Bank(ABC):
         rows, c = self.support(coef)
 
         def sums(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
-            pairs, out = dense(c[a] @ c[b].T), np.empty(len(self))
-            for number, tile in tiles:
-                out[number] = np.vdot(pairs, tile)
-            return out
+            if c.shape[1] == 1:
+                return tiles.row_sums(c[b].T) @ c[a, 0]
+            return tiles.row_sums(dense(c[a] @ c[b].T)).sum(axis=1)
 
         return self.scales * self.sum_over_tiles(rows, sums, c.dtype == np.float64)
 
@@ -204,8 +216,7 @@ class Bank(ABC):
 
         def one(pair: Any) -> np.ndarray:
             (a, left), (b, right) = pair
-            tiles = ((member.number, tile) for member, tile in basis.each(left, right))
-            return function(a, b, tiles) * (1 if a == b else 2)
+            return function(a, b, Tiles(basis, left, right)) * (1 if a == b else 2)
 
         pairs = combinations_with_replacement(pieces, 2)
         return np.array(map_threads(one, pairs), np.float64).sum(axis=0)
@@ -220,8 +231,8 @@ class RowBank(Bank):
     scaling: Scaling
     """For the rows to be predicted."""
 
-    def make_basis(self, dtype: DTypeLike) -> SumBasis:
-        return sum_basis(self.kernels, self.Z, dtype)
+    def make_basis(self, dtype: DTypeLike) -> CompiledSum:
+        return CompiledSum(*shared_measures(self.kernels, self.Z, dtype))
 
     def subset(self, numbers: np.ndarray) -> Self:
         kernels = tuple(self.kernels[number] for number in numbers)
@@ -260,38 +271,3 @@ class RowBank(Bank):
         elif kernels:
             terms.append(term(Sum(tuple(kernels), tuple(factors))))
         return terms
-
-
-class StoredBasis(Basis):
-    """Looks values up in a matrix. Prepared rows are positions in it."""
-
-    costly = False
-
-    def __init__(self, K: np.ndarray, dtype: DTypeLike, rounding: np.ndarray) -> None:
-        self.K = K
-        self.dtype = np.dtype(dtype)
-        self.errors = rounding
-        # Unsigned, so that the compiled loop need not check for negative positions.
-        self.rows = np.arange(len(K), dtype=np.uint32)
-
-    def prepare(self, X: Matrix) -> np.ndarray:
-        return X
-
-    def block(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        out = np.empty((len(a), len(b)), self.dtype)
-        _gather(self.K, a, b, out)
-        return out
-
-    def diagonal(self, a: np.ndarray) -> np.ndarray:
-        return self.K.diagonal()[a]
-
-    def rounding(self, a: np.ndarray) -> np.ndarray:
-        return self.errors[a]
-
-
-@smo.compiled
-def _gather(K: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(rows)):
-        source = K[rows[i]]
-        for j in range(len(columns)):
-            out[i, j] = source[columns[j]]

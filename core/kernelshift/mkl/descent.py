@@ -12,6 +12,8 @@ from kernelshift.mkl.task import Learned, Task
 
 ARMIJO = 1e-4
 MAX_BACKTRACKS = 8
+# J's relative error is below this many times the solver's tolerance. Within it, gradients decide.
+NOISE = 0.01
 
 
 class Objective(ABC):
@@ -54,17 +56,17 @@ def descend(
             following = objective.svm_at(trial, svm)
             expected = gradient @ (trial - weights)
             change = objective.value(trial, following) - values[-1]
-            if change <= ARMIJO * expected < 0:
+            if change <= ARMIJO * expected + NOISE * params.tol * values[-1]:
                 break
             # To the lowest point of the parabola that fits what is known.
-            step *= np.clip(expected / (2 * (expected - change) or 1.0), 0.05, 0.5)
+            step *= np.clip(expected / (2 * (expected - change)), 0.05, 0.5)
         else:
-            break  # What is left to gain is below the precision of the SVM's objective.
+            break  # J has a corner here.
         moved, earlier = trial - weights, gradient
         weights, svm, gradient = trial, following, objective.gradient(trial, following)
         values.append(values[-1] + change)
         curvature = moved @ (gradient - earlier)
-        step = moved @ moved / curvature if curvature > 0 else 4 * step
+        step *= -expected / curvature if curvature > 0 else 4
     gap = objective.gap(weights, gradient) / (values[-1] or 1.0)
     return (
         weights,

@@ -78,7 +78,8 @@ class PenalisedProduct(PenalisedSum):
         squares = X * X
 
         def by_feature(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
-            V = (next(tiles)[1] * dense(c[a] @ c[b].T)).astype(np.float64, copy=False)
+            ((_, K),) = tiles
+            V = (K * dense(c[a] @ c[b].T)).astype(np.float64, copy=False)
             own = V.sum(axis=1) @ squares[a] + V.sum(axis=0) @ squares[b]
             return own - 2 * (X[a] * (V @ X[b])).sum(axis=0)
 

@@ -11,8 +11,10 @@ from sklearn.utils import check_array
 from kernelshift.arrays import Matrix, dense
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import Basis
-from kernelshift.kernels.combined import Member, SumBasis
-from kernelshift.mkl.bank import Bank, StoredBasis
+from kernelshift.kernels.combined import Member
+from kernelshift.mkl.bank import Bank
+from kernelshift.mkl.compiled import CompiledSum, StoredBasis
+from kernelshift.parallel import map_threads
 
 # Symmetry and definiteness are checked on this many rows, to float32's precision.
 CHECKED_ROWS = 200
@@ -73,13 +75,19 @@ class MatrixBank(Bank):
     positions: np.ndarray
     """Of the bank's rows in the matrices."""
 
-    def make_basis(self, dtype: DTypeLike) -> SumBasis:
-        measures: list[Basis] = []
-        for numbers in self.factors:
+    def make_basis(self, dtype: DTypeLike) -> CompiledSum:
+        def measure(numbers: tuple[int, ...]) -> Basis:
             K = _product(self.matrices, numbers)
-            measures.append(StoredBasis(K, dtype, np.zeros(len(K))))
-            measures[-1].rows = self.positions.astype(np.uint32)
-        return SumBasis(measures, [[Member(number)] for number in range(len(self))])
+            whole = StoredBasis(K, dtype, np.zeros(len(K)))
+            whole.rows = self.positions.astype(np.uint32)
+            if whole.dtype == np.float64:
+                return whole
+            # A copy in the bank's order, whose tiles are not scattered through memory.
+            rounding = np.finfo(np.float32).eps * whole.diagonal(whole.rows)
+            return StoredBasis(whole.block(whole.rows, whole.rows), dtype, rounding)
+
+        measures = map_threads(measure, self.factors)
+        return CompiledSum(measures, [[Member(number)] for number in range(len(self))])
 
     def subset(self, numbers: np.ndarray) -> Self:
         factors = tuple(self.factors[number] for number in numbers)

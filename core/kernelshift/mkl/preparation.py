@@ -50,6 +50,8 @@ def set_up(
     target = np.append(labelled, sampled if wanted else sampled[:0])
     params.check_rows(len(data.y) + len(labelled))
 
+    coarse = len(data.y) + len(target) >= MIN_FLOAT32_ROWS and params.tol >= MIN_FLOAT32_TOL
+    dtype = np.float32 if coarse else np.float64
     pair = None
     bank: Bank
     if matrices is not None:
@@ -61,7 +63,7 @@ def set_up(
             factors=tuple((number,) for number in range(len(matrices))),
             positions=positions,
             scales=np.ones(len(matrices)),
-            dtype=np.float64,
+            dtype=dtype,
             tol=params.tol,
         )
     else:
@@ -73,13 +75,12 @@ def set_up(
         present = np.flatnonzero([kernel is not None for kernel in kernels.values()])
         if not len(present):
             raise InvalidInput("`kernels` names only columns that are left out of the model.")
-        coarse = Z.shape[0] >= MIN_FLOAT32_ROWS and params.tol >= MIN_FLOAT32_TOL
         bank = RowBank(
             kernels=tuple(kernel for kernel in kernels.values() if kernel is not None),
             Z=seen,
             scaling=scalings[1],
             scales=np.ones(len(present)),
-            dtype=np.float32 if coarse else np.float64,
+            dtype=dtype,
             tol=params.tol,
         )
 

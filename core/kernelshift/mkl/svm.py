@@ -62,7 +62,11 @@ class SVM:
 
     @cached_property
     def duals(self) -> Duals:
-        return self.solve(self.gram(), self.task.cost, self.start)
+        gram = self.gram()
+        # With this many support vectors, the starting gradient alone takes half the matrix.
+        if self.start is not None and self.start.coef.nnz > len(gram) / 4:
+            gram = gram.cached()
+        return self.solve(gram, self.task.cost, self.start)
 
     @property
     def objective(self) -> float:

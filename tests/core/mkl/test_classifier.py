@@ -256,6 +256,12 @@ class TestPrecomputed:
         assert np.mean(predicted == Y_TARGET) > 0.75
         assert_array_equal(predicted, model.predict_proba(self.new)[:, 1] >= 0.4)
 
+    def test_a_float32_copy_of_larger_matrices_gives_the_same_model(self):
+        rows, y = blobs(300)
+        model = MKLClassifier(kernel="precomputed").fit(matrices(rows, rows), y)
+        expected = exact("lp").fit(rows, y).decision_function(TARGET)
+        assert_allclose(model.decision_function(matrices(TARGET, rows)), expected, atol=0.01)
+
     def test_misuse_names_its_cause(self):
         model = MKLClassifier(kernel="precomputed").fit(self.train, Y)
         with pytest.raises(InvalidInput, match="cannot be saved or served"):
