@@ -3,9 +3,13 @@
 import logging
 import pkgutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
+
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
 
 from kernelshift import progress
 from kernelshift.errors import InvalidInput
@@ -55,7 +59,7 @@ def run_attempt(
     try:
         run = pkgutil.resolve_name(KINDS[order["kind"]])
         progress.report("starting", 0.0)
-        with database.transaction() as outcome:
+        with _fenced(database, lease) as outcome:
             result = run(Work(lease.job_id, settings, storage, database, outcome), order["spec"])
             if not leases.succeed(outcome, lease, result):
                 raise LeaseLost
@@ -79,6 +83,19 @@ def run_attempt(
         reason = f"An internal error ({type(error).__name__}). The server's log has the details."
         return {"event": "failed", "reason": reason}
     return {"event": "succeeded"}
+
+
+@contextmanager
+def _fenced(database: Database, lease: Lease) -> Iterator[Session]:
+    try:
+        with database.transaction() as outcome:
+            yield outcome
+    except IntegrityError:
+        # A late attempt can collide with what its successor stored, before it reaches the fence.
+        with database.transaction() as db:
+            if not leases.is_held(db, lease):
+                raise LeaseLost from None
+        raise
 
 
 def _throttled(send: Callable[[Message], None]) -> progress.Listener:

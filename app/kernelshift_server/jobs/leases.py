@@ -47,6 +47,10 @@ def claim(db: Session, *, runner: str, seconds: float) -> Job | None:
     )
 
 
+def is_held(db: Session, lease: Lease) -> bool:
+    return db.scalar(select(Job.id).where(_held(lease))) is not None
+
+
 def renew(db: Session, lease: Lease, *, seconds: float, stage: str, progress: float) -> bool:
     """False if the attempt is over."""
     return _write(db, lease, held_until=_clock(db) + seconds, stage=stage, progress=progress)

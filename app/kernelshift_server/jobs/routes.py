@@ -10,8 +10,9 @@ from kernelshift_server.db import Db
 from kernelshift_server.jobs import service
 from kernelshift_server.jobs.lifespan import background_work
 from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
-from kernelshift_server.jobs.tables import UNFINISHED, Job, State
+from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
 from kernelshift_server.paging import Page, Paging, paginate
+from kernelshift_server.registry.refs import ModelName
 from kernelshift_server.routing import AppSettings, api_router, needs
 from kernelshift_server.serving.cache import Models
 
@@ -44,9 +45,13 @@ def create_job(
 
 
 @router.get("/jobs", dependencies=[needs("read")])
-def list_jobs(db: Db, paging: Paging, state: State | None = None) -> Page[JobRead]:
+def list_jobs(
+    db: Db, paging: Paging, state: State | None = None, model: ModelName | None = None
+) -> Page[JobRead]:
     """Newest first."""
     query = select(Job).where(Job.state == state) if state else select(Job)
+    if model:
+        query = query.where(Job.kind == TRAINING, Job.spec["model"].as_string() == model)
     return paginate(db, query, paging, by=[Job.id], read=JobRead.of)
 
 

@@ -3,17 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sqlalchemy import update
 
 from kernelshift.methods import METHODS
+from kernelshift.training import train
 from kernelshift_server.jobs import attempt, leases, training
 from kernelshift_server.jobs.runner import Runner
-from kernelshift_server.jobs.tables import Job
 from tests.server.backends import stored_files
 from tests.server.training import (
     blobs,
     finish,
-    get_job,
     predict,
     quick_job,
     submit,
@@ -73,15 +71,15 @@ def test_a_job_from_submission_to_a_served_version(client, body):
 
 
 def test_a_promotion_is_served_at_once_unless_it_would_break_callers(client, body):
-    def train(**changes):
+    def run(**changes):
         job = submit(client, body, **changes)
         run_next(client)
         return finish(client, job)["result"], predict(client)["version"]
 
-    assert train()[1] == 1
-    assert train()[1] == 1
-    assert train(promote=True)[1] == 3
-    result, served = train(promote=True, ignore=["x7"])
+    assert run()[1] == 1
+    assert run()[1] == 1
+    assert run(promote=True)[1] == 3
+    result, served = run(promote=True, ignore=["x7"])
     assert (result["version"], served) == (4, 3)
     assert "other columns" in result["not_promoted"]
 
@@ -117,7 +115,7 @@ def test_a_fault_in_the_rows_fails_the_job_with_its_cause(client, body):
     submit(client, body, weight="x3")  # Half of its values are negative.
     last = run_next(client)
     assert last["event"] == "failed"
-    assert "Weights must" in last["reason"]
+    assert "negative" in last["reason"]
     assert version_numbers(client) == []
 
 
@@ -143,26 +141,36 @@ def test_the_queue_is_bounded_and_cancelling_makes_room(make_client):
 
     for _ in range(2):
         assert client.post(f"/v1/jobs/{first}/cancel").json()["state"] == "cancelled"
-    third = submit(client, body)
+    third = submit(client, body, model="other")
 
     queued = client.get("/v1/jobs", params={"state": "queued"}).json()["items"]
     assert [job["id"] for job in queued] == [third, second]
+    assert [job["id"] for job in client.get("/v1/jobs?model=other").json()["items"]] == [third]
     assert client.get("/v1/jobs/nothing").status_code == 404
 
 
-def test_a_job_taken_over_while_it_trains_stores_nothing(client, body, monkeypatch):
-    job, train, state = submit(client, body), training.train, client.app.state
+@pytest.mark.parametrize("successor_ends_first", [False, True])
+def test_an_attempt_that_is_taken_over_stores_nothing(
+    client, body, monkeypatch, successor_ends_first
+):
+    job, state = submit(client, body), client.app.state
 
-    def train_and_lose_the_lease(*args, **kwargs):
+    def lose_the_lease_and_train(*args, **kwargs):
+        monkeypatch.setattr(training, "train", train)
         with state.database.transaction() as db:
-            db.execute(update(Job).values(attempts=2))
+            leases.recover(db, dead_runner="test")
+        if successor_ends_first:
+            run_next(client)
         return train(*args, **kwargs)
 
-    monkeypatch.setattr(training, "train", train_and_lose_the_lease)
+    monkeypatch.setattr(training, "train", lose_the_lease_and_train)
     assert run_next(client) == {"event": "discarded"}
-    assert get_job(client, job)["state"] == "running"
-    assert version_numbers(client) == []
-    assert {key.split("/")[0] for key in stored_files(state.storage)} == {"datasets"}
+    if not successor_ends_first:
+        run_next(client)
+
+    assert finish(client, job)["attempts"] == 2
+    assert version_numbers(client) == [1]
+    assert len(stored_files(state.storage)) == 3  # Two datasets and a model.
 
 
 def test_twenty_jobs_that_finish_together_get_versions_1_to_20(client, body, monkeypatch):

@@ -12,7 +12,7 @@ def test_jobs_run_in_the_background_and_a_failure_stops_no_other(client):
     body = quick_job(client)
     bad, good = submit(client, body, weight="x3"), submit(client, body)
 
-    assert "Weights must" in finish(client, bad, "failed")["error"]
+    assert "negative" in finish(client, bad, "failed")["error"]
     assert finish(client, good)["attempts"] == 1
     assert predict(client)["labels"] == [0, 1]
 
