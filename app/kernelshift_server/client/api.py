@@ -396,7 +396,11 @@ class Client:
                 with payloads.as_file(data) as files:
                     return send(files=files, params=payloads.query_of(options))
         except ApiError as error:
-            if error.status != 413 or options.get("keep") or not isinstance(data, str | os.PathLike):
+            if (
+                error.status != 413
+                or options.get("keep")
+                or not isinstance(data, str | os.PathLike)
+            ):
                 raise
             # Too large for one request, but a stored dataset of any size is scored in blocks.
             options = self._as_trained(ref, options)

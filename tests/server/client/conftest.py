@@ -1,0 +1,53 @@
+"""One real service for a module's tests, as starting one takes seconds."""
+
+import pytest
+
+from kernelshift_server.client import Client
+from tests.server.models import csv_text, mixed_model, records, register
+from tests.server.process import Server
+
+KEY = "a-key-that-must-never-be-printed"
+
+
+@pytest.fixture(scope="package")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    server = Server(folder / "log", data_dir=folder / "data", api_key=KEY, max_body_bytes=2**20)
+    server.key = KEY
+    try:
+        register(server.start().http, "mixed", mixed_model())
+        yield server
+    finally:
+        server.close()
+
+
+@pytest.fixture
+def api(service):
+    with Client(service.url, KEY) as client:
+        yield client
+
+
+@pytest.fixture
+def write(tmp_path):
+    """`write("a.csv", rows)` saves a list of records as CSV, and returns its path."""
+
+    def write(name, rows):
+        path = tmp_path / name
+        path.write_text(csv_text({key: [row[key] for row in rows] for key in rows[0]}), "utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def source():
+    return [row | {"y": "long" if row["length"] > 0 else "short"} for row in records()]
+
+
+@pytest.fixture
+def target():
+    """Like `source`, with labels, but each length reads 3 too high."""
+    rows = records(seed=1)
+    return [
+        r | {"length": r["length"] + 3, "y": "long" if r["length"] > 0 else "short"} for r in rows
+    ]
