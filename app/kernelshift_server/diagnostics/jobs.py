@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from kernelshift.model import Model, load
@@ -49,14 +49,12 @@ def run_test(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
     details = reply.model_dump(mode="json", include=set(MMDDetails.model_fields))
     if any(details.values()):
         work.outcome.add(JobDetails(job_id=work.job_id, details=details))
-    _forget_request(work)
     return reply.model_dump(mode="json", include=set(MMDSummary.model_fields))
 
 
 def run_matrix(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
     request = MatrixRequest(**spec)
     reply = service.run_matrix(request, _sources(work, request), work.storage, _loader(work))
-    _forget_request(work)
     return reply.model_dump(mode="json")
 
 
@@ -74,11 +72,6 @@ def _loader(work: Work) -> ModelLoader:
             return load(path)
 
     return load_model
-
-
-def _forget_request(work: Work) -> None:
-    """It can hold the caller's rows."""
-    work.outcome.execute(update(Job).where(Job.id == work.job_id).values(spec={}))
 
 
 def read_test(db: Session, job_id: str, *, with_details: bool) -> MMDRead:

@@ -19,14 +19,14 @@ from kernelshift.shift.permutations import Splits, evidence, soft_maximum
 
 # Each kind of change gets about this share of the false-alarm rate.
 WEIGHTS = {
-    "means": 0.40,
-    "whitened means": 0.10,
-    "one column": 0.12,
-    "spreads": 0.03,
-    "overall spread": 0.04,
-    "correlations": 0.05,
-    "one correlation": 0.06,
-    "rows": 0.20,
+    "means": 0.55,
+    "whitened means": 0.08,
+    "one column": 0.09,
+    "spreads": 0.02,
+    "overall spread": 0.03,
+    "correlations": 0.04,
+    "one correlation": 0.04,
+    "rows": 0.15,
 }
 MAX_BANDWIDTHS = 4
 BANDWIDTH_ROWS = 400

@@ -11,7 +11,6 @@ from kernelshift.model import Model
 from kernelshift.model.fitted import finite_scores
 from kernelshift.model.machine import winners
 from kernelshift.params import Label
-from kernelshift.shift.proportions import em_proportions
 from kernelshift.shift.two_sample import mmd_test
 
 Domain = Literal["source", "target"]
@@ -57,6 +56,8 @@ def model_impact(
     model: Model, domain: Domain | None, X: Matrix, *, shifted: bool, alpha: float, seed: Any
 ) -> ModelImpact:
     """Compare the scores of encoded rows with those of the model's reference for `domain`."""
+    from kernelshift.shift.proportions import em_proportions  # It would slow the service's start.
+
     rng = np.random.default_rng(seed)
     now = model.infer(sample_rows(X, MAX_SCORED_ROWS, rng))
     reference = reference_rows(model, domain)

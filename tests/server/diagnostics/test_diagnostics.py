@@ -6,6 +6,7 @@ import pytest
 from kernelshift import mmd_test
 from kernelshift.tables import as_table
 from kernelshift.training import train
+from kernelshift_server.diagnostics import cost
 from tests.server.auth.test_access import key_with
 from tests.server.models import (
     COLUMNS,
@@ -17,6 +18,7 @@ from tests.server.models import (
     register,
     upload,
 )
+from tests.server.training import finish
 
 SHIFT = np.array([0, 1.5, 0])
 
@@ -162,3 +164,22 @@ def test_the_matrix_finds_the_nearest_source(client):
 
     assert (reply["names"][2:], reply["rows_used"]) == (["d.csv", "sample 4"], [120] * 4)
     assert np.argsort(reply["mmd2"][3][:3]).tolist() == [2, 1, 0]
+
+
+def test_long_work_runs_as_a_job_whose_result_shows_no_rows(make_client, monkeypatch):
+    client = make_client(api_key="k" * 32)
+    register(client)
+    a, b = {"model": "m"}, stored(client, numbers(seed=1) + SHIFT)
+    direct = compare(client, a, b, extreme_rows=2, histograms=1)
+    matrix = client.post("/v1/mmd/matrix", json={"samples": [a, b]}).json()
+    monkeypatch.setattr(cost, "REQUEST_SECONDS", 0)
+
+    job = compare(client, a, b, 202, extreme_rows=2, histograms=1)
+    matrix_job = client.post("/v1/mmd/matrix", json={"samples": [a, b]}).json()
+
+    result, path = finish(client, job["id"])["result"], f"/v1/mmd/jobs/{job['id']}"
+    assert result["p_value"] == direct["p_value"]
+    assert result.keys().isdisjoint({"over_represented", "histograms"})
+    assert client.get(path).json()["histograms"] == direct["histograms"]
+    assert client.get(path, headers=key_with(client, "read")).json()["histograms"] is None
+    assert np.allclose(finish(client, matrix_job["id"])["result"]["mmd2"], matrix["mmd2"])
