@@ -8,8 +8,9 @@ import argparse
 import numpy as np
 from scipy.signal import lfilter
 
-from benchmarks.common import load_domain, print_table
+from benchmarks.common import DATA, load_domain, print_table
 from kernelshift import DriftMonitor
+from kernelshift.tables import Table, concat, read_table
 
 PIECE = 250
 
@@ -107,6 +108,29 @@ def gas():
         yield row
 
 
+def real(asked=500, references=20):
+    """Shuffled real rows: some are the reference, and the others the stream."""
+    rng = np.random.default_rng(0)
+    adult = read_table(DATA / "adult" / "adult.csv.gz")
+    sentences = concat([read_table(path) for path in sorted(DATA.glob("sentences/*.csv"))])
+    sets = {"adult": adult, "sentences": sentences}
+    sets |= {
+        name: load_domain(name)[0] for name in ("mnist_usps/mnist", "wine/white", "spam/a_u00")
+    }
+    for name, data in sets.items():
+        take = data.take if isinstance(data, Table) else data.__getitem__
+        alarms = rows = 0
+        for _ in range(references):
+            order = rng.permutation(len(data) if isinstance(data, Table) else data.shape[0])
+            monitor = DriftMonitor(take(order[:1000]), 25, asked)
+            stream = monitor.encoder.transform(take(order[1000:5000]))
+            while stream.shape[0] and (alarm := monitor.observe_encoded(stream[:2000]).alarm):
+                alarms, rows, stream = alarms + 1, rows + alarm.row, stream[alarm.row :]
+                monitor.reset()
+            rows += monitor.seen
+        yield {"rows": name, "alarms": alarms, "rows per alarm / asked": rows / alarms / asked}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--references", type=int, default=30)
@@ -115,8 +139,9 @@ def main():
     arguments = parser.parse_args()
     if names := [name for name in CASES if name.startswith(tuple(arguments.cases))]:
         print_table([measure(name, arguments.references, arguments.runs) for name in names])
-    if "gas".startswith(tuple(arguments.cases)):
-        print_table(list(gas()))
+    for table in (real, gas):
+        if table.__name__.startswith(tuple(arguments.cases)):
+            print_table(list(table()))
 
 
 if __name__ == "__main__":

@@ -74,10 +74,10 @@ class Columns:
         return np.add.reduceat(by_output, self.starts, axis=0)
 
 
-def well_filled_outputs(Z: sparse.csr_array, columns: Columns) -> np.ndarray:
+def well_filled_outputs(Z: sparse.csr_array, columns: Columns, word_rows: int) -> np.ndarray:
     """The outputs of a sparse matrix that are worth holding densely; at least one."""
     filled = np.bincount(Z.indices, minlength=Z.shape[1])
-    least = np.where(columns.is_word, MIN_WORD_ROWS, 1)
+    least = np.where(columns.is_word, word_rows, 1)
     usable = np.flatnonzero(filled >= np.minimum(least, filled.max()))
     best = np.argsort(-filled[usable], kind="stable")[:MAX_SPARSE_OUTPUTS]
     return np.sort(usable[best])
@@ -123,7 +123,7 @@ def normal_scores(Z: Matrix) -> np.ndarray:
 def ranked(Z: Matrix, columns: Columns) -> tuple[np.ndarray, Columns]:
     """Normal scores and their columns; of a sparse matrix, only its well-filled outputs."""
     if sparse.issparse(Z):
-        outputs = well_filled_outputs(Z, columns)
+        outputs = well_filled_outputs(Z, columns, MIN_WORD_ROWS)
         columns = columns.select(outputs)
         Z = columns.dense(Z[:, outputs])
     return normal_scores(Z), columns

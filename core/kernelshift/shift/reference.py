@@ -37,15 +37,20 @@ class MonitorReference:
         run_length: int,
         rng: np.random.Generator,
     ) -> None:
-        X = sample_rows(X, MAX_REFERENCE_ROWS, rng)
+        X = guide = sample_rows(X, MAX_REFERENCE_ROWS, rng)
+        if sparse.issparse(X):
+            # Outputs chosen for being well filled are less so in any other rows. So the rows
+            # that guide the choice are no part of the reference.
+            is_guide = np.arange(X.shape[0]) % 4 == 0
+            X, guide = X[~is_guide], X[is_guide]
         size = X.shape[0]
         self.window = window = _checked_window(window, size, run_length)
-        self.outputs = _watched_outputs(X, encoder, ignore)
+        self.outputs = _watched_outputs(guide, encoder, ignore)
         self.columns = Columns.of(encoder).select(self.outputs)
-        self.values = self.watched(X)
-        self.centre = np.median(self.values, axis=0)
+        self.values, guide = self.watched(X), self.watched(guide)
+        self.centre = np.median(guide, axis=0)
         bounded = encoder.indicators[self.outputs] | (sparse.issparse(X) & (self.centre == 0))
-        self.factor = _scale_factors(self.values - self.centre, bounded, self.columns)
+        self.factor = _scale_factors(guide - self.centre, bounded, self.columns)
 
         rows = self._scaled(self.values)
         self.basis = RBF(0.5 / median_distance(rows, rng) ** 2).basis(rows, np.float32)
@@ -159,7 +164,8 @@ def _watched_outputs(X: Matrix, encoder: Encoder, ignore: Sequence[str]) -> np.n
     if not len(outputs):
         raise InvalidInput("No column is left to watch: each is a date, an identifier or ignored.")
     if sparse.issparse(X):
-        return outputs[well_filled_outputs(X[:, outputs], Columns.of(encoder).select(outputs))]
+        # Two of these rows put a word in the vocabulary, whatever the reference's rows hold.
+        return outputs[well_filled_outputs(X[:, outputs], Columns.of(encoder).select(outputs), 2)]
     return outputs
 
 
