@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any, cast
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -79,7 +78,7 @@ def collect(db: Session, monitor: Monitor, tables: Iterator[Table]) -> None:
         monitor.collected += len(table)
     if parts:
         file = io.BytesIO()
-        rows = write_stored(cast(Any, file), [concat(parts)]).rows
+        rows = write_stored(file, [concat(parts)]).rows
         db.add(CollectedRows(monitor_id=monitor.id, count=rows, parquet=file.getvalue()))
 
 
@@ -94,8 +93,7 @@ def start(db: Session, storage: Storage, settings: Settings, monitor: Monitor) -
     check_possible(db, monitor.model, version)
     pieces = select(CollectedRows.parquet).filter_by(monitor_id=monitor.id)
     tables = [
-        read_stored(cast(Any, io.BytesIO(piece)))
-        for piece in db.scalars(pieces.order_by(CollectedRows.id))
+        read_stored(io.BytesIO(piece)) for piece in db.scalars(pieces.order_by(CollectedRows.id))
     ]
     name = f"{monitor.name} alarm {monitor.alarm_count}"
     target = create_dataset(db, storage, name=name, blocks=[concat(tables)])

@@ -5,7 +5,6 @@ import threading
 from datetime import timedelta
 from typing import Any
 
-import httpx
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
@@ -77,6 +76,8 @@ def _claim(db: Session) -> tuple[Alarm, dict[str, Any]] | None:
 
 def _post(url: str, payload: dict[str, Any]) -> str | None:
     """What went wrong, if anything. Redirects are not followed, and the reply is not read."""
+    import httpx  # It would slow the service's start.
+
     try:
         with httpx.stream("POST", url, json=payload, timeout=TIMEOUT_SECONDS) as reply:
             return None if reply.is_success else f"status {reply.status_code}"

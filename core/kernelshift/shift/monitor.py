@@ -1,6 +1,7 @@
 """The sequential MMD monitor: a sliding window of a stream against a fixed reference."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from kernelshift.arrays import Matrix
 from kernelshift.model import Model
+from kernelshift.parallel import single_threaded_blas
 from kernelshift.shift.dependence import Lags
 from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.per_column import ColumnShift
@@ -122,14 +124,13 @@ class DriftMonitor:
         """The same for rows that `encoder` has transformed."""
         before, count = self.alarm, X.shape[0]
         mmd2, threshold = np.full((2, count), np.nan)
-        start = 0
-        while start < count:
-            # Dependence is measured anew after each whole window, so the pieces end there.
-            piece = slice(start, min(count, start + self.window - self.seen % self.window))
-            self._advance(self.reference.watched(X[piece]), mmd2[piece], threshold[piece])
-            if may_alarm and not self.alarm:
-                self.alarm = self._first_alarm(mmd2[piece], threshold[piece])
-            start = piece.stop
+        # Dependence is measured anew after each whole window, so the pieces end there.
+        ends = [*range(self.window - self.seen % self.window, count, self.window), count]
+        with single_threaded_blas() if len(ends) > 2 else nullcontext():
+            for piece in map(slice, [0, *ends], ends if count else []):
+                self._advance(self.reference.watched(X[piece]), mmd2[piece], threshold[piece])
+                if may_alarm and not self.alarm:
+                    self.alarm = self._first_alarm(mmd2[piece], threshold[piece])
         return Observation(mmd2, threshold, None if before else self.alarm)
 
     def _advance(self, values: np.ndarray, mmd2: np.ndarray, threshold: np.ndarray) -> None:

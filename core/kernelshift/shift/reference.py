@@ -112,8 +112,8 @@ class MonitorReference:
         threshold = np.minimum(threshold, within + self.within - 2 * self.least_similar)
         if self.stretches:
             nearest = within + (self.stretches.within - 2 * across[:, 1:]).min(axis=1)
-            # A stretch is as noisy as a window, so chance alone at most doubles their distance.
-            resembling = np.minimum(self.stretches.limit, 2 * threshold)
+            # An independent stream has to match a stretch as closely as it would the reference.
+            resembling = np.minimum(max(self.stretches.limit, self.threshold), threshold)
             threshold = np.maximum(threshold, mmd2 - nearest + resembling)
         return mmd2, threshold
 

@@ -9,7 +9,6 @@ need are two matrix products, whatever the window's length.
 from bisect import bisect_left
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 from scipy.special import chdtri, chndtr
 
 STEPS_RANGE = (400_000, 4_000_000)
@@ -99,6 +98,8 @@ class _RunLengths:
     """Average run lengths at any level, counted from simulated streams."""
 
     def __init__(self, streams: np.ndarray, window: int) -> None:
+        from scipy.ndimage import maximum_filter1d  # It would slow the service's start.
+
         self.window = window
         recent = maximum_filter1d(streams, window, axis=1, mode="wrap", origin=(window - 1) // 2)
         self.now = np.sort(streams, axis=None)

@@ -14,6 +14,7 @@ from kernelshift.arrays import Matrix, sample_indices, stack_rows
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import RBF, Kernel, make_kernel
 from kernelshift.kernels.bandwidth import KernelName
+from kernelshift.parallel import single_threaded_blas
 from kernelshift.shift import fusion, witness
 from kernelshift.shift.columns import MAX_SPARSE_OUTPUTS, Columns, equally_weighted, ranked
 from kernelshift.shift.copies import independent_rows
@@ -125,7 +126,8 @@ def mmd_test(
     except ValidationError as error:
         causes = [": ".join([*map(str, cause["loc"]), cause["msg"]]) for cause in error.errors()]
         raise InvalidInput(" ".join(causes)) from None
-    return Comparison(Samples.of(X, Y, ignore), options, random_state).result()
+    with single_threaded_blas():  # Between our own threads' tasks, its threads would only spin.
+        return Comparison(Samples.of(X, Y, ignore), options, random_state).result()
 
 
 class Comparison:

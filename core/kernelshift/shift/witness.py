@@ -42,14 +42,16 @@ def separability(
     several kernels, it is that of their sum.
     """
     x, y = (np.flatnonzero(side)[: 2 * MAX_CENTRES] for side in (in_x, ~in_x))
-    halves = [(x[start::2], y[start::2]) for start in (0, 1)]
-    signs = [np.repeat([1 / len(a), -1 / len(b)], [len(a), len(b)]) for a, b in halves]
-    first, second = (rows[np.concatenate(half)] for half in halves)
-    K = sum(kernel.matrix(first, second, dtype) for kernel in kernels)
-    assert isinstance(K, np.ndarray)
-    K -= K[0, 0]  # Constant data then give exact ties.
-    values = K @ signs[1].astype(dtype), signs[0].astype(dtype) @ K
-    areas = [_auc(w[sign > 0], w[sign < 0]) for w, sign in zip(values, signs, strict=True)]
+    halves = [np.concatenate([x[start::2], y[start::2]]) for start in (0, 1)]
+    areas = []
+    for built_on, scored in (halves, halves[::-1]):
+        membership = np.column_stack([in_x[built_on], ~in_x[built_on]])
+        sums = [
+            kernel.product(rows[scored], rows[built_on], membership, dtype) for kernel in kernels
+        ]
+        means = np.sum(sums, axis=0) / membership.sum(axis=0)
+        values = means[:, 0] - means[:, 1]
+        areas.append(_auc(values[in_x[scored]], values[~in_x[scored]]))
     return max(0.5, float(np.mean(areas)))  # Anything lower is noise.
 
 

@@ -92,7 +92,7 @@ def test_live_rows_reach_the_monitor_and_a_promotion_changes_its_reference(clien
     before = wait_until(lambda: (monitor := read(client))["seen"] and monitor)
     assert (before["seen"], before["state"], before["version"]) == (40, "alarm", 1)
 
-    client.put("/v1/models/m/aliases/production", json={"version": 2})
+    client.put("/v1/models/m/aliases/production", json={"version": 2, "force": True})
     assert (read(client)["state"], read(client)["version"]) == ("ok", 2)
     predict(client, numbers(60, seed=3) + SHIFT)
     after = wait_until(lambda: (monitor := read(client))["seen"] == 100 and monitor)

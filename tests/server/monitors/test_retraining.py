@@ -49,7 +49,7 @@ def jobs(client):
 def test_one_lasting_shift_trains_one_candidate_that_can_be_promoted(client, monkeypatch):
     source = trained(client)
     create(client, model="m", retrain=True, retrain_rows=100)
-    assert "'w'" in client.delete(f"/v1/datasets/{source}").json()["detail"]
+    assert client.delete(f"/v1/datasets/{source}").status_code == 409
 
     observe(client, live_rows(60, 1))
     assert 30 < observe(client, live_rows(40, 2, shift=4))["collected"] <= 40
