@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelshift.solver import Gram, MatrixGram
+from kernelshift.solver import Gram, MatrixGram, smo
 from kernelshift.solver.gram import Block
 
 
@@ -17,6 +17,7 @@ class CoupledGram(Gram):
         self.diagonal = plain.diagonal * own
         self.rounding = plain.rounding * own
         self.is_stored = plain.is_stored
+        self.patience = plain.patience
 
     def take(self, rows: np.ndarray) -> Gram:
         return CoupledGram(self.plain.take(rows), self.domains[rows], self.M)
@@ -24,9 +25,7 @@ class CoupledGram(Gram):
     def block(self, rows: np.ndarray) -> Block:
         K, positions, P = self.plain.block(rows)
         assert not len(P), "subtract a low-rank part after coupling"
-        domains = self.domains[rows]
-        values = K[np.ix_(positions, positions)]
-        values *= self.M.astype(K.dtype)[:, domains][domains]
+        values = _scaled_block(K, positions, self.domains[rows].astype(np.uint32), self.M)
         return MatrixGram(values).block(np.arange(len(rows)))
 
     def product(
@@ -34,13 +33,32 @@ class CoupledGram(Gram):
     ) -> np.ndarray:
         if coef.ndim == 2:
             return np.column_stack([self.product(columns, each, rows) for each in coef.T])
-        # One pass over the kernel values serves every domain, each with its own coefficients.
-        for_each = self.plain.product(columns, coef[:, None] * self.M[self.domains[columns]], rows)
         domains = self.domains if rows is None else self.domains[rows]
-        return for_each[np.arange(len(domains)), domains]
+        of_columns = self.domains[columns]
+        if not self.is_stored:
+            # One pass over the kernel values serves every domain, each with its own coefficients.
+            for_each = self.plain.product(columns, coef[:, None] * self.M[of_columns], rows)
+            return for_each[np.arange(len(domains)), domains]
+        out = np.zeros(len(domains))
+        for domain in np.unique(of_columns):
+            own = of_columns == domain
+            out += self.M[domain, domains] * self.plain.product(columns[own], coef[own], rows)
+        return out
 
     def cached(self) -> Gram:
         return CoupledGram(self.plain.cached(), self.domains, self.M)
 
     def precise(self) -> Gram:
         return CoupledGram(self.plain.precise(), self.domains, self.M)
+
+
+@smo.compiled
+def _scaled_block(
+    K: np.ndarray, positions: np.ndarray, domains: np.ndarray, M: np.ndarray
+) -> np.ndarray:
+    out = np.empty((len(positions), len(positions)), K.dtype)
+    for i in range(len(positions)):
+        values, factors = K[positions[i]], M[domains[i]]
+        for j in range(len(positions)):
+            out[i, j] = values[positions[j]] * factors[domains[j]]
+    return out

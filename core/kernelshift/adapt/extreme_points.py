@@ -11,19 +11,18 @@ from kernelshift.parallel import map_threads
 from kernelshift.solver import Gram, MatrixGram, Problem, smo, solve
 
 BLOCK_ROWS = 1000
-# The squared distance allowed, as a share of the mean k(x, x).
-TOLERANCE = 1e-3
 # SMO pauses this often to see whether a row's case is already clear.
 STEPS_PER_CHECK = 4
-MAX_CHECKS = 200
+MAX_CHECKS = 50
 
 
-def representation(gram: Gram, blocks: list[np.ndarray]) -> sparse.csr_array:
+def representation(gram: Gram, blocks: list[np.ndarray], tol: float) -> sparse.csr_array:
     """Gamma', of shape (rows, rows): column i holds the shares that row i hands over.
 
     So `representation(...) @ weight` gives the new weights, which are zero but for representatives.
+    A row's squared distance from its combination is at most `tol` times the mean k(x, x).
     """
-    eps = TOLERANCE * gram.diagonal.mean()
+    eps = tol * gram.diagonal.mean()
 
     def entries(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         members, shares = _represent(gram.take(rows), eps)
@@ -67,9 +66,28 @@ def _represent(gram: Gram, eps: float) -> tuple[np.ndarray, np.ndarray]:
         np.ones(count), np.ones(count), -stored.diagonal / 2, start=np.eye(1, count)[0]
     )
     ball = solve(stored, problem, max(eps, np.finfo(float).tiny))
-    outermost_first = np.lexsort((ball.gradient, ball.a == 0)).astype(np.uint32)
-    on_ball = int(np.count_nonzero(ball.a))
-    return _sweep(stored.K, stored.diagonal, outermost_first, on_ball, eps)
+    on_ball = np.flatnonzero(ball.a)
+    order = _coarse_to_fine(stored.K, stored.diagonal, on_ball)
+    return _sweep(stored.K, stored.diagonal, order, len(on_ball), eps)
+
+
+@smo.compiled
+def _coarse_to_fine(K: np.ndarray, diagonal: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """All rows: `first`, and then always the one furthest from those before it.
+
+    Most rows then find representatives on every side. Nandan et al. go from the outside inwards,
+    where a row has them on one side only, and several times as many are kept.
+    """
+    order, distance = np.empty(len(K), np.uint32), np.full(len(K), np.inf)
+    for place in range(len(K)):
+        row = first[place] if place < len(first) else distance.argmax()
+        order[place], distance[row] = row, -np.inf
+        values = K[row]
+        for other in range(len(K)):
+            distance[other] = min(
+                distance[other], diagonal[row] + diagonal[other] - 2 * values[other]
+            )
+    return order
 
 
 @smo.compiled

@@ -81,7 +81,7 @@ class TargetMean:
         witness = of_source - of_target
         matched = share
         if reweigh and np.abs(witness).max() > noise:
-            tol = max(self.params.tol * np.ptp(witness), noise)
+            tol = max(self.params.tol * witness.std(), noise)
             match = _solve if joint else _solve_in_batches
             matched = match(gram, share, witness, self.params, tol)
         weights = (matched / share)[copy_of]

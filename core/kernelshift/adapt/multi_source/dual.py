@@ -1,9 +1,11 @@
-"""The coupled dual. Domain 0 is the labelled target rows, and source s has relevance g_s:
+"""The coupled dual. Domain 0 is the labelled target rows, and each of S sources has relevance g_s:
 
-    min 1/2 |w_0|^2 + C_t sum hinge + sum_s g_s [1/2 |w_s|^2 + C sum hinge + lam/2 |w_0 - w_s|^2]
+    min 1/2 |w_0|^2 + sum_s g_s [1/2 |w_s|^2 + coupling/2 |w_0 - w_s|^2]
+        + z (sum_target C_i hinge_i + S sum_s g_s sum_source C_i hinge_i)
 
-Each hinge uses its own domain's w and bias. The dual is an SVM on the kernel K .* M[d_i, d_j] with
-one equality for each domain, and w_d = sum_i M[d, d_i] a_i y_i phi(x_i).
+Each hinge uses its own domain's w. The factors S and z = 1 + h sum(g), h = coupling/(1 + coupling),
+give C its usual meaning: coupling 0 is the target's own SVM, and a very large one the pooled SVM.
+The dual is an SVM on the kernel K .* M[d_i, d_j], and w_d = sum_i M[d, d_i] a_i y_i phi(x_i).
 """
 
 from dataclasses import dataclass
@@ -18,7 +20,7 @@ from kernelshift.solver import Duals, Gram, Problem, solve
 from kernelshift.solver.one_vs_one import duel_column, made_feasible
 
 # With fewer labelled target rows of either class, a duel takes its bias from all domains together.
-MIN_ROWS_FOR_OWN_BIAS = 1
+MIN_ROWS_FOR_OWN_BIAS = 5
 
 
 def coupling_matrix(relevance: np.ndarray, coupling: float) -> np.ndarray:
@@ -26,7 +28,7 @@ def coupling_matrix(relevance: np.ndarray, coupling: float) -> np.ndarray:
     h = coupling / (1 + coupling)
     u = np.append(1, np.full(len(relevance), h))
     own = np.append(0, 1 / (relevance * (1 + coupling)))
-    return np.outer(u, u) / (1 + h * relevance.sum()) + np.diag(own)
+    return np.outer(u, u) + (1 + h * relevance.sum()) * np.diag(own)
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,15 @@ def solve_coupled(
     C: np.ndarray,
     relevance: np.ndarray,
     coupling: float,
+    *,
+    own_biases: bool,
     tol: float,
     start: CoupledDuals | None = None,
 ) -> CoupledDuals:
     """C is each row's bound before its source's relevance. Rows with C = 0 take no part."""
     M = coupling_matrix(relevance, coupling)
     coupled = CoupledGram(gram, domains, M)
-    C = C * np.append(1, relevance)[domains]
+    C = C * np.append(1, len(relevance) * relevance)[domains]
     members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
     pairs = list(combinations(members, 2))
 
@@ -70,7 +74,7 @@ def solve_coupled(
         rows = np.concatenate(pairs[number])
         y = np.repeat([-1.0, 1.0], list(map(len, pairs[number])))
         counts = np.array([np.bincount(domains[side], minlength=len(M)) for side in pairs[number]])
-        group_of = _bias_groups(counts, coupling)
+        group_of = _bias_groups(counts, coupling, own_biases)
         groups, a = group_of[domains[rows]], None
         if start is not None:
             a = duel_column(start.coef, number)[rows]
@@ -92,7 +96,7 @@ def solve_coupled(
     return CoupledDuals(coef, np.array(biases).T, M, domains)
 
 
-def _bias_groups(counts: np.ndarray, coupling: float) -> np.ndarray:
+def _bias_groups(counts: np.ndarray, coupling: float, own_biases: bool) -> np.ndarray:
     """Which domains share a bias, from their numbers of rows, of shape (2 classes, domains).
 
     A bias of its own would explain all rows of a domain that has one class, and they would be lost.
@@ -102,7 +106,7 @@ def _bias_groups(counts: np.ndarray, coupling: float) -> np.ndarray:
         return own
     target, sources = counts[:, 0], counts[:, 1:]
     few_in_target = target.any() and target.min() < MIN_ROWS_FOR_OWN_BIAS
-    if few_in_target or not sources.any(axis=1).all():
+    if not own_biases or few_in_target or not sources.any(axis=1).all():
         return np.zeros_like(own)
     return np.minimum(own, 1) if (sources.any(axis=0) != sources.all(axis=0)).any() else own
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelshift import progress
-from kernelshift.adapt.multi_source.search import MIN_LABELLED_ROWS, search
+from kernelshift.adapt.multi_source.search import MIN_LABELLED_ROWS, search, steps_to_try
 from kernelshift.adapt.multi_source.transfer import CoupledSVM, Setting, Transfer
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.errors import InvalidInput
@@ -25,18 +25,23 @@ class MultiSourceSVC(KernelClassifier):
     Parameters
     ----------
     C, C_target : float
-        The cost of an error on a source row and on a labelled target row. The second is the first
-        unless given.
-    coupling : float
-        How closely the target's SVM and the sources' must agree (Gao's lambda).
+        The cost of an error on a source row and on a labelled target row. By default the second
+        is ten times the first.
+    coupling : float, optional
+        How closely the target's SVM and the sources' must agree (Gao's lambda). By default 100,
+        and lower if enough labelled target rows show that to be better.
     search : bool
         Choose these three by cross-validation on the labelled target rows, from the values given.
+    own_biases : bool, optional
+        Give each domain a bias of its own. By default, only with the linear kernel.
     kmm_share : float in [0, 1]
         How much of a source row's weight comes from kernel mean matching. The rest is even.
     max_weight, weight_slack : float
         As for `KMMSVC`.
     compress : bool or "auto"
         Train on each class's extreme points alone (AESVM). "auto" does where it saves time.
+    compress_tol : float
+        How closely those points must represent the others. Larger keeps fewer, less exactly.
     scaling : "none", "source" or "per_domain"
         Whose statistics standardise dense columns. "per_domain" treats each source on its own.
     kernel, gamma, degree, coef0, class_weight, positive, threshold, target_recall
@@ -60,16 +65,18 @@ class MultiSourceSVC(KernelClassifier):
         C: float = 1.0,
         *,
         C_target: float | None = None,
-        coupling: float = 10.0,
+        coupling: float | None = None,
+        own_biases: bool | None = None,
         search: bool = False,
         kernel: str = "rbf",
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
-        kmm_share: float = 0.5,
+        kmm_share: float = 0.25,
         max_weight: float = 10.0,
         weight_slack: float = 0.0,
         compress: bool | str = "auto",
+        compress_tol: float = 3e-5,
         scaling: str = "none",
         class_weight: dict[Any, float] | str | None = None,
         positive: Any = None,
@@ -81,6 +88,7 @@ class MultiSourceSVC(KernelClassifier):
         self.C = C
         self.C_target = C_target
         self.coupling = coupling
+        self.own_biases = own_biases
         self.search = search
         self.kernel = kernel
         self.gamma = gamma
@@ -90,6 +98,7 @@ class MultiSourceSVC(KernelClassifier):
         self.max_weight = max_weight
         self.weight_slack = weight_slack
         self.compress = compress
+        self.compress_tol = compress_tol
         self.scaling = scaling
         self.class_weight = class_weight
         self.positive = positive
@@ -110,15 +119,18 @@ def fit_multi_source(
     data: TrainingData, params: MultiSourceParams, rng: np.random.Generator
 ) -> tuple[CoupledSVM, dict[str, Any]]:
     """The fit and its report."""
-    _check_labels(data.y_target[data.y_target != UNLABELLED], params)
-    with progress.part(0, 0.3 if params.search else 0.8):
-        transfer = Transfer(data, params, rng)
+    labels = data.y_target[data.y_target != UNLABELLED]
+    _check_labels(labels, params)
+    steps = steps_to_try(params, labels, len(data.y))
+    prepared = 0.3 if steps else 1.0
+    with progress.part(0, prepared):
+        transfer = Transfer(data, params, rng, many_fits=bool(steps))
         progress.report("training", 0.7)
         svm = transfer.fit(Setting.of(params))
     report: dict[str, Any] = {"kernel": asdict(transfer.kernel)}
-    if params.search:
-        with progress.part(0.3, 1):
-            svm, report["search"] = search(svm)
+    if steps:
+        with progress.part(prepared, 1):
+            svm, report["search"] = search(svm, steps)
     sources = svm.describe_sources(data.domain_names)
     return svm, report | {
         "setting": svm.setting._asdict(),

@@ -23,7 +23,8 @@ def relevance(mmd2: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """g, which sums to 1 unless the labels speak against every source."""
     closeness = np.exp(-mmd2 / (mmd2.mean() or 1))
     best = max(trust.max(), MIN_TRUST * FULL_TRUST)
-    g = closeness * np.maximum(trust, MIN_TRUST * best)
+    # Squaring leaves little to an unrelated source, which agrees with few rows by chance.
+    g = closeness * np.maximum(np.square(trust.clip(0) / best), MIN_TRUST)
     # An outlier among many sources would get a weight too small to divide by.
     g = np.maximum(g, 1e-6 * g.max())
     return g / g.sum() * min(1, best / FULL_TRUST)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift import progress
-from kernelshift.adapt import extreme_points
+from kernelshift.adapt.extreme_points import nearby_blocks, representation
 from kernelshift.adapt.kmm import MAX_JOINT_ROWS, Match, TargetMean, effective_rows, training_dtype
 from kernelshift.adapt.multi_source.dual import CoupledDuals, solve_coupled
 from kernelshift.adapt.multi_source.relevance import Probes, relevance
@@ -18,10 +18,10 @@ from kernelshift.arrays import Matrix, sample_rows
 from kernelshift.kernels import make_kernel
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.data import TrainingData
-from kernelshift.model.folds import stratified_folds
+from kernelshift.model.folds import ENOUGH_OF_A_CLASS, ENOUGH_ROWS, FOLDS, stratified_folds
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
-from kernelshift.parallel import single_threaded_blas
+from kernelshift.parallel import map_threads, single_threaded_blas
 from kernelshift.solver import Gram, KernelGram
 
 # In calibration, all source rows together count as much as this many labelled target rows.
@@ -33,8 +33,11 @@ ENOUGH_OF_A_TARGET_CLASS = 20
 MAX_STORED_ROWS = 3000
 # Extreme points cost the same for each row, and the full fit as much as it has support vectors.
 MIN_SUPPORT_TO_COMPRESS = 6000
-MAX_SHARE_KEPT = 0.2
+MAX_SHARE_KEPT = 0.3
 PILOT_BLOCKS = 2
+FOLD_TOL = 0.01
+TARGET_COST_FACTOR = 10
+DEFAULT_COUPLING = 100.0
 
 
 class Setting(NamedTuple):
@@ -44,14 +47,20 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(cls, params: MultiSourceParams) -> "Setting":
-        return cls(params.C, params.C_target or params.C, params.coupling)
+        coupling = DEFAULT_COUPLING if params.coupling is None else params.coupling
+        return cls(params.C, params.C_target or TARGET_COST_FACTOR * params.C, coupling)
 
 
 class Transfer:
     """All that does not depend on a `Setting`: kernel, weights, representatives and probes."""
 
     def __init__(
-        self, data: TrainingData, params: MultiSourceParams, rng: np.random.Generator
+        self,
+        data: TrainingData,
+        params: MultiSourceParams,
+        rng: np.random.Generator,
+        *,
+        many_fits: bool = False,
     ) -> None:
         self.rows = rows = LabelledRows.of(data, params, rng)
         self.tol = params.tol
@@ -66,7 +75,11 @@ class Transfer:
             degree=params.degree,
             coef0=params.coef0,
         )
-        self.is_reused = params.search
+        # The other kernels span a constant, through which a domain can shift its scores anyway.
+        self.own_biases = (
+            params.kernel == "linear" if params.own_biases is None else params.own_biases
+        )
+        self.many_fits = many_fits
         self.folds = stratified_folds(rows.kinds, rows.groups, rng)
 
         self.matches = self._match(target, params, rng)
@@ -84,7 +97,7 @@ class Transfer:
         self.handover: sparse.csr_array | None = None
         if params.compress is True or (may_compress and self._has_many_support_vectors()):
             progress.report("finding extreme points", 0.5)
-            self.handover = self._extreme_points(always=params.compress is True)
+            self.handover = self._extreme_points(params)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the kernel matrix, which can be computed again."""
@@ -94,7 +107,7 @@ class Transfer:
     def gram(self) -> Gram:
         count = len(self.rows.y)
         gram = KernelGram.of(self.kernel, self.rows.X, training_dtype(self.kernel, count, self.tol))
-        worth_storing = count <= MAX_STORED_ROWS or gram.basis.costly or self.is_reused
+        worth_storing = count <= MAX_STORED_ROWS or gram.basis.costly or self.many_fits
         return gram.cached() if worth_storing else gram
 
     def release(self) -> None:
@@ -125,8 +138,9 @@ class Transfer:
                 C,
                 g,
                 setting.coupling,
-                self.tol,
-                None if start is None else start.duals,
+                own_biases=self.own_biases,
+                tol=self.tol if hidden is None else max(self.tol, FOLD_TOL),
+                start=None if start is None else start.duals,
             )
         return CoupledSVM(self, setting, g, C > 0, duals)
 
@@ -151,16 +165,16 @@ class Transfer:
         in_a_duel = 2 * len(self.rows.y) / self.rows.n_classes
         return self.probes.support_share * in_a_duel > MIN_SUPPORT_TO_COMPRESS
 
-    def _extreme_points(self, always: bool) -> sparse.csr_array | None:
+    def _extreme_points(self, params: MultiSourceParams) -> sparse.csr_array | None:
         """None if a trial on a few blocks shows that too many rows are extreme."""
         gram = self.gram.precise()
-        blocks = extreme_points.nearby_blocks(gram, self.rows.kinds)
-        if not always:
+        blocks = nearby_blocks(gram, self.rows.kinds)
+        if params.compress == "auto":
             pilot = sorted(blocks, key=len)[-PILOT_BLOCKS:]
-            kept = np.count_nonzero(np.diff(extreme_points.representation(gram, pilot).indptr))
-            if kept > MAX_SHARE_KEPT * sum(map(len, pilot)):
+            trial = representation(gram, pilot, params.compress_tol)
+            if np.count_nonzero(trial.diagonal()) > MAX_SHARE_KEPT * sum(map(len, pilot)):
                 return None
-        return extreme_points.representation(gram, blocks)
+        return representation(gram, blocks, params.compress_tol)
 
 
 @dataclass(frozen=True)
@@ -186,15 +200,16 @@ class CoupledSVM:
 
     def held_out(self) -> HeldOut:
         """For calibration. Source rows make up for a lack of labelled target rows."""
-        rows = self.transfer.rows
-        sizes = np.bincount(rows.y[rows.target], minlength=rows.n_classes)
+        rows, in_target = self.transfer.rows, self.transfer.rows.domains == 0
+        sizes = np.bincount(rows.y[in_target], minlength=rows.n_classes)
         if sizes.sum() >= ENOUGH_TARGET_ROWS and sizes.min() >= ENOUGH_OF_A_TARGET_CLASS:
             held_out = self.held_out_target()
         else:
-            weight = rows.weight * np.append(0, self.relevance)[rows.domains]
-            weight *= SOURCES_AS_TARGET_ROWS * self.relevance.sum() / weight.sum()
-            weight[rows.target] = rows.weight[rows.target]
-            held_out = self._cross_validate(np.ones(len(rows.y), bool), weight)
+            share = max(ENOUGH_ROWS / len(rows.y), ENOUGH_OF_A_CLASS / np.bincount(rows.y).min())
+            wanted = in_target | (self.transfer.folds < share * FOLDS)
+            weight = wanted * rows.weight * np.append(0, self.relevance)[rows.domains]
+            weight *= SOURCES_AS_TARGET_ROWS * self.relevance.sum() / (weight.sum() or 1)
+            held_out = self._cross_validate(wanted, np.where(in_target, rows.weight, weight))
         self.transfer.release()
         return held_out
 
@@ -219,12 +234,21 @@ class CoupledSVM:
     def _cross_validate(self, wanted: np.ndarray, weight: np.ndarray | None = None) -> HeldOut:
         """Each wanted row is scored by its own domain's SVM, fitted without the row's fold."""
         transfer, rows = self.transfer, self.transfer.rows
-        outputs = np.zeros((len(rows.y), self.duals.coef.shape[1]))
-        for fold in np.unique(transfer.folds[wanted]):
-            hidden = wanted & (transfer.folds == fold)
-            duals = transfer.fit(self.setting, hidden, self).duals
-            for domain in np.unique(rows.domains[hidden]):
-                scored = np.flatnonzero(hidden & (rows.domains == domain))
-                outputs[scored] = duals.of_domain(domain).outputs(transfer.gram, rows.y, scored)
+        gram, folds = transfer.gram, transfer.folds[wanted]
+        positions, domains = np.flatnonzero(wanted), rows.domains[wanted]
+        outputs = np.zeros((len(positions), self.duals.coef.shape[1]))
+
+        def score(fold: int) -> None:
+            duals = transfer.fit(self.setting, wanted & (transfer.folds == fold), self).duals
+            for domain in np.unique(domains[folds == fold]):
+                own = (folds == fold) & (domains == domain)
+                outputs[own] = duals.of_domain(domain).outputs(gram, rows.y, positions[own])
+
+        if gram.is_stored:
+            map_threads(score, np.unique(folds))
+        else:  # Each fit uses all threads itself, and may store a matrix.
+            for fold in np.unique(folds):
+                progress.report("cross-validating", fold / FOLDS)
+                score(fold)
         weight = rows.weight if weight is None else weight
-        return HeldOut(duel_scores(outputs[wanted], rows.n_classes), rows.y[wanted], weight[wanted])
+        return HeldOut(duel_scores(outputs, rows.n_classes), rows.y[wanted], weight[wanted])

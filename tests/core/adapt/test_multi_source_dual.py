@@ -1,0 +1,101 @@
+"""The coupled dual against its primal, its limits and a dense matrix."""
+
+import numpy as np
+import pytest
+import qpsolvers
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+from kernelshift import MMDSVC, MultiSourceSVC
+from kernelshift.adapt.coupled_gram import CoupledGram
+from kernelshift.adapt.multi_source.dual import coupling_matrix, solve_coupled
+from kernelshift.kernels import RBF, Linear
+from kernelshift.solver import KernelGram, MatrixGram, Problem, solve
+
+RELEVANCE = np.array([0.7, 0.3])
+
+
+def three_domains(n=90, n_classes=2):
+    rng = np.random.default_rng(0)
+    domains, y = np.arange(n) % 3, np.arange(n) // 3 % n_classes
+    X = rng.normal(size=(n, 3)) + 1.5 * np.eye(3)[y] + rng.normal(size=(3, 3))[domains]
+    return X, y, domains
+
+
+def linear_svms(X, y, domains, C, g, coupling, own_biases=True):
+    """[w, b] of each domain."""
+    gram = KernelGram.of(Linear(), X, np.float64)
+    duals = solve_coupled(gram, y, 2, domains, C, g, coupling, own_biases=own_biases, tol=1e-10)
+    own = map(duals.of_domain, range(3))
+    return np.array([np.append(each.coef.T @ X, each.bias) for each in own])
+
+
+@pytest.mark.parametrize("own_biases", [True, False])
+@pytest.mark.parametrize(("g", "coupling"), [(RELEVANCE, 10), (RELEVANCE, 0.5), (RELEVANCE / 9, 3)])
+def test_linear_weights_are_the_primals(g, coupling, own_biases):
+    X, y, domains = three_domains()
+    C, sign, member = np.linspace(0.2, 2, 90), 2.0 * y[:, None] - 1, np.eye(3)[domains]
+    differences = np.column_stack([np.ones(2), -np.eye(2)])
+    regulariser = np.diag([1, *g]) + coupling * differences.T @ np.diag(g) @ differences
+    z = 1 + g.sum() * coupling / (1 + coupling)
+    biases = member if own_biases else np.ones((90, 1))
+    free = 9 + biases.shape[1]
+    margins = sign * np.hstack([(member[:, :, None] * X[:, None]).reshape(90, 9), biases])
+    expected = qpsolvers.solve_qp(
+        sparse.csc_matrix(np.pad(np.kron(regulariser, np.eye(3)), (0, free + 90 - 9))),
+        np.append(np.zeros(free), z * C * np.append(1, 2 * g)[domains]),
+        sparse.csc_matrix(-np.hstack([margins, np.eye(90)])), -np.ones(90),
+        lb=np.append(np.full(free, -1e4), np.zeros(90)),
+        solver="clarabel", tol_gap_abs=1e-12, tol_gap_rel=1e-12,
+    )  # fmt: skip
+
+    found = linear_svms(X, y, domains, C, g, coupling, own_biases)
+
+    assert_allclose(found[:, :3].ravel(), expected[:9], atol=1e-5)
+    assert_allclose(found[:, 3] - expected[9:free], 0, atol=1e-4)
+
+
+def test_without_coupling_the_svms_are_independent():
+    X, y, domains = three_domains()
+    found = linear_svms(X, y, domains, np.ones(90), RELEVANCE, 0)
+    for domain, C in enumerate([1, 2, 2]):
+        own = SVC(kernel="linear", C=C, tol=1e-10).fit(X[domains == domain], y[domains == domain])
+        assert_allclose(found[domain], np.append(own.coef_, own.intercept_), atol=1e-4)
+
+
+@pytest.mark.parametrize("own_biases", [True, False])
+def test_without_target_labels_the_target_is_a_shrunken_mean_of_the_sources(own_biases):
+    X, y, domains = three_domains()
+    found = linear_svms(X, y, domains, 1.0 * (domains > 0), RELEVANCE, 3, own_biases)
+    assert_allclose(found[0], 3 / 4 * RELEVANCE @ found[1:], atol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_estimator_runs_from_the_targets_own_svm_to_the_pooled_one(n_classes):
+    X, y, domains = three_domains(n_classes=n_classes)
+    target, common = domains == 0, {"C": 2, "gamma": 0.2, "tol": 1e-10}
+
+    def scores(coupling):
+        model = MultiSourceSVC(coupling=coupling, C_target=2, kmm_share=0, **common)
+        model.fit(X[~target], y[~target], X_target=X[target], y_target=y[target])
+        return model.decision_function(X)
+
+    for coupling, rows in [(0, target), (1e8, slice(None))]:
+        expected = MMDSVC(**common).fit(X[rows], y[rows]).decision_function(X)
+        assert_allclose(scores(coupling), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_coupled_gram_solves_like_its_dense_matrix(stored):
+    X, y, domains = three_domains(2400)
+    M = coupling_matrix(RELEVANCE, 2.0)
+    K = rbf_kernel(X, gamma=0.2) * M[domains][:, domains]
+    plain = KernelGram.of(RBF(0.2), X)
+    gram = CoupledGram(plain.cached() if stored else plain, domains, M)
+    problem = Problem(2.0 * y - 1, np.full(2400, 0.3), groups=domains)
+    coef = np.random.default_rng(0).normal(size=(2400, 2))
+
+    assert_allclose(gram.precise().times(coef), K @ coef, atol=1e-9)
+    assert solve(gram, problem).objective == pytest.approx(solve(MatrixGram(K), problem).objective)
