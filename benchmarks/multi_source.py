@@ -49,16 +49,19 @@ class Baselines:
             self.y[self.in_target], np.arange(self.n_labelled), np.random.default_rng(0)
         )
 
-    def accuracy(self, used, y):
-        fits = [solve_svm(self.gram, y, C * used, 2) for C in COSTS]
-        merits = [self._merit(fit, C * used, y) for fit, C in zip(fits, COSTS, strict=True)]
-        best = fits[merits.index(max(merits))]
-        coef = best.coef.toarray()[:, 0].astype(np.float32)
-        return self.task.accuracy(self.K_target @ coef + best.bias > 0)
+    def best_costs(self, used):
+        """Each row's C, which is 0 where not `used`."""
+        return max((C * used for C in COSTS), key=self._merit)
 
-    def _merit(self, fit, C, y):
+    def accuracy(self, C, y=None):
+        duals = solve_svm(self.gram, self.y if y is None else y, C, 2)
+        coef = duals.coef.toarray()[:, 0].astype(np.float32)
+        return self.task.accuracy(self.K_target @ coef + duals.bias > 0)
+
+    def _merit(self, C):
         """Held-out accuracy, with ties broken by the hinge loss."""
-        margins = []
+        y, margins = self.y, []
+        fit = solve_svm(self.gram, y, C, 2, tol=0.01)
         for fold in range(self.folds.max() + 1):
             rows = np.flatnonzero(self.folds == fold)
             duals = solve_svm(self.gram, y, C * (self.folds != fold), 2, tol=0.01, start=fit)
@@ -66,32 +69,31 @@ class Baselines:
         return np.mean(np.greater(margins, 0)), np.minimum(margins, 1).mean()
 
 
-def accuracies(task, number):
+def accuracies(task):
     def accuracy(model):
         return task.accuracy(model.predict(task.X_target))
 
-    flip = task.domains == number % (task.domains.max() + 1)
     default = coupled(task, task.y)
     plain = Baselines(task, default.kernel_)
-    everything = np.ones(len(plain.y))
-    kept = {"X": task.X[~flip], "y": task.y[~flip], "domains": task.domains[~flip]}
+    pooled = plain.best_costs(np.ones(len(plain.y)))
+    flips = [task.y ^ (task.domains == source) for source in np.unique(task.domains)]
+    flipped = [accuracy(coupled(task, y)) for y in flips]
     return {
-        "target only": plain.accuracy(plain.in_target, plain.y),
-        "source only": plain.accuracy(~plain.in_target, plain.y),
-        "pooled": plain.accuracy(everything, plain.y),
-        "default": accuracy(default),
+        "target only": plain.accuracy(plain.best_costs(plain.in_target)),
+        "source only": plain.accuracy(plain.best_costs(~plain.in_target)),
+        "pooled": plain.accuracy(pooled),
         "search": accuracy(coupled(task, task.y, search=True)),
-        "search, one flipped": accuracy(coupled(task, task.y ^ flip, search=True)),
-        "search, one removed": accuracy(coupled(task._replace(**kept), kept["y"], search=True)),
-        "pooled, one flipped": plain.accuracy(
-            everything, np.append(plain.y[plain.in_target], task.y ^ flip)
+        "default": accuracy(default),
+        "default, one flipped": np.mean(flipped),
+        "default, worst flip": min(flipped),
+        "pooled, one flipped": np.mean(
+            [plain.accuracy(pooled, np.append(plain.y[plain.in_target], y)) for y in flips]
         ),
     }
 
 
 def accuracy_table(data_set, first=0, last=None):
-    chosen = islice(enumerate(tasks(data_set)), first, last)
-    results = {task.name: accuracies(task, number) for number, task in chosen}
+    results = {task.name: accuracies(task) for task in islice(tasks(data_set), first, last)}
     rows = list(results.values())
     results["mean"] = {column: np.mean([row[column] for row in rows]) for column in rows[0]}
     print_table(
