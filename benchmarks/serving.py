@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 
 from benchmarks import serving_peers
 from benchmarks.common import best_time, print_hardware, print_table
@@ -105,17 +106,24 @@ def measure(name, url, wording, model, folder, seconds):
     return result
 
 
-def while_training(server, folder, seconds):
+def wait_for_warm_up(server):
+    """The training process starts soon after the server, and is busy for a few seconds."""
+    (trainer,) = wait_until(psutil.Process(server.process.pid).children)
+    wait_until(lambda: trainer.cpu_percent(0.5) < 5, 200)
+
+
+def while_training(server, folder):
     source = upload(server.http, columns(*problem(40_000, seed=2)), label="y")
     url, body = f"{server.url}/v1/models/m/predict", native(problem(1)[0])
 
     def p99s():
-        return {c: load_test(folder, url, body, c, seconds)[1] for c in (1, CONNECTIONS[1])}
+        runs = {c: [load_test(folder, url, body, c, 1)[1] for _ in range(5)] for c in (1, 16)}
+        return {connections: np.median(p99) for connections, p99 in runs.items()}
 
-    time.sleep(4)  # The training process warms up after the start.
+    wait_for_warm_up(server)
     idle = p99s()
     request = {"model": "other", "sources": [source], "method": "svm", "params": {"C": 100}}
-    jobs = [server.http.post("/v1/jobs", json=request).headers["Location"] for _ in range(10)]
+    jobs = [server.http.post("/v1/jobs", json=request).headers["Location"] for _ in range(20)]
     wait_until(lambda: server.http.get(jobs[0]).json()["progress"] > 0)
     busy = p99s()
     assert server.http.get(jobs[-1]).json()["state"] in ("queued", "running")
@@ -164,7 +172,7 @@ def main(parts, seconds, folder):
     with closing(Server(folder / "log", data_dir=folder / "data", api_key=KEY).start()) as server:
         register(server.http, model=model)
         if "ours" in parts:
-            time.sleep(4)  # The training process warms up after the start.
+            wait_for_warm_up(server)
             for name, path, wording in [
                 ("kernelshift `/v1`", "/v1/models/m/predict", native),
                 ("kernelshift `/v2`", "/v2/models/m/infer", tensor),
@@ -174,7 +182,7 @@ def main(parts, seconds, folder):
         if results:
             print_table(results)
         if "training" in parts:
-            print_table(while_training(server, folder, seconds))
+            print_table(while_training(server, folder))
         if "start" in parts:
             print_table(start_to_ready(server))
 

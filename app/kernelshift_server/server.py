@@ -21,6 +21,7 @@ from kernelshift_server.errors import ServiceError
 from kernelshift_server.logs import configure_logging
 from kernelshift_server.migrate import migrate
 from kernelshift_server.settings import Settings
+from kernelshift_server.transport import OnePacketProtocol
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -47,6 +48,7 @@ def run(host: str, port: int, *, workers: int, demo: bool) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=OnePacketProtocol,
         ws="none",
         lifespan="on",
         timeout_keep_alive=KEEP_ALIVE_SECONDS,

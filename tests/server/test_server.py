@@ -49,15 +49,16 @@ def test_logs_are_json_without_keys_or_rows_and_shutdown_finishes_requests(make_
 
 
 @pytest.mark.slow
-def test_serving_loads_neither_the_solver_nor_data_frames(make_server):
+def test_serving_loads_nothing_that_only_training_needs(make_server):
     server = make_server()
     register(server.http)
     assert server.http.post(PREDICT, json={"rows": [ROW]}).is_success
 
     libraries = " ".join(part.path for part in psutil.Process(server.process.pid).memory_maps())
 
+    unwanted = ["llvmlite", "sklearn", "pandas", "scipy/optimize", "scipy/ndimage"]
     assert "/numpy/" in libraries
-    assert [name for name in ("llvmlite", "sklearn", "pandas") if f"/{name}/" in libraries] == []
+    assert [name for name in unwanted if f"/{name}/" in libraries] == []
 
 
 @pytest.mark.slow

@@ -57,7 +57,10 @@ def versions_holding(db: Session, dataset_id: str) -> list[str]:
 
 def describe(model: "Model") -> ModelCard:
     fields = {name: getattr(model, name) for name in ModelCard.model_fields if name != "columns"}
-    fields["columns"] = [{"name": c.name, "kind": c.kind} for c in model.encoder.columns]
+    fields["columns"] = [
+        {"name": c.name, "kind": c.kind} | ({"width": c.width} if c.width else {})
+        for c in model.encoder.columns
+    ]
     plain = to_jsonable_python(fields, inf_nan_mode="null", fallback=lambda array: array.tolist())
     return ModelCard(**plain)
 

@@ -23,6 +23,7 @@ from kernelshift_server.limits import Slots
 from kernelshift_server.serving import batch
 from kernelshift_server.serving.cache import ModelCache, Served
 from kernelshift_server.serving.native import CSV
+from kernelshift_server.serving.pooling import Pools
 from kernelshift_server.serving.scoring import Scored, encoded_blocks, score, score_blocks
 from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
 
@@ -45,6 +46,7 @@ class Predictor:
         # Threads of our own, as a silent database can tie up all that other routes use. Two more
         # than heavy requests can hold, so that those never make the others wait.
         self._threads = ThreadPoolExecutor(self._settings.max_heavy_requests + 2, "predict")
+        self._pools = Pools()
         self._waiting = Slots(MAX_WAITING, "large predictions")
         self._loading = Slots(8 * MAX_WAITING, "predictions that wait for a model to load")
 
@@ -69,7 +71,13 @@ class Predictor:
         self._check_count(served, count)
         work = count * served.cost
         if work <= INLINE_MULTIPLY_ADDS and count <= 100:
-            response, last_block = self._score_and_reply(ref, served, call)
+            X = served.model.encoder.transform(call.rows)
+            prediction = await self._pools.infer(served, X)
+            response, last_block = (
+                call.reply(prediction),
+                Scored(served, ref, call.rows, X, prediction),
+            )
+            self._count(served, prediction)
         else:
             if work > HEAVY_MULTIPLY_ADDS:
                 exchange.mark_heavy()

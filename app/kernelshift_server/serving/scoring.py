@@ -65,10 +65,6 @@ def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Sc
 
 def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
     """The prediction for all rows, and their last block, which is all that listeners get."""
-    if len(rows) <= _block_rows(served):
-        X = served.model.encoder.transform(rows)
-        prediction = served.model.infer(X)
-        return prediction, Scored(served, ref, rows, X, prediction)
     parts = []
     for block in score_blocks(served, ref, [rows]):
         parts.append(block.prediction)

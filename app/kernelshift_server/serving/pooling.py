@@ -1,0 +1,53 @@
+"""Small requests that arrive together are scored together.
+
+Most of the time for one row goes to calling numpy and reading the model, which sixteen rows need
+no more than one. Nothing waits for company: a pool is whatever one turn of the event loop brought.
+"""
+
+import asyncio
+from collections import defaultdict
+
+from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.model import Prediction
+from kernelshift_server.serving.cache import Served
+
+Member = tuple[Matrix, asyncio.Future[Prediction]]
+
+
+class Pools:
+    def __init__(self) -> None:
+        self._open: defaultdict[Served, list[Member]] = defaultdict(list)
+
+    def infer(self, served: Served, X: Matrix) -> asyncio.Future[Prediction]:
+        if not self._open:  # Asking for the loop is a system call, so once a turn.
+            self._loop = asyncio.get_running_loop()
+            self._loop.call_soon(self._close)
+        answer = self._loop.create_future()
+        self._open[served].append((X, answer))
+        return answer
+
+    def _close(self) -> None:
+        while self._open:
+            served, members = self._open.popitem()
+            if waiting := [member for member in members if not member[1].cancelled()]:
+                _score(served, waiting)
+
+
+def _score(served: Served, members: list[Member]) -> None:
+    parts = [X for X, _ in members]
+    try:
+        pooled = served.model.infer(stack_rows(parts) if len(parts) > 1 else parts[0])
+    except Exception as error:
+        if len(members) == 1:
+            members[0][1].set_exception(error)
+        else:  # One request's bad row must not fail the others.
+            for member in members:
+                _score(served, [member])
+        return
+    labels, scores, probabilities, unfamiliar = pooled
+    end = 0
+    for X, answer in members:
+        rows = slice(end, end := end + X.shape[0])
+        answer.set_result(
+            Prediction(labels[rows], scores[rows], probabilities[rows], unfamiliar[rows])
+        )
