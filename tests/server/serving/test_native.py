@@ -165,7 +165,7 @@ def test_a_wrong_body_is_refused_with_its_cause(client):
 
 def test_rows_far_from_the_training_data_are_marked_and_counted(client):
     register(client)
-    rows = np.vstack([np.zeros((3, 3)), np.full((2, 3), 50.0), [[1e15, 0, 0]]])
+    rows = np.vstack([np.full((3, 3), 0.1), [[0, 0, 0], [50, 50, 50], [1e15, 0, 0]]])
 
     reply = client.post(URL, json={"rows": rows.tolist()}).json()
 
