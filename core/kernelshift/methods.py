@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelshift.adapt.transfer_params import KMMParams, MultiSourceParams
 from kernelshift.auto.params import AutoParams
+from kernelshift.mkl.algorithms import ALGORITHMS
 from kernelshift.mkl.params import MKLParams
 from kernelshift.model.rule import check_classes
 from kernelshift.params import LMParams, MMDParams, Params, SVMParams
@@ -79,7 +80,9 @@ METHODS = {
         MKLParams,
         "kernelshift:MKLClassifier",
         adapts=lambda params: (
-            params.adapt or params.algorithm in ("dtmkl", "s3mkl") or params.scaling == "per_domain"
+            params.adapt
+            or ALGORITHMS[params.algorithm].reads_target
+            or params.scaling == "per_domain"
         ),
     ),
 }

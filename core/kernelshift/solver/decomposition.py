@@ -81,6 +81,7 @@ def solve(gram: Gram, problem: Problem, tol: float = 1e-3) -> Solution:
         message = "The solver stopped before it converged. Scale the features or lower C."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
+    state.snap()
     a, gradient = np.empty(count), np.empty(count)
     a[order], gradient[order] = np.abs(state.c), -state.v
     gradient *= y
@@ -110,6 +111,12 @@ class _State:
 
     def is_free(self) -> np.ndarray:
         return (self.lower < self.c) & (self.c < self.upper)
+
+    def snap(self) -> None:
+        """A variable that rounding left beside its bound would count as free, and set the bias."""
+        noise = 1e-10 * np.abs(self.c).max(initial=0)
+        for bound in (self.lower, self.upper):
+            np.copyto(self.c, bound, where=np.abs(self.c - bound) < noise)
 
     def biases(self) -> np.ndarray:
         """Each group's mean v over free variables, or else the middle of the range allowed."""

@@ -102,6 +102,14 @@ def test_a_warm_start_under_other_bounds_ends_where_a_cold_one_does():
     assert_allclose(warm.outputs(gram, y, rows), cold.outputs(gram, y, rows), atol=1e-6)
 
 
+def test_a_warm_start_with_every_row_at_its_bound_keeps_the_bias():
+    y = np.repeat([0, 1], 150)
+    X = np.random.default_rng(0).normal(size=(300, 2)) + 3 * y[:, None]
+    gram, C = MatrixGram(rbf_kernel(X)), np.full(300, 1e-4)
+    cold = solve_svm(gram, y, C, 2)
+    assert_allclose(solve_svm(gram, y, C, 2, start=cold).bias, cold.bias, atol=1e-9)
+
+
 def test_a_problem_larger_than_the_cache_never_holds_its_matrix(monkeypatch):
     monkeypatch.setattr(gram_module, "CACHE_BYTES", 2**22)
     X, y = make_classification(8000, 10, flip_y=0.2, random_state=0)
