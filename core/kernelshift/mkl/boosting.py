@@ -35,10 +35,10 @@ class Round(NamedTuple):
 
 def mark(task: Task) -> Learned:
     dictionary = Dictionary(task, MAX_CENTRES)
-    count = _best_count(task, dictionary.F)
+    count = _best_count(dictionary)
     progress.report("boosting", 0.5)
     objectives = []
-    for last in _rounds(task, dictionary.F, task.cost, count):
+    for last in _rounds(dictionary, task.cost, count):
         objectives.append(last.objective)
     coef = np.zeros((dictionary.F.shape[1], len(last.bias)))
     coef[last.columns] = last.coef
@@ -52,14 +52,16 @@ def _labels(task: Task) -> np.ndarray:
     return 2 * targets(task.y, task.n_classes) - 1
 
 
-def _rounds(task: Task, F: np.ndarray, cost: np.ndarray, count: int) -> Iterator[Round]:
+def _rounds(dictionary: Dictionary, cost: np.ndarray, count: int) -> Iterator[Round]:
     """The model with 0 to `count` columns. Rows of cost 0 take no part, but get outputs."""
+    task, F = dictionary.task, dictionary.F
     total, Y = cost.sum(), _labels(task)
     share = (cost / total).astype(F.dtype)
     means = (share @ F).astype(np.float64)
     variances = np.einsum("i,ij,ij->j", share, F, F) - np.square(means)
     units = np.where(variances > FLAT, 1 / np.sqrt(np.maximum(variances, FLAT)), 0)
-    is_open = units > 0
+    # A narrow column centred on an absent row is nearly flat here, and would explode on that row.
+    is_open = (units > 0) & np.tile(cost[dictionary.centres] > 0, len(task.bank))
     mean_label = cost @ Y / total
 
     columns: list[int] = []
@@ -87,12 +89,13 @@ def _rounds(task: Task, F: np.ndarray, cost: np.ndarray, count: int) -> Iterator
         coef = np.linalg.solve(normal[: size + 1, : size + 1], pull[: size + 1])
 
 
-def _best_count(task: Task, F: np.ndarray) -> int:
+def _best_count(dictionary: Dictionary) -> int:
     """The number of columns with the least loss on a fifth of the rows, trained on the rest."""
+    task = dictionary.task
     is_out = stratified_folds(task.y, task.data.groups, task.rng()) == 0
     Y, cost, limit = _labels(task)[is_out], task.cost[is_out], task.params.max_columns
     losses: list[float] = []
-    for one in _rounds(task, F, np.where(is_out, 0, task.cost), limit):
+    for one in _rounds(dictionary, np.where(is_out, 0, task.cost), limit):
         progress.report("boosting", len(losses) / limit / 2)
         losses.append(cost @ np.square(Y - one.outputs[is_out]).sum(axis=1))
         if len(losses) - np.argmin(losses) > PATIENCE:
@@ -101,10 +104,10 @@ def _best_count(task: Task, F: np.ndarray) -> int:
 
 
 def _held_out(task: Task, count: int) -> HeldOut:
-    F = Dictionary(task, MAX_CENTRES).F
+    dictionary = Dictionary(task, MAX_CENTRES)
 
     def score_fold(is_held_out: np.ndarray) -> np.ndarray:
-        (last,) = deque(_rounds(task, F, np.where(is_held_out, 0, task.cost), count), maxlen=1)
+        (last,) = deque(_rounds(dictionary, np.where(is_held_out, 0, task.cost), count), maxlen=1)
         return class_scores(last.outputs[is_held_out])
 
     return task.cross_validate(score_fold)

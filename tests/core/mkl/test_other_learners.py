@@ -8,8 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 
+from kernelshift import MKLClassifier
 from kernelshift.mkl import bayesian, boosting, semi_supervised
 from kernelshift.mkl.dictionary import Dictionary
 from kernelshift.mkl.unsupervised import NEIGHBOURS, Reconstruction
@@ -62,9 +64,10 @@ def test_latents_have_the_moments_of_an_average_of_truncated_normals(cost):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_each_boosting_round_adds_the_best_column_and_refits_by_ridge(n_classes):
     task = make_task(*blobs(n_classes=n_classes), C=2)
-    F = Dictionary(task, 1000).F
+    dictionary = Dictionary(task, 1000)
+    F = dictionary.F
     standard, labels = F / F.std(axis=0), boosting._labels(task)
-    rounds = list(boosting._rounds(task, F, task.cost, 8))
+    rounds = list(boosting._rounds(dictionary, task.cost, 8))
     for before, after in pairwise(rounds):
         gains = np.linalg.norm(standard.T @ (labels - before.outputs), axis=1)
         gains[before.columns] = 0
@@ -73,6 +76,13 @@ def test_each_boosting_round_adds_the_best_column_and_refits_by_ridge(n_classes)
         expected = Ridge(0.5).fit(chosen, labels).predict(chosen).reshape(labels.shape)
         assert_allclose(F[:, after.columns] @ after.coef + after.bias, expected, atol=1e-8)
         assert after.objective <= before.objective
+
+
+def test_boosting_with_a_narrow_kernel_goes_on_while_it_gains():
+    X, y = load_digits(return_X_y=True)
+    model = MKLClassifier("mark", scaling="source").fit(X[:300], y[:300])
+    assert model.report_["kernel_columns"] > 50
+    assert np.abs(model.finishing_.fit.held_out().scores).max() < 5
 
 
 def test_boosting_stores_only_its_columns_and_its_objective_never_rises():
