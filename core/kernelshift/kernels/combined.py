@@ -147,11 +147,11 @@ class SumBasis(Basis):
         return total
 
     def rounding(self, a: Parallel) -> np.ndarray:
-        total, eps = np.zeros(len(a)), np.finfo(self.dtype).eps
+        total, limits = np.zeros(len(a)), np.finfo(self.dtype)
         for measure, family, rows in zip(self.measures, self.members, a.parts, strict=True):
-            error = measure.rounding(rows)
+            error = measure.rounding(rows).astype(np.float64) + limits.tiny
             for _, ratio, weight in family:
-                total += abs(weight) * (error if ratio is None else eps + ratio * error)
+                total += abs(weight) * (error if ratio is None else limits.eps + ratio * error)
         return total
 
 

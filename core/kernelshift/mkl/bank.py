@@ -33,6 +33,8 @@ CONSTANT = 1e-10
 # With more outputs than this, most of a row's coefficients are zero.
 MAX_DENSE_OUTPUTS = 200
 SQUARE_TILE = 384
+# Kernels whose scale is further from 1 could overflow float32, once multiplied.
+MAX_FLOAT32_DECADES = 8
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,9 @@ class Bank(ABC):
         if not len(varying):  # Nothing tells the rows apart; the model will be its bias.
             varying, variance = np.arange(1), np.ones(1)
         bank = self if len(varying) == len(self) else self.subset(varying)
-        return replace(bank, scales=1 / variance[varying]), varying
+        scales = 1 / variance[varying]
+        in_range = (np.abs(np.log10(scales)) < MAX_FLOAT32_DECADES).all()
+        return replace(bank, scales=scales, dtype=self.dtype if in_range else np.float64), varying
 
     def gram(self, weights: np.ndarray, precise: bool = False) -> Gram:
         """sum_m weights[m] K_m."""

@@ -14,6 +14,7 @@ ARMIJO = 1e-4
 MAX_BACKTRACKS = 8
 # J's relative error is below this many times the solver's tolerance. Within it, gradients decide.
 NOISE = 0.01
+CLEAR_OF_NOISE = 10
 
 
 class Objective(ABC):
@@ -117,7 +118,9 @@ def dtmkl(task: Task) -> Learned:
     """Prefers kernels in which the domains are close (Duan et al., 2012)."""
     task.bank.keep_distances()
     start = SVM(task, task.bank.uniform)
-    level = (task.mmd2 @ start.weights) ** 2 / (start.objective or 1.0)
+    # Both terms start level, unless the MMD is near its mean without shift, which is e'e.
+    noise = 0.0 if task.contrast is None else task.contrast @ task.contrast
+    level = max(task.mmd2 @ start.weights, CLEAR_OF_NOISE * noise) ** 2 / (start.objective or 1.0)
     theta = task.params.theta or level or 1.0
     _, svm, report = descend(OnSimplex(task.mmd2, theta), start.weights, start)
     return svm.learned(**report, theta=theta, by_kernel={"mmd2": task.mmd2})

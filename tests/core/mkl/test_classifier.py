@@ -152,6 +152,15 @@ def test_a_far_origin_changes_nothing(algorithm):
     assert np.mean(near.predict(TARGET) == far.predict(TARGET + 1e7)) >= 0.9
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("algorithm", ["lp", "pairwise"])
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_the_unit_of_measurement_changes_nothing(unit, algorithm):
+    rows, y = blobs(500, distance=0.5)
+    usual, odd = (MKLClassifier(algorithm).fit(rows * factor, y) for factor in (1, unit))
+    assert_allclose(odd.decision_function(X * unit), usual.decision_function(X), atol=0.02)
+
+
 @pytest.mark.parametrize("algorithm", ["lp", "easy_mkl", "bayesian", "mark", "s3mkl"])
 def test_class_weights_move_the_decision(algorithm):
     plain, tilted = (

@@ -146,8 +146,22 @@ def test_dtmkl_reaches_the_least_of_its_objective():
     def objective(beta):
         return (mmd2 @ beta) ** 2 / 2 / theta + libsvm_objective(combine(beta, K))
 
-    assert theta == pytest.approx(mmd2.mean() ** 2 / libsvm_objective(K.mean(axis=0)), rel=1e-6)
+    level = max(mmd2.mean(), 10 * E @ E) ** 2
+    assert theta == pytest.approx(level / libsvm_objective(K.mean(axis=0)), rel=1e-6)
     assert objective(model.kernel_weights_) == pytest.approx(least(objective, np.sum), rel=1e-5)
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+def test_dtmkl_leaves_a_shifted_column_and_ignores_sampling_noise(shift):
+    rows, y = blobs(200)
+    target = blobs(200, seed=1)[0] + [shift, 0, 0, 0]
+    bank = [{"columns": [0, 1], "each_column": True}]
+    ours, blind = (
+        exact(name, kernels=bank).fit(rows, y, X_target=target).kernel_weights_[0]
+        for name in ("dtmkl", "simple_mkl")
+    )
+    assert blind > 0.5
+    assert ours < blind / 2 if shift else ours == pytest.approx(blind, abs=0.02)
 
 
 def test_dtmkl_trains_on_labelled_target_rows():
