@@ -27,8 +27,10 @@ PARAMS = {"C": 1.0, "gamma": 1 / 64}
 KEY = "benchmark-key-0123456789abcdef"
 CONNECTIONS = {1: 16, 1000: 4}
 DEPENDENCIES = (
-    "fastapi, uvicorn, uvloop, httptools, pydantic_settings, sqlalchemy.orm, typer, fsspec, numpy, "
-    "scipy.sparse, pyarrow.parquet, pyarrow.compute, orjson, simdjson, prometheus_client"
+    "fastapi, pydantic.v1, anyio._backends._asyncio, python_multipart, uvicorn, uvloop, httptools, "
+    "pydantic_settings, sqlalchemy.orm, sqlalchemy.dialects.sqlite, typer, fsspec, psutil, numpy, "
+    "threadpoolctl, scipy.sparse, pyarrow.compute, pyarrow.csv, pyarrow.parquet, orjson, simdjson, "
+    "prometheus_client"
 )
 SCRIPT = """
 wrk.method = "POST"

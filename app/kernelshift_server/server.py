@@ -1,6 +1,5 @@
 """Running the application under uvicorn, in one HTTP process or several."""
 
-import gc
 import multiprocessing
 import os
 import shutil
@@ -21,6 +20,7 @@ from kernelshift_server.errors import ServiceError
 from kernelshift_server.logs import configure_logging
 from kernelshift_server.migrate import migrate
 from kernelshift_server.settings import Settings
+from kernelshift_server.startup import collector_paused
 from kernelshift_server.transport import OnePacketProtocol
 
 if TYPE_CHECKING:
@@ -92,16 +92,15 @@ def _run_processes(config: uvicorn.Config, listener: socket.socket, settings: Se
 
 
 def app_of_process() -> "FastAPI":
-    from kernelshift_server.main import create_app
+    with collector_paused():
+        from kernelshift_server.main import create_app
 
     settings = Settings()
     configure_logging(settings.log_level)
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
-    app = create_app(settings)
     sys.setswitchinterval(0.0005)  # A prediction waits this long, often, behind a busy thread.
-    gc.freeze()  # Or each full collection would stall requests to walk all that was imported.
-    return app
+    return create_app(settings)
 
 
 def _stop_after(parent: multiprocessing.process.BaseProcess) -> None:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from kernelshift_server.startup import collector_paused
+
 app = typer.Typer()
 
 
@@ -16,7 +18,8 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Train an example model.")] = False,
 ) -> None:
     """Run the API, and on the embedded default its training processes."""
-    from kernelshift_server.server import run
+    with collector_paused():
+        from kernelshift_server.server import run
 
     if data_dir:
         os.environ["KERNELSHIFT_DATA_DIR"] = str(data_dir)  # Child processes read it too.
