@@ -6,7 +6,7 @@ from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from kernelshift_server.db import Db
+from kernelshift_server.db import Db, now
 from kernelshift_server.jobs import service
 from kernelshift_server.jobs.lifespan import background_work
 from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
@@ -63,13 +63,14 @@ async def get_job(job_id: str, request: Request, models: Models, wait: Wait = 0)
         with request.app.state.database.transaction() as db:
             return JobRead.of(service.get_job(db, job_id))
 
-    # A waiting caller holds neither a thread nor a connection, and a short job is seen at once.
+    # A waiting caller holds no thread or connection, and looks less often at an old job.
     started = time.monotonic()
     while (job := await run_in_threadpool(read)).state in UNFINISHED:
         waited = time.monotonic() - started
         if waited >= wait or await request.is_disconnected():
             break
-        await asyncio.sleep(min(0.01 + waited / 20, 0.25, wait - waited))
+        age = max((now() - job.created_at).total_seconds(), waited)
+        await asyncio.sleep(min(0.01 + age / 20, 0.25, wait - waited))
     if job.model and job.state == State.succeeded:
         await run_in_threadpool(models.refresh)  # The caller's next prediction sees a promotion.
     return job
