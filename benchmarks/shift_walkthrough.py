@@ -1,6 +1,6 @@
 """The steps of docs/gas-sensors.md against a real server: alarm, retrain, compare, promote.
 
-python -m benchmarks.shift_walkthrough [--old 1] [--new 2] [--shuffle] [--chart FILE]
+python -m benchmarks.shift_walkthrough [--old 1] [--new 2] [--file-order] [--chart FILE]
 """
 
 import argparse
@@ -34,19 +34,19 @@ def stream(http, X):
     return wait_until(lambda: (m := call(http, "GET", "monitors/gas"))["seen"] == total and m)
 
 
-def walk(http, old, new, shuffle):
+def walk(http, old, new, file_order):
     rng = np.random.default_rng(0)
     (X, y), (X_new, y_new) = (load_domain(f"gas_drift/batch{n:02}") for n in (old, new))
     trains = np.arange(len(X)) % 3 > 0
     # The new batch is dealt into live rows, labelled rows to compare on, and later live rows.
     live, check, later = (np.flatnonzero(np.arange(len(X_new)) % 4 == k) for k in (0, 1, 2))
     live = np.union1d(live, np.arange(3, len(X_new), 4))
-    arrange = rng.permutation if shuffle else np.asarray
+    arrange = np.asarray if file_order else rng.permutation
 
     source = labelled(http, X[trains], y[trains])
     job = call(http, "POST", "jobs", {"model": "gas", "sources": [source], "method": "svm"})
     finish(http, job["id"])
-    settings = {"name": "gas", "model": "gas", "retrain": True, "retrain_rows": 400}
+    settings = {"name": "gas", "model": "gas", "retrain": True}
     call(http, "POST", "monitors", settings)
     monitor = stream(http, arrange(X[~trains]))
     print(f"{trains.sum()} rows train; after {monitor['seen']} more: {monitor['state']}")
@@ -98,12 +98,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old", type=int, default=1)
     parser.add_argument("--new", type=int, default=2)
-    parser.add_argument("--shuffle", action="store_true", help="stream rows in random order")
+    parser.add_argument("--file-order", action="store_true", help="do not shuffle the streams")
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with closing(Server(folder / "log", data_dir=folder / "data").start()) as server:
-            final = walk(server.http, arguments.old, arguments.new, arguments.shuffle)
+            final = walk(server.http, arguments.old, arguments.new, arguments.file_order)
     if arguments.chart:
         draw(final, arguments.chart)
