@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
 
 from kernelshift.arrays import Matrix
 from kernelshift.parallel import map_threads, slices
@@ -94,6 +93,8 @@ def normal_scores(Z: Matrix) -> np.ndarray:
     No unit, monotone recoding or outlier changes these. Returns them centred, as float32 of shape
     (outputs, rows).
     """
+    from scipy.special import ndtri  # It would slow the service's start.
+
     rows, width = Z.shape
     by_doubled_rank = ndtri(np.arange(1, 2 * rows) / (2 * rows)).astype(np.float32)
     position = np.arange(rows, dtype=np.int32)

@@ -9,7 +9,6 @@ need are two matrix products, whatever the window's length.
 from bisect import bisect_left
 
 import numpy as np
-from scipy.special import chdtri, chndtr
 
 STEPS_RANGE = (400_000, 4_000_000)
 WANTED_ALARMS = 400
@@ -44,6 +43,8 @@ def luck_factor(freedom: float, window: int, size: int, run_length: float) -> fl
     A reference whose mean happens to be near the truth has few alarms and very long runs. In a
     chi-squared model with `freedom` degrees, this is E[p] E[1/p] for its chance p of an alarm.
     """
+    from scipy.special import chdtri, chndtr  # It would slow the service's start.
+
     freedom, ratio = float(np.clip(freedom, 1, 1000)), window / size
     level = (1 + ratio) * chdtri(freedom, window / (LOOKS_PER_WINDOW * run_length))
     errors = ratio * chdtri(freedom, (np.arange(100) + 0.5) / 100)

@@ -106,11 +106,9 @@ def _complete_numbers(sample: Any) -> Matrix:
 
 
 def _as_tables(samples: Sequence[Any]) -> list[Table]:
-    """Rows and arrays are read by the columns of a table or frame beside them, if there is one."""
+    """Rows without names are read by the columns of a sample that has them, if there is one."""
     tables = {
-        index: as_table(sample)
-        for index, sample in enumerate(samples)
-        if is_frame(sample) and not isinstance(sample, list)
+        index: as_table(sample) for index, sample in enumerate(samples) if is_frame(sample)
     } or {0: as_table(samples[0])}
     columns = next(iter(tables.values())).columns
     return [

@@ -211,6 +211,16 @@ def test_a_column_that_only_tells_the_samples_apart_is_reported():
     assert shifted_names(result) == ["site"]
 
 
+def test_a_column_in_one_sample_only_is_refused_unless_ignored():
+    a, b = ([{"v": value} for value in Z[:, 0]] for Z in normal(20))
+    wider = [row | {"extra": "x"} for row in b]
+
+    for samples in ((a, wider), (wider, a)):
+        with pytest.raises(InvalidInput, match="extra"):
+            mmd_test(*samples)
+        assert not mmd_test(*samples, ignore=["extra"]).shifted
+
+
 def test_sparse_rows_give_the_dense_result():
     X, Y = np.maximum(normal(80), 0)
     assert mmd_test(sparse.csr_matrix(X), Y, features=True) == mmd_test(X, Y, features=True)
