@@ -1,6 +1,6 @@
 """A bank of kernel matrices K_m on the same rows, and what the algorithms ask of one.
 
-No K_m is held whole. Its tiles are computed when needed, those of several bandwidths from one tile
+No K_m is held whole: its tiles are computed when needed, those of several bandwidths from one tile
 of distances, so memory grows with the rows and not with their square.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from kernelshift.arrays import Matrix, dense
+from kernelshift.arrays import Matrix, dense, sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import Kernel, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
@@ -30,6 +30,7 @@ from kernelshift.solver.gram import CACHE_BYTES
 
 # A kernel whose variance is below this share of its diagonal is constant up to rounding.
 CONSTANT = 1e-10
+VARIANCE_ROWS = 1000
 # With more outputs than this, most of a row's coefficients are zero.
 MAX_DENSE_OUTPUTS = 200
 SQUARE_TILE = 384
@@ -125,8 +126,12 @@ class Bank(ABC):
             )
         self.basis = CompiledSum(measures, self.basis.members)
 
-    def normalised(self, rows: np.ndarray) -> tuple[Self, np.ndarray]:
-        """With mean(diag) - mean(all) = 1 on `rows`, and the numbers of the kernels that vary."""
+    def normalised(self, count: int, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
+        """With mean(diag) - mean(all) = 1 on a sample of the first `count` rows.
+
+        Constant kernels are dropped, so the numbers of the others are returned too.
+        """
+        rows = sample_indices(count, VARIANCE_ROWS, rng)
 
         def sums(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
             out = np.zeros((2, len(self)))

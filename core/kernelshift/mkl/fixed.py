@@ -7,7 +7,7 @@ import numpy as np
 from kernelshift.kernels.composite import Pairwise, Sum, spans_of
 from kernelshift.mkl.bank import Bank, RowBank
 from kernelshift.mkl.svm import SVM
-from kernelshift.mkl.task import Learned, Task, normalised
+from kernelshift.mkl.task import Learned, Task
 
 
 def mean(task: Task) -> Learned:
@@ -30,5 +30,5 @@ def pairwise(task: Task) -> Learned:
 
 
 def _svm_on(task: Task, single: Bank) -> SVM:
-    single, _ = normalised(single, len(task.data.y), task.rng())
+    single, _ = single.normalised(len(task.data.y), task.rng())
     return SVM(replace(task, bank=single), np.ones(1))

@@ -17,7 +17,7 @@ from kernelshift.mkl.bank import Bank, RowBank
 from kernelshift.mkl.params import MKLParams
 from kernelshift.mkl.precomputed import MatrixBank
 from kernelshift.mkl.specs import View, named_kernels
-from kernelshift.mkl.task import Task, normalised
+from kernelshift.mkl.task import Task
 from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.folds import stratified_sample
 from kernelshift.model.rule import class_shares
@@ -52,53 +52,56 @@ def set_up(
 
     coarse = len(data.y) + len(target) >= MIN_FLOAT32_ROWS and params.tol >= MIN_FLOAT32_TOL
     dtype = np.float32 if coarse else np.float64
-    pair = None
     bank: Bank
-    if matrices is not None:
-        positions = _rows(data, (Scaling(), Scaling()), target)[:, 0].astype(np.intp)
-        kernels = {f"matrix {number}": None for number in range(len(matrices))}
-        present = np.arange(len(matrices))
+    if matrices is None:
+        bank, kernels, in_bank, pair = _row_bank(data, params, target, dtype, rng)
+    else:
+        kernels, pair = {f"matrix {number}": None for number in range(len(matrices))}, None
         bank = MatrixBank(
             matrices=matrices,
             factors=tuple((number,) for number in range(len(matrices))),
-            positions=positions,
+            positions=_rows(data, (Scaling(), Scaling()), target)[:, 0].astype(np.intp),
             scales=np.ones(len(matrices)),
             dtype=dtype,
             tol=params.tol,
         )
-    else:
-        view, pair = _view(data, params)
-        scalings = _scalings(data, params, pair)
-        Z = _rows(data, scalings, target)
-        seen = Z if pair is None else stack_rows([Z[:, features] for features in pair])
-        kernels = named_kernels(params.specs, view, seen, rng, params.algorithm == "product")
-        present = np.flatnonzero([kernel is not None for kernel in kernels.values()])
-        if not len(present):
-            raise InvalidInput("`kernels` names only columns that are left out of the model.")
-        bank = RowBank(
-            kernels=tuple(kernel for kernel in kernels.values() if kernel is not None),
-            Z=seen,
-            scaling=scalings[1],
-            scales=np.ones(len(present)),
-            dtype=dtype,
-            tol=params.tol,
-        )
+        bank, in_bank = bank.normalised(len(data.y), rng)
 
-    bank, varying = normalised(bank, len(data.y) if pair is None else bank.n_rows, rng)
-    if isinstance(bank, RowBank):
-        bank = replace(bank, Z=Z)
-    y = np.append(data.y, data.y_target[labelled])
     task = Task(
         bank=bank,
         data=data,
         params=params,
-        y=y,
+        y=np.append(data.y, data.y_target[labelled]),
         cost=np.append(data.cost, data.class_weight[data.y_target[labelled]]),
         contrast=_contrast(data, params, len(target), rng) if len(target) else None,
         seed=int(rng.integers(2**31)),
         pair=pair,
     )
-    return Setup(task, kernels, present[varying])
+    return Setup(task, kernels, in_bank)
+
+
+def _row_bank(
+    data: TrainingData, params: MKLParams, target: np.ndarray, dtype: Any, rng: np.random.Generator
+) -> tuple[RowBank, dict[str, Any], np.ndarray, Any]:
+    """The bank, then `Setup`'s kernels and their places, and `Task`'s pair."""
+    view, pair = _view(data, params)
+    scalings = _scalings(data, params, pair)
+    Z = _rows(data, scalings, target)
+    # Kernels between the members of pairs take their bandwidths and scales from those members.
+    seen = Z if pair is None else stack_rows([Z[:, features] for features in pair])
+    kernels = named_kernels(params.specs, view, seen, rng, widen=params.algorithm == "product")
+    present = np.flatnonzero([kernel is not None for kernel in kernels.values()])
+    if not len(present):
+        raise InvalidInput("`kernels` names only columns that are left out of the model.")
+    bank, varying = RowBank(
+        kernels=tuple(kernel for kernel in kernels.values() if kernel is not None),
+        Z=seen,
+        scaling=scalings[1],
+        scales=np.ones(len(present)),
+        dtype=dtype,
+        tol=params.tol,
+    ).normalised(len(data.y) if pair is None else seen.shape[0], rng)
+    return replace(bank, Z=Z), kernels, present[varying], pair
 
 
 def _rows(data: TrainingData, scalings: tuple[Scaling, Scaling], target: np.ndarray) -> Matrix:
@@ -157,9 +160,8 @@ def _scalings(data: TrainingData, params: MKLParams, pair: Any) -> tuple[Scaling
         data = replace(data, X=X, weight=np.tile(data.weight, 2), X_target=target)
     if params.scaling != "none" or sparse.issparse(data.X):
         return data.scalings(params.scaling)
-    if not any(spec.kernel == "linear" for spec in params.specs) or any(
-        spec.kernel == "poly" for spec in params.specs
-    ):
+    kinds = {spec.kernel for spec in params.specs}
+    if "linear" not in kinds or "poly" in kinds:
         return Scaling(), Scaling()
     # A common offset would swamp a linear kernel's digits, and distances do not depend on it.
     centred = Scaling(offset=np.average(data.X, axis=0, weights=data.weight))

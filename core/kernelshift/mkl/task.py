@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from kernelshift.adapt.projection import RESOLVED
-from kernelshift.arrays import sample_indices
-from kernelshift.kernels.bandwidth import MEDIAN_ROWS
 from kernelshift.mkl.bank import Bank
 from kernelshift.mkl.params import MKLParams
 from kernelshift.model.calibration import HeldOut
@@ -76,11 +74,6 @@ class Task:
         if self.contrast is None:
             return np.zeros(len(self.bank))
         return np.maximum(self.shifts @ self.contrast, 0)
-
-
-def normalised(bank: Bank, n_source: int, rng: np.random.Generator) -> tuple[Bank, np.ndarray]:
-    """`Bank.normalised` on a sample of the source."""
-    return bank.normalised(sample_indices(n_source, MEDIAN_ROWS, rng))
 
 
 @dataclass(frozen=True)
