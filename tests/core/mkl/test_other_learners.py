@@ -35,6 +35,7 @@ def test_the_evidence_for_beta_is_the_density_of_the_latents():
     assert_allclose(np.diff(ours), np.diff(exact_values))
 
 
+@pytest.mark.slow
 def test_the_chain_finds_the_posterior_that_importance_sampling_does(monkeypatch):
     monkeypatch.setattr(bayesian, "CONCENTRATION", 3)  # Long strides, so that a short chain does.
     rng, y = np.random.default_rng(0), np.array([0, 0, 0, 1, 1, 1])
