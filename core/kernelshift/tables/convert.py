@@ -206,8 +206,8 @@ def _parse_distinct(cells: Cells, column: Column, parse: Callable[[str], float])
 
 
 def _in_range(cells: Cells) -> bool:
-    extremes = pc.min_max(cells).as_py().values()
-    return not any(abs(value or 0) > cell.LARGEST_NUMBER for value in extremes)
+    """A quick proof, which NaN fails. Arrow sums much faster than it finds a maximum."""
+    return pc.sum(pc.abs(cells), min_count=0).as_py() <= cell.LARGEST_NUMBER
 
 
 def _floats(cells: Cells) -> np.ndarray:
