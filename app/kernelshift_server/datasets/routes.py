@@ -1,5 +1,4 @@
 from contextlib import closing
-from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Query, Request
@@ -7,7 +6,6 @@ from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.reading import find_format
 from kernelshift.tables.relabel import label_by_column
 from kernelshift_server.datasets import service
 from kernelshift_server.datasets.schemas import (
@@ -19,7 +17,12 @@ from kernelshift_server.datasets.schemas import (
     UploadQuery,
 )
 from kernelshift_server.datasets.tables import Dataset
-from kernelshift_server.datasets.uploads import FILE_BODY, ReceivedFile, received_file
+from kernelshift_server.datasets.uploads import (
+    FILE_BODY,
+    ReceivedFile,
+    arriving_file,
+    received_file,
+)
 from kernelshift_server.db import Db
 from kernelshift_server.errors import Conflict
 from kernelshift_server.jobs.service import unfinished_jobs_using
@@ -53,14 +56,14 @@ async def upload_dataset(
 ) -> DatasetRead:
     """Store a CSV, TSV, Parquet, Arrow, xlsx, JSON Lines or svmlight file. Text may be gzipped."""
     options = query.options()
-    async with received_file(request, settings.max_upload_bytes) as file:
-        file_format = options.format or find_format([file.name, query.name], file.content_type)
+    async with arriving_file(request, settings.max_upload_bytes) as file:
         dataset = await run_in_threadpool(
             service.import_file,
             db,
             storage,
-            replace(file, name=query.name or file.name),
-            options=replace(options, format=file_format),
+            file,
+            name=query.name,
+            options=options,
             limits=service.limits(settings, settings.max_upload_bytes),
         )
     return DatasetRead.of(dataset)
@@ -130,7 +133,8 @@ async def label_dataset(
         return LabelledRead.of(service.create_dataset(db, storage, name=name, blocks=relabelled))
 
     async with received_file(request, settings.max_upload_bytes) as file:
-        return await run_in_threadpool(label, replace(file, name=file.name or query.name))
+        file.name = file.name or query.name
+        return await run_in_threadpool(label, file)
 
 
 @router.delete("/{id}", dependencies=[needs("write")])

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, Limits, ReadOptions, Table, read_blocks, read_table
+from kernelshift.tables.reading import TEXT_FORMATS, find_format
 from kernelshift.tables.relabel import LabelJoin, join_column
 from kernelshift.tables.stored import read_stored, stored_blocks, write_stored
 from kernelshift_server.datasets.tables import Dataset
@@ -43,9 +44,7 @@ def get_dataset(db: Session, dataset_id: str, *, locked: bool = False) -> Datase
     return dataset
 
 
-def create_dataset(
-    db: Session, storage: Storage, *, name: str, blocks: Iterable[Table], sha256: str | None = None
-) -> Dataset:
+def create_dataset(db: Session, storage: Storage, *, name: str, blocks: Iterable[Table]) -> Dataset:
     with storage.scratch() as folder:
         summary = write_stored(folder / "table.parquet", blocks)
         key = storage.add(db, "datasets", folder / "table.parquet")
@@ -55,7 +54,7 @@ def create_dataset(
         column_list=_COLUMNS.dump_python(summary.columns, mode="json", exclude_defaults=True),
         label=summary.label,
         classes=list(summary.classes),
-        sha256=sha256 or checksum(key),
+        sha256=checksum(key),
         file=key,
     )
     db.add(dataset)
@@ -64,13 +63,24 @@ def create_dataset(
 
 
 def import_file(
-    db: Session, storage: Storage, file: ReceivedFile, *, options: ReadOptions, limits: Limits
+    db: Session,
+    storage: Storage,
+    file: ReceivedFile,
+    *,
+    name: str | None,
+    options: ReadOptions,
+    limits: Limits,
 ) -> Dataset:
-    blocks = read_blocks(
-        file.path, options, name=file.name, content_type=file.content_type, limits=limits
-    )
-    name = file.name or "dataset"
-    return create_dataset(db, storage, name=name, blocks=blocks, sha256=file.sha256)
+    """Text is parsed while it still arrives; the other formats are read from their end."""
+    file_format = options.format or find_format([file.name, name], file.content_type)
+    streams = file_format in TEXT_FORMATS
+    if not streams:
+        file.wait()
+    options = replace(options, format=file_format)
+    blocks = read_blocks(file.open if streams else file.path, options, limits=limits)
+    dataset = create_dataset(db, storage, name=name or file.name or "dataset", blocks=blocks)
+    dataset.sha256 = file.sha256()
+    return dataset
 
 
 def read_late_labels(

@@ -2,12 +2,15 @@
 
 import asyncio
 import hashlib
+import io
+import math
+import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 from fastapi import Depends, Query, Request
 from python_multipart.exceptions import FormParserError
@@ -40,50 +43,112 @@ async def _file_options(query: Annotated[PredictQuery, Query()]) -> ReadOptions:
 FileOptions = Annotated[ReadOptions, Depends(_file_options)]
 
 
-@dataclass
 class ReceivedFile:
-    path: Path
-    name: str | None = None
-    content_type: str | None = None
-    size: int = 0
-    sha256: str = ""
+    """Other threads can read it while it arrives. If it never does in full, their reads fail."""
+
+    def __init__(self, path: Path, content_type: str | None) -> None:
+        self.path, self.content_type = path, content_type
+        self.name: str | None = None
+        self.size = 0
+        self._digest = hashlib.sha256()
+        self._changed = threading.Condition()
+        self._ended = False
+        self._failure: BaseException | None = None
+        path.touch()
+
+    def wait(self, size: float = math.inf) -> None:
+        """Block until this many bytes, or all, are on disk."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._ended or self.size >= size)
+        if self._failure:
+            raise self._failure
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_WaitingReader(self))
+
+    def sha256(self) -> str:
+        self.wait()
+        return self._digest.hexdigest()
+
+    async def receive(self, first: bytes, rest: AsyncIterator[bytes], max_bytes: int) -> None:
+        try:
+            # A batch is hashed and written on a thread while the next one arrives.
+            with ThreadPoolExecutor(1) as thread:
+                writing = thread.submit(self._append, [])
+                async for batch in _batches(first, rest, max_bytes):
+                    await asyncio.wrap_future(writing)
+                    writing = thread.submit(self._append, batch)
+                await asyncio.wrap_future(writing)
+        except BaseException as error:
+            self._failure = error
+            raise
+        finally:
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
+
+    def _append(self, batch: list[bytes]) -> None:
+        with self.path.open("ab") as stream:
+            for piece in batch:
+                self._digest.update(piece)
+                stream.write(piece)
+        with self._changed:
+            self.size += sum(map(len, batch))
+            self._changed.notify_all()
+
+
+class _WaitingReader(io.FileIO):
+    def __init__(self, file: ReceivedFile) -> None:
+        super().__init__(file.path)
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int | None:
+        self._file.wait(self.tell() + 1)
+        return super().readinto(buffer)
 
 
 @asynccontextmanager
-async def received_file(request: Request, max_bytes: int) -> AsyncIterator[ReceivedFile]:
-    """The file is gone after the block."""
+async def arriving_file(
+    request: Request, max_bytes: int, *, whole: bool = False
+) -> AsyncIterator[ReceivedFile]:
+    """The file as soon as its name is known, or once it is `whole`. It is gone after the block."""
     with request.app.state.storage.scratch() as folder:
-        file = ReceivedFile(folder / "upload", content_type=request.headers.get("content-type"))
+        file = ReceivedFile(folder / "upload", request.headers.get("content-type"))
         media_type, parameters = parse_options_header(file.content_type)
         pieces: AsyncIterator[bytes] = request.stream()
         if media_type.lower() == b"multipart/form-data":
             pieces = _Multipart(file).pieces(pieces, parameters.get(b"boundary"))
-        await _save(pieces, file, max_bytes)
-        yield file
+        first = b""
+        async for first in pieces:
+            if first:
+                break
+        receiving = asyncio.create_task(file.receive(first, pieces, max_bytes))
+        try:
+            if whole:
+                await receiving
+            yield file
+        finally:
+            receiving.cancel()
+            await asyncio.gather(receiving, return_exceptions=True)
 
 
-async def _save(pieces: AsyncIterator[bytes], file: ReceivedFile, max_bytes: int) -> None:
-    digest = hashlib.sha256()
-    # A batch is hashed and written on a thread while the next one arrives.
-    with file.path.open("wb") as stream, ThreadPoolExecutor(1) as thread:
+received_file = partial(arriving_file, whole=True)
 
-        def write(batch: list[bytes]) -> None:
-            for piece in batch:
-                digest.update(piece)
-                stream.write(piece)
 
-        batch, written, writing = [], 0, thread.submit(write, [])
-        async for piece in pieces:
-            batch.append(piece)
-            file.size += len(piece)
-            if file.size > max_bytes:
-                raise TooLarge(f"The file is larger than the limit of {max_bytes:,} bytes.")
-            if file.size - written >= _WRITE_BYTES:
-                await asyncio.wrap_future(writing)
-                batch, written, writing = [], file.size, thread.submit(write, batch)
-        await asyncio.wrap_future(writing)
-        await asyncio.wrap_future(thread.submit(write, batch))
-    file.sha256 = digest.hexdigest()
+async def _batches(
+    first: bytes, rest: AsyncIterator[bytes], max_bytes: int
+) -> AsyncIterator[list[bytes]]:
+    batch, size, passed_on = [first], len(first), 0
+    while size <= max_bytes:
+        if (piece := await anext(rest, None)) is None:
+            yield batch
+            return
+        batch.append(piece)
+        size += len(piece)
+        if size - passed_on >= _WRITE_BYTES:
+            yield batch
+            batch, passed_on = [], size
+    raise TooLarge(f"The file is larger than the limit of {max_bytes:,} bytes.")
 
 
 class _Multipart:

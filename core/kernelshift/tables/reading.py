@@ -15,7 +15,7 @@ from kernelshift.tables.convert import convert
 from kernelshift.tables.files.columnar import Arrow, Parquet
 from kernelshift.tables.files.delimited import Delimited
 from kernelshift.tables.files.json_lines import JsonLines
-from kernelshift.tables.files.source import Block, File, Source
+from kernelshift.tables.files.source import Block, Content, File, Source
 from kernelshift.tables.files.svmlight import sparse_blocks
 from kernelshift.tables.files.workbook import Workbook
 from kernelshift.tables.labels import ClassFinder
@@ -41,6 +41,7 @@ _FORMAT_WORDS: dict[Format, tuple[str, ...]] = {
     "jsonl": ("jsonl", "ndjson", "json-lines", "json"),
     "svmlight": ("svmlight", "svm", "libsvm"),
 }
+TEXT_FORMATS = ("csv", "tsv", "jsonl", "svmlight")
 _TOTALS = ("total", "totals", "grand total", "sum")
 _INFER_ALL, _UNLIMITED = ReadOptions(), Limits()
 
@@ -60,7 +61,7 @@ def find_format(names: Iterable[str | None], content_type: str | None = None) ->
 
 
 def read_blocks(
-    content: Path | str | bytes,
+    content: Content | str,
     options: ReadOptions = _INFER_ALL,
     *,
     name: str | None = None,

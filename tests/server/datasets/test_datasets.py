@@ -2,10 +2,12 @@ import gzip
 import hashlib
 import io
 
+import httpx
 import pandas as pd
 import pytest
 
 from tests.server import backends
+from tests.server.process import wait_until
 
 CSV = b"id,length,colour,y\na1,1.5,red,007\na2,2.5,blue,8\na3,,red,\n"
 ROWS = [
@@ -178,3 +180,23 @@ def test_deleting_removes_the_row_and_the_file(client):
 
     assert client.get(path).status_code == client.delete(path).status_code == 404
     assert stored_files(client) == []
+
+
+def test_a_file_that_arrives_slowly_is_stored_whole_or_not_at_all(server, base_settings):
+    content = b"a,b\n" + b"0.12345,0.54321\n" * 700_000
+    scratch = base_settings["data_dir"] / "scratch"
+
+    def pieces(*, hang_up):
+        yield content[:10_000_004]  # Whole rows, which would pass for a file.
+        wait_until(lambda: list(scratch.rglob("table.parquet")))
+        if hang_up:
+            raise ConnectionAbortedError
+        yield content[10_000_004:]
+
+    with pytest.raises((ConnectionAbortedError, httpx.TransportError)):
+        server.http.post("/v1/datasets", content=pieces(hang_up=True))
+    wait_until(lambda: not list(scratch.rglob("upload")))
+    dataset = server.http.post("/v1/datasets", content=pieces(hang_up=False)).json()
+
+    assert (dataset["rows"], dataset["sha256"]) == (700_000, hashlib.sha256(content).hexdigest())
+    assert server.http.get("/v1/datasets").json()["items"] == [dataset]

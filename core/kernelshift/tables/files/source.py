@@ -4,8 +4,7 @@ import gzip
 import io
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -22,20 +21,23 @@ UNNAMED = "Unnamed: "  # As pandas names a column without a heading, and then sa
 CELLS_PER_BLOCK = 2**20
 LONGEST_LINE = 2**26
 
+Content = Path | bytes | Callable[[], IO[bytes]]
+"""A function opens a text file anew for each pass."""
+
 
 @dataclass(frozen=True)
 class File:
-    content: Path | bytes
+    content: Content
     options: ReadOptions
     limits: Limits
     expected: Sequence[str] = ()
     """Names that the header should hold, which helps to find it."""
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self) -> IO[bytes]:
         content = self.content
-        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
-            yield stream
+        if isinstance(content, bytes):
+            return io.BytesIO(content)
+        return content() if callable(content) else content.open("rb")
 
     def chunks(self, sizes: Iterable[int]) -> Iterator[bytes]:
         """A text file as UTF-8, decompressed, in pieces of whole lines of about these sizes."""
