@@ -206,7 +206,7 @@ class Encoder:
     def _is_complete(self, X: np.ndarray) -> bool:
         """No value is missing or out of range. NaN fails every comparison."""
         in_range = -LARGEST_NUMBER <= X.min(initial=0) <= X.max(initial=0) <= LARGEST_NUMBER
-        return in_range and not any((code == X).any() for code in self._numeric_codes)
+        return in_range and not any(np.any(np.equal(X, code)) for code in self._numeric_codes)
 
     def _with_flags_unset(self, X: np.ndarray) -> np.ndarray:
         if X.shape[1] == self.width:
