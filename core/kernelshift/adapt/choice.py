@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.adapt.exact import ExactSpace
-from kernelshift.adapt.primal import LANDMARKS, NystroemSpace, PrimalSpace
+from kernelshift.adapt.primal import NystroemSpace, PrimalSpace
 from kernelshift.adapt.space import Space
 from kernelshift.arrays import sample_rows
 from kernelshift.kernels import RBF, Linear, make_kernel
@@ -17,7 +17,9 @@ from kernelshift.model.data import TrainingData
 from kernelshift.model.scaling import Scaling
 from kernelshift.params import SVMParams
 
-MAX_EXACT_ROWS = 100_000
+# Nystroem features cost accuracy, so they wait until they are also the faster way.
+MAX_EXACT_ROWS = 200_000
+MAX_NYSTROEM_SPARSE_COLUMNS = 1500
 MAX_SMO_STIFFNESS = 30_000
 # Newton's method cannot reach a very small tolerance.
 MIN_PRIMAL_TOL = 1e-6
@@ -57,7 +59,7 @@ def make_space(
 ) -> Space:
     """C only guides the choice; each fit has its own."""
     large, is_sparse = data.X.shape[0] > MAX_EXACT_ROWS, sparse.issparse(data.X)
-    if large and is_sparse and isinstance(kernel, RBF) and data.X.shape[1] > LANDMARKS:
+    if large and is_sparse and isinstance(kernel, RBF) and data.X.shape[1] > MAX_NYSTROEM_SPARSE_COLUMNS:
         # No few landmarks span wide, sparse rows. But such rows are nearly orthogonal, and there
         # the RBF kernel is close to a constant plus 2 gamma exp(-1/2) x'z at the median bandwidth.
         factor = np.full(data.X.shape[1], np.sqrt(1.2 * kernel.gamma))

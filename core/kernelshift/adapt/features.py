@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from kernelshift.kernels import Basis
 
@@ -60,7 +61,7 @@ class NystroemFeatures:
 
 
 def whitening(K: np.ndarray) -> np.ndarray:
-    """W with W'KW = I, without the directions in which W would magnify float32 rounding."""
-    eigenvalues, eigenvectors = np.linalg.eigh(K)
-    keep = eigenvalues > 1e-5 * np.median(K.diagonal())
-    return eigenvectors[:, keep] / np.sqrt(eigenvalues[keep])
+    """W with W W' = K^-1, damped so that it does not magnify float32 rounding. Overwrites K."""
+    K[np.diag_indices_from(K)] += 1e-5 * np.median(K.diagonal())
+    root = linalg.cholesky(K, overwrite_a=True, check_finite=False)
+    return linalg.lapack.dtrtri(root, overwrite_c=True)[0]

@@ -22,7 +22,7 @@ from kernelshift.parallel import map_threads, slices
 from kernelshift.solver import Gram, MatrixGram
 from kernelshift.solver.newton import Features, Squeeze, solve_primal
 
-LANDMARKS = 1500
+LANDMARKS = 3000
 # On this many rows, a rounder hinge classifies as well as a sharp one and takes far fewer passes.
 LARGE_DATA_BAND = 0.5
 # A fit to every tenth row brings the fit to all of them close, for a tenth of the cost.
@@ -125,7 +125,7 @@ class NystroemSpace(PrimalSpace):
     def landmarks(self) -> Matrix:
         """Of both domains: a direction between them must lie in the span to be removed."""
         rng = np.random.default_rng(self.fold_seed)
-        target = rng.permutation(len(self.target_rows))[: LANDMARKS // 5]
+        target = rng.permutation(len(self.target_rows))[: LANDMARKS // 10]
         source = stratified_sample(self.data.y[self.source_rows], LANDMARKS - len(target), rng)[0]
         rows = self.scaled_rows(source, target)
         return rows[rng.permutation(rows.shape[0])]

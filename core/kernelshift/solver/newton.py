@@ -21,7 +21,7 @@ NARROWING = 4.0
 SETTLED = 0.02
 MAX_STAGE_STEPS = 200
 # Curvature is estimated from at most this many rows for each feature.
-CURVATURE_ROWS_PER_FEATURE = 10
+CURVATURE_ROWS_PER_FEATURE = 5
 MIN_CURVATURE_ROWS = 10_000
 STEPS_PER_CURVATURE = 3
 
@@ -128,7 +128,7 @@ def _curvature(
         return scaled.T @ scaled
 
     size = features.width + 1
-    parts = map_threads(moments, slices(len(rows), max(2048, 2**21 // size)))
+    parts = map_threads(moments, slices(len(rows), max(4096, 2**21 // size)))
     hessian = sum(parts, np.zeros((size, size)))
     # Beside very large features, rounding could make the matrix indefinite.
     rounding = size * np.finfo(parts[0].dtype).eps if parts else 0
