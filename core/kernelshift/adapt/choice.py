@@ -59,7 +59,8 @@ def make_space(
 ) -> Space:
     """C only guides the choice; each fit has its own."""
     large, is_sparse = data.X.shape[0] > MAX_EXACT_ROWS, sparse.issparse(data.X)
-    if large and is_sparse and isinstance(kernel, RBF) and data.X.shape[1] > MAX_NYSTROEM_SPARSE_COLUMNS:
+    is_wide = data.X.shape[1] > MAX_NYSTROEM_SPARSE_COLUMNS
+    if large and is_sparse and is_wide and isinstance(kernel, RBF):
         # No few landmarks span wide, sparse rows. But such rows are nearly orthogonal, and there
         # the RBF kernel is close to a constant plus 2 gamma exp(-1/2) x'z at the median bandwidth.
         factor = np.full(data.X.shape[1], np.sqrt(1.2 * kernel.gamma))

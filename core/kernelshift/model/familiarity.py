@@ -18,6 +18,8 @@ FAR_SHARE = 0.01
 OUT_OF_RANGE_SHARE = 0.002
 ORDINARY_ROWS = 2000
 PROBE_CENTRES = 128
+# Fewer centres than this do not outline the data.
+MIN_CENTRES = 32
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def _nearest_from(first: Term, ordinary: Matrix) -> float:
 def _measures_distance(term: Term) -> bool:
     # Unit-length rows hide how far out a row lies.
     unit_length = term.scaling.unit_rows or term.scaling.unit_input
-    return isinstance(term.kernel, RBF | Laplace) and not unit_length
+    enough = term.centres.shape[0] >= MIN_CENTRES
+    return isinstance(term.kernel, RBF | Laplace) and enough and not unit_length
 
 
 def _probe(
