@@ -60,7 +60,7 @@ def beside_skada():
         ours, weights = best_time(partial(our_weights, kernel, source, target, params))
         peer = KMMReweightAdapter(gamma=kernel.gamma)
         pooled, side = np.vstack([source, target]), np.repeat([1, -1], ROWS)
-        theirs, _ = best_time(partial(peer.fit, pooled, sample_domain=side), 2)
+        theirs, _ = best_time(partial(peer.fit, pooled, sample_domain=side), 3)
         table.append(
             {
                 "data": name,
