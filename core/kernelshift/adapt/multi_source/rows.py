@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from kernelshift.adapt.choice import MAX_EXACT_ROWS
 from kernelshift.adapt.kmm_svc import centred_if_linear
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.arrays import Matrix, stack_rows
@@ -18,7 +17,7 @@ from kernelshift.model.scaling import Scaling
 # The solver's work for each kernel value grows with the number of sources.
 MAX_SOURCES = 500
 # The dual's cost is quadratic, so past these sizes a sample stands in for the rest.
-MAX_SOURCE_ROWS = MAX_EXACT_ROWS
+MAX_SOURCE_ROWS = 100_000
 MAX_TARGET_ROWS = 20_000
 
 

@@ -35,7 +35,9 @@ MAX_STORED_ROWS = 3000
 MIN_SUPPORT_TO_COMPRESS = 6000
 MAX_SHARE_KEPT = 0.3
 PILOT_BLOCKS = 2
+# Held-out scores need fewer digits than the model.
 FOLD_TOL = 0.01
+# Few target rows must be heard beside many source rows, yet not pull the target away on their own.
 TARGET_COST_FACTOR = 10
 DEFAULT_COUPLING = 100.0
 
@@ -83,7 +85,7 @@ class Transfer:
         self.folds = stratified_folds(rows.kinds, rows.groups, rng)
 
         self.matches = self._match(target, params, rng)
-        self.factors = np.ones(len(rows.y))
+        self.factors = np.ones(len(rows.y))  # On each row's weight, from KMM.
         for source, match in zip(rows.sources, self.matches, strict=True):
             self.factors[source] += params.kmm_share * (match.weights - 1)
 
@@ -94,6 +96,7 @@ class Transfer:
             self.probes = Probes.of(
                 self.gram, rows.y, rows.n_classes, rows.sources, rows.target, rng
             )
+        # From the rows' weights to those of the extreme points, if these are used.
         self.handover: sparse.csr_array | None = None
         if params.compress is True or (may_compress and self._has_many_support_vectors()):
             progress.report("finding extreme points", 0.5)
@@ -186,9 +189,9 @@ class CoupledSVM:
     """Which rows the solver saw."""
     duals: CoupledDuals
 
-    def machine(self, domain: int = 0) -> Machine:
-        """The target's SVM, or with `domain` from 1 up a source's."""
-        transfer, rows, own = self.transfer, self.transfer.rows, self.duals.of_domain(domain)
+    def machine(self) -> Machine:
+        """The target's SVM."""
+        transfer, rows, own = self.transfer, self.transfer.rows, self.duals.of_domain(0)
         term = Term.of(
             transfer.kernel, rows.scaling, rows.X, own.coef, classes=rows.y, tol=transfer.tol
         )
