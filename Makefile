@@ -4,6 +4,9 @@ BIN := .venv/bin
 
 .PHONY: run test test-slow lint lock
 
+# Tests start many processes, and each would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 run: .venv/installed
 	$(BIN)/kernelshift serve --demo --port $(PORT)
 
@@ -17,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Needs uv. Run it after changing a dependency in pyproject.toml.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

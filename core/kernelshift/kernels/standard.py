@@ -143,10 +143,10 @@ class RBFBasis(InnerProductBasis):
         few, _ = self.layout.split(Z[:: max(1, Z.shape[0] // 31)], self.dtype)
         median = np.sort(few, axis=0)[len(few) // 2] if len(few) else np.zeros(few.shape[1])
         self.origin = median.astype(np.float64)
-        self.farthest = float(np.finfo(self.dtype.type).max) ** 0.4 / self.factor
+        self.farthest = float(np.finfo(self.dtype.name).max) ** 0.4 / self.factor
         self.rows = self.prepare(Z)
         self.reach = _reach(self.rows)
-        self.lowest, self.highest = self.dtype.type(LOWEST_EXPONENT), self.dtype.type(0)
+        self.lowest, self.highest = np.array([LOWEST_EXPONENT, 0], self.dtype)
 
     def prepare(self, X: Matrix) -> Rows:
         head, tail = self.layout.split(X, np.float64)

@@ -70,7 +70,7 @@ def with_familiarity(
 
 
 def _is_empty(X: Matrix) -> np.ndarray:
-    return ~X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1) == 0
+    return np.logical_not(X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1))
 
 
 def _nearest_from(first: Term, ordinary: Matrix) -> float:
