@@ -1,14 +1,14 @@
 // Small pieces that every page uses.
 
 import { fill, h } from "./dom.js";
-import { brief } from "./format.js";
+import { brief, count } from "./format.js";
 
 export const NAME_RULE = {
   required: true,
   pattern: "[A-Za-z0-9][A-Za-z0-9_.\\-]*",
   maxlength: 128,
 };
-export const NAME_HINT = "Letters, digits, - and _, without spaces.";
+export const NAME_HINT = "Letters, digits and dashes, without spaces.";
 
 let fields = 0;
 
@@ -74,29 +74,40 @@ export const figures = (...entries) =>
       ),
   );
 
-/** A cell is an element or any JSON value. The frame takes the focus, so that keys can scroll it. */
-export function table(label, header, rows) {
+/**
+ * A cell is an element or any JSON value. Rows past the `first` are shown on request. The frame
+ * takes the focus, so that keys can scroll it.
+ */
+export function table(label, header, rows, { first = 50 } = {}) {
   const kind = header.map((_, i) =>
     rows.some((cells) => typeof cells[i] === "number") ? ".number" : "",
   );
   const cell = (value, i) => h(`td${kind[i]}`, value instanceof Node ? value : brief(value));
-  return h(
+  const line = (cells) => h("tr", cells.map(cell));
+  const body = h("tbody", rows.slice(0, first).map(line));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      header.map((title, i) => h(`th${kind[i]}`, { scope: "col" }, title)),
+    ),
+  );
+  const frame = h(
     "div.scroll",
     { tabindex: 0, role: "region", "aria-label": label },
-    h(
-      "table",
-      h(
-        "thead",
-        h(
-          "tr",
-          header.map((title, i) => h(`th${kind[i]}`, { scope: "col" }, title)),
-        ),
-      ),
-      h(
-        "tbody",
-        rows.map((cells) => h("tr", cells.map(cell))),
-      ),
-    ),
+    h("table", head, body),
+  );
+  if (rows.length <= first) return frame;
+
+  function showAll({ target }) {
+    for (const cells of rows.slice(first)) body.append(line(cells));
+    frame.focus({ preventScroll: true });
+    target.remove();
+  }
+  return h(
+    "div",
+    frame,
+    h("button.plain", { type: "button", onclick: showAll }, `Show all ${count(rows.length)}`),
   );
 }
 

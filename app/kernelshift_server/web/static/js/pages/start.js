@@ -5,7 +5,7 @@ import { path } from "../api.js";
 import { fill, h } from "../dom.js";
 import { fold } from "../format.js";
 import { ColumnChoices } from "../parts/columns.js";
-import { Picker } from "../parts/picker.js";
+import { isSparse, Picker } from "../parts/picker.js";
 import { shiftView, testShift } from "../parts/shift.js";
 import { trainingForm } from "../parts/training.js";
 import { busy, checkbox, field, heading, labelled, latestInto, select, vacant } from "../ui.js";
@@ -98,7 +98,9 @@ class Journey {
   update() {
     const pickers = [...this.#chosenSources, this.target];
     const isRead = pickers.length > 1 && pickers.every((picker) => picker.dataset);
-    if (this.#settleLabels()) return; // A file is being read again, which calls this anew.
+    const label = this.sources.find((picker) => picker.dataset?.label)?.dataset.label;
+    // Reading a file again calls this anew.
+    if (this.#guessLabels(label) || this.#offerTargetLabels(label)) return;
     if (isRead) this.columns.update(pickers);
     else if (this.target.isEmpty || pickers.length < 2) this.columns.update([]);
     sessionStorage.setItem(
@@ -120,32 +122,34 @@ class Journey {
       );
   }
 
-  /** Guess the sources' labels, and give the target's column that role only on request. */
-  #settleLabels() {
-    const label = this.sources.find((picker) => picker.dataset?.label)?.dataset.label;
-    for (const picker of this.sources.filter(
-      ({ dataset, hasOwnLabel }) => dataset && !dataset.label && !hasOwnLabel,
-    )) {
+  /** Returns whether a source is being read again, with a label that was guessed. */
+  #guessLabels(label) {
+    for (const picker of this.sources) {
+      if (!picker.dataset || picker.dataset.label || picker.hasOwnLabel) continue;
       const guess = picker.find(label) ?? this.#likelyLabel(picker);
-      if (guess) return picker.change({ label: guess });
+      if (guess) return Boolean(picker.change({ label: guess }));
     }
-    const { dataset, file } = this.target;
-    if (!dataset) return this.target.isEmpty && fill(this.#targetLabels) && false;
+    return false;
+  }
+
+  /** The target's labels count only on request. Returns whether it is being read again. */
+  #offerTargetLabels(label) {
+    const { dataset } = this.target;
+    if (this.target.isEmpty) this.useLabels.checked = false;
+    if (this.target.isEmpty || (dataset && isSparse(dataset))) fill(this.#targetLabels);
+    if (!dataset || isSparse(dataset)) return false;
+    if (this.target.hasOwnLabel) {
+      fill(
+        this.#targetLabels,
+        h("p.notice.info", "This dataset has labels, and training may learn from them."),
+      );
+      return false;
+    }
     const own = this.target.find(label);
-    const isFixed = Boolean(dataset.label && (!file || dataset.columns[0].width));
-    const offer = labelled(
-      this.useLabels,
-      `Also learn from the labels in “${own}”. Leave this off to measure accuracy with them later.`,
-    );
-    const isUsed = isFixed && !dataset.columns[0].width;
-    fill(
-      this.#targetLabels,
-      isUsed
-        ? h("p.hint", "This dataset has labels, and training learns from them.")
-        : own && !isFixed && offer,
-    );
+    const text = `Also learn from the labels in “${own}”. Leave this off to measure accuracy with them later.`;
+    fill(this.#targetLabels, own && labelled(this.useLabels, text));
     const wanted = (this.useLabels.checked && own) || null;
-    return !isFixed && wanted !== dataset.label && this.target.change({ label: wanted });
+    return wanted !== dataset.label && Boolean(this.target.change({ label: wanted }));
   }
 
   #likelyLabel(source) {

@@ -5,7 +5,7 @@ import { fold } from "../format.js";
 import { checkbox, field, labelled, select, table } from "../ui.js";
 
 const KINDS = ["number", "category", "text", "date", "id"];
-const MAX_LISTED = 200;
+const MAX_LISTED = 50;
 
 export class ColumnChoices {
   element;
@@ -61,7 +61,8 @@ export class ColumnChoices {
         ["Use", "Kind", "Found in"],
         found.slice(0, MAX_LISTED).map(([key, column]) => this.#row(key, column)),
       ),
-      found.length > MAX_LISTED && h("p.hint", `And ${found.length - MAX_LISTED} more.`),
+      found.length > MAX_LISTED &&
+        h("p.hint", `And ${found.length - MAX_LISTED} more. Find them by name.`),
     );
   }
 

@@ -185,7 +185,7 @@ export class Picker {
         ),
       ),
       dataset && previewTable(dataset, rows),
-      dataset && this.asksLabel && this.#labelChoice(dataset),
+      dataset && this.asksLabel && !isSparse(dataset) && this.#labelChoice(dataset),
       status,
       this.file &&
         (dataset || failed) &&
@@ -219,6 +219,9 @@ export class Picker {
 
 // If this fails, the dataset merely stays in the list of stored ones.
 const discard = (dataset) => api.remove(path`datasets/${dataset.id}`).catch(() => {});
+
+/** Of a dataset or a version. Such a file has one stand-in column, and brings its own labels. */
+export const isSparse = ({ columns }) => Boolean(columns[0].width);
 
 export function sizeOf({ rows, columns, label }) {
   const width = columns.reduce((sum, column) => sum + (column.width ?? 1), label ? 1 : 0);

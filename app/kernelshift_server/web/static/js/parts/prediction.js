@@ -69,21 +69,18 @@ export async function predictionView(version) {
     ),
   );
   showExample();
+  const onFile = card(
+    "A whole file",
+    "The result has a line for each row, with its identifier.",
+    fileScorer(refOf(version), offer),
+  );
   return [
     h(
       "div.grid",
       card("One row", "An empty field is a missing value.", form),
-      card("Prediction", null, answer),
+      h("div.stack.spread", card("Prediction", null, answer), onFile),
     ),
-    h(
-      "div.grid",
-      card(
-        "A whole file",
-        "The result has a line for each row, with its identifier.",
-        fileScorer(refOf(version), offer),
-      ),
-      card("From your program", "The same request, from a terminal.", command),
-    ),
+    card("From your program", "The same request, from a terminal.", command),
   ];
 }
 

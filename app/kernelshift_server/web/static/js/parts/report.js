@@ -8,7 +8,7 @@ import { brief, count, listed, number, percent, sentence } from "../format.js";
 import { badge, card, disclosure, figures, table } from "../ui.js";
 import { verdictOf } from "./verdict.js";
 
-const MAX_COLUMNS = 500;
+const FIRST_ROWS = 5;
 
 export function reportView(version) {
   const { report } = version;
@@ -46,7 +46,7 @@ function overview(version) {
     shift?.separability != null && [
       "Separability",
       shift.separability.toFixed(2),
-      "0.5 is alike, 1 is no overlap",
+      "0.5 alike, 1 fully apart",
     ],
     changed != null && ["Changed by adapting", percent(changed), "of the target's predictions"],
   );
@@ -66,8 +66,8 @@ function scores({ measure, edges, before, after }) {
       h("h4", title),
       histogram(measure, { ...shares, edges }, { height: 170, top }),
     );
-  const hint = `${sentence(measure)}. If the classes are equally common in both, a model that transfers scores both alike.`;
-  return card("Scores on both domains", hint, legend(), h("div.grid", panels.map(panel)));
+  const hint = `${sentence(measure)}. A model that carries over scores both alike, unless the classes' shares differ.`;
+  return card("Scores on both domains", hint, legend(), h("div.grid.panels", panels.map(panel)));
 }
 
 const classShares = ({ class_proportions: shares }) =>
@@ -132,22 +132,29 @@ function candidates(tried) {
       chosen && badge("chosen", "good"),
       description && h("p.hint", description),
     );
-  const rows = tried.map((candidate) => [title(candidate), ...scored.map((key) => candidate[key])]);
+  const share = (value) => (typeof value === "number" ? percent(value) : value);
+  const rows = tried.map((candidate) => [
+    title(candidate),
+    ...scored.map((key) => share(candidate[key])),
+  ]);
   return card(
     "Candidates",
-    "What was tried. Accuracy on the source says little about the target.",
-    table("Candidates", ["Candidate", ...scored.map(sentence)], rows),
+    "Agreement is with the final answer, and change is from the source-only one. Accuracy on the source says little about the target.",
+    table("Candidates", ["Candidate", ...scored.map(sentence)], rows, { first: FIRST_ROWS }),
   );
 }
 
 function columns(described) {
-  const ordered = described.toSorted((a, b) => a.used - b.used).slice(0, MAX_COLUMNS);
-  const rows = ordered.map(({ name, kind, used, treatment }) => [
+  const leftOutFirst = described.toSorted((a, b) => a.used - b.used);
+  const rows = leftOutFirst.map(({ name, kind, used, treatment }) => [
     name,
-    kind,
-    used ? "used" : badge("left out", "warn"),
+    badge(kind, !used && "warn"),
     h("span.prose", brief(treatment)),
   ]);
   const hint = `The model uses ${count(described.filter((column) => column.used).length)} of ${count(described.length)}.`;
-  return card("Columns", hint, table("Columns", ["Column", "Kind", "Use", "What was done"], rows));
+  return card(
+    "Columns",
+    hint,
+    table("Columns", ["Column", "Kind", "What was done"], rows, { first: FIRST_ROWS }),
+  );
 }

@@ -12,14 +12,14 @@ import { badge, card, disclosure, figures, finding, table } from "../ui.js";
 import { follow } from "./progress.js";
 
 const HISTOGRAMS = 6;
-const RANKED = 10;
-const MAX_LISTED = 500;
+const RANKED = 8;
 const MAX_LEVELS = 6;
 // The least separability of each size.
 const SIZES = [
-  [0.9, "large"],
-  [0.7, "clear"],
-  [0, "small"],
+  [0.9, "very large"],
+  [0.7, "large"],
+  [0.55, "small"],
+  [0, "very small"],
 ];
 
 /** A long test runs as a job, whose progress shows in `outlet`. */
@@ -76,32 +76,30 @@ function summary(shift, shifted) {
   const where = shifted.length
     ? `It shows in ${count(shifted.length)} of ${counted(shift.features.length, "column")}, most of all in ${listed(shifted.slice(0, 3).map(({ name }) => `“${name}”`))}.`
     : "No single column stands out: what changed is spread over many, or lies in how they go together.";
-  const advice =
-    size === "small"
-      ? "It is real, but may not matter to a model."
-      : "A model trained on the source alone may do worse on the target.";
+  const advice = size.endsWith("small")
+    ? "It is real, but may not matter to a model."
+    : "A model trained on the source alone may do worse on the target.";
   return finding("warn", `There is a ${size} shift`, `${where} ${advice}`);
 }
 
 const sizes = (shift, shifted) =>
   figures(
-    ["Separability", shift.separability.toFixed(2), "0.5 is alike, 1 is no overlap"],
+    ["Separability", shift.separability.toFixed(2), "0.5 alike, 1 fully apart"],
     ["Shifted columns", `${count(shifted.length)} of ${count(shift.features.length)}`],
     ["p-value", number(shift.p_value), `from ${counted(shift.rows_used, "row")}`],
   );
 
 function ranking(columns) {
   const rows = () =>
-    columns
-      .slice(0, MAX_LISTED)
-      .map((c) => [c.name, c.mmd2, c.p_value, c.shifted ? badge("shifted", "warn") : ""]);
+    columns.map((c) => [c.name, c.mmd2, c.p_value, c.shifted ? badge("shifted", "warn") : ""]);
   const top = columns.slice(0, RANKED).map((column) => [column.name, Math.max(column.mmd2, 0)]);
   return [
     h("h4", "Shift by column ", h("span.hint", "MMD²")),
     bars(top, { tones: ["neutral"], format: (value) => value.toFixed(3) }),
-    disclosure(
-      columns.length > MAX_LISTED ? `The first ${MAX_LISTED} columns` : "All columns",
-      () => table("Shift by column", ["Column", "MMD²", "p-value", ""], rows()),
+    disclosure("All columns", () =>
+      table("Shift by column", ["Column", "MMD²", "p-value", "Finding"], rows(), {
+        first: 2 * RANKED,
+      }),
     ),
   ];
 }
