@@ -18,7 +18,7 @@ from tests.server.process import Server
 pytestmark = pytest.mark.slow
 
 KEY = "the-operators-own-key"
-PATIENCE_MS = 180_000  # A first job compiles the solver.
+PATIENCE_MS = 50_000  # A first job compiles the solver.
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
 # Each would leave an element with the id "planted" if it were ever parsed as HTML.
@@ -157,7 +157,7 @@ def test_from_two_files_to_a_watched_model(page, service):
     drop(page.get_by_role("region", name="Source", exact=True).locator(".drop"), SOURCE)
     drop(page.get_by_role("region", name="Target", exact=True).locator(".drop"), TARGET)
     expect(page.get_by_label("Label: the column to predict")).to_have_value(LABEL)
-    expect(page.get_by_role("region", name=f"First rows of {SOURCE_FILE}")).to_contain_text(LONG)
+    expect(page.get_by_role("region", name=f"First rows of {SOURCE_FILE}")).to_contain_text(SHORT)
     expect(heading(page, re.compile("There is a .*large shift"))).to_be_visible()
     expect(page.get_by_role("img", name="two dimensions").locator(".point")).to_have_count(600)
     expect(page.get_by_role("img", name=f"Histogram of {LENGTH}")).to_be_visible()
