@@ -51,7 +51,7 @@ def run(service, tmp_path):
 def run_page(run, name):
     blocks = BLOCK.findall((ROOT / name).read_text("utf-8"))
     assert blocks
-    output = "".join(run(language, code) for language, code in blocks)
+    output = "\n".join(run(language, code) for language, code in blocks)
     print(output)  # With `pytest -s`, to bring the page's samples of output up to date.
     return output
 

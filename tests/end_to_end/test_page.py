@@ -297,9 +297,12 @@ def test_awkward_files_are_put_right_on_the_page(page):
     source.get_by_label("Label column").fill(LABEL)
     source.get_by_role("button", name="Read the file again").click()
     expect(page.get_by_role("alert")).to_contain_text("lacks 'width'")
-    page.get_by_text("Leave out columns").click()
-    page.get_by_role("checkbox", name="width").uncheck()
+    press(page, "Leave out 2 unmatched columns")
     expect(heading(page, "No shift was found")).to_be_visible()
+    page.get_by_text("Leave out columns").click()
+    page.get_by_role("checkbox", name=LENGTH).uncheck()
+    expect(page.get_by_text("0 of 1", exact=True)).to_be_visible()
+    page.get_by_role("checkbox", name=LENGTH).check()
     page.get_by_label(f"Kind of {COLOUR}").select_option("text")
     expect(page.get_by_role("region", name="First rows of new.csv")).to_contain_text(
         f"{COLOUR}text"

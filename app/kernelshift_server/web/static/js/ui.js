@@ -75,14 +75,20 @@ export const figures = (...entries) =>
   );
 
 /**
- * A cell is an element or any JSON value. Rows past the `first` are shown on request. The frame
- * takes the focus, so that keys can scroll it.
+ * A cell is an element or any JSON value. Rows past the `first` are shown on request. On a phone
+ * each row becomes a block, unless the table `isGrid`. Its frame takes the focus, so keys can
+ * scroll it.
  */
-export function table(label, header, rows, { first = 50 } = {}) {
+export function table(label, header, rows, { first = 50, isGrid = false } = {}) {
   const kind = header.map((_, i) =>
     rows.some((cells) => typeof cells[i] === "number") ? ".number" : "",
   );
-  const cell = (value, i) => h(`td${kind[i]}`, value instanceof Node ? value : brief(value));
+  const cell = (value, i) =>
+    h(
+      `td${kind[i]}`,
+      { "data-title": !isGrid && header[i] },
+      value instanceof Node ? value : brief(value),
+    );
   const line = (cells) => h("tr", cells.map(cell));
   const body = h("tbody", rows.slice(0, first).map(line));
   const head = h(
@@ -95,7 +101,7 @@ export function table(label, header, rows, { first = 50 } = {}) {
   const frame = h(
     "div.scroll",
     { tabindex: 0, role: "region", "aria-label": label },
-    h("table", head, body),
+    h(isGrid ? "table" : "table.listing", head, body),
   );
   if (rows.length <= first) return frame;
 

@@ -8,7 +8,17 @@ import { ColumnChoices } from "../parts/columns.js";
 import { isSparse, Picker } from "../parts/picker.js";
 import { shiftView, testShift } from "../parts/shift.js";
 import { trainingForm } from "../parts/training.js";
-import { busy, checkbox, field, heading, labelled, latestInto, select, vacant } from "../ui.js";
+import {
+  busy,
+  checkbox,
+  field,
+  heading,
+  labelled,
+  latestInto,
+  problem,
+  select,
+  vacant,
+} from "../ui.js";
 
 const REMEMBERED = "kernelshift.datasets";
 const LABEL_NAMES = ["label", "class", "target", "y"];
@@ -153,9 +163,7 @@ class Journey {
   }
 
   #likelyLabel(source) {
-    const columns = source.dataset.columns.filter(
-      ({ kind }) => kind === "category" || kind === "number",
-    );
+    const columns = source.dataset.columns.filter((column) => source.holdsClasses(column));
     const lacking = this.target.dataset
       ? columns.filter(({ name }) => !this.target.find(name))
       : [];
@@ -201,8 +209,9 @@ class Journey {
     fill(this.#shift, progress);
     this.#showShift(async () => {
       await api.sleep(SETTLE_MILLISECONDS); // Several columns are often left out in a row.
-      return (
-        question === this.#tested && shiftView(await testShift(source, target, ignore, progress))
+      if (question !== this.#tested) return null;
+      return testShift(source, target, ignore, progress).then(shiftView, (error) =>
+        problem(error, this.columns.remedy()),
       );
     });
   }

@@ -1,8 +1,8 @@
 // The columns of all chosen datasets: leave some out, or correct what kind they are.
 
 import { fill, h } from "../dom.js";
-import { fold } from "../format.js";
-import { checkbox, field, labelled, select, table } from "../ui.js";
+import { counted, fold } from "../format.js";
+import { checkbox, field, labelled, row, select, table } from "../ui.js";
 
 const KINDS = ["number", "category", "text", "date", "id"];
 const MAX_LISTED = 50;
@@ -49,6 +49,22 @@ export class ColumnChoices {
     }
     this.element.hidden = !this.#columns.size;
     this.#list();
+  }
+
+  /** A button that leaves out the columns which some file lacks, if there are any. */
+  remedy() {
+    const isShared = ({ name }) => this.#pickers.every((picker) => picker.find(name));
+    const odd = [...this.#columns].filter(
+      ([key, column]) => !this.#leftOut.has(key) && column.kind !== "id" && !isShared(column),
+    );
+    const onclick = () => {
+      for (const [key] of odd) this.#leftOut.add(key);
+      this.onChange();
+    };
+    return (
+      odd.length > 0 &&
+      row(h("button", { onclick }, `Leave out ${counted(odd.length, "unmatched column")}`))
+    );
   }
 
   #list() {

@@ -24,8 +24,8 @@ export function comparison(versions, shown) {
 
   function update() {
     const pair = lists.map((list) => versions[list.selectedIndex]);
-    const sideBySide = (label, rows) =>
-      table(label, ["", ...pair.map(({ version }) => `Version ${version}`)], rows);
+    const header = ["", ...pair.map(({ version }) => `Version ${version}`)];
+    const sideBySide = (label, rows) => table(label, header, rows, { isGrid: true });
     fill(settings, sideBySide("Settings", settingRows(pair)));
 
     const { dataset } = picker;
@@ -95,7 +95,7 @@ function scoreRows(results) {
   ];
   const recall = (label) =>
     line(
-      `Found of “${label}”`,
+      `Recall of “${label}”`,
       (result) => result.by_class.find((c) => c.label === label)?.recall,
       percent,
     );

@@ -43,6 +43,12 @@ export class Picker {
     return name ? this.names.find((own) => fold(own) === fold(name)) : undefined;
   }
 
+  /** Whether a column could be a label: its first values are words or whole numbers. */
+  holdsClasses({ name, kind }) {
+    const isWhole = (row) => row[name] === null || Number.isInteger(row[name]);
+    return kind === "category" || (kind === "number" && this.#shown.rows.every(isWhole));
+  }
+
   /** Read it again with other options. A stored dataset can change only its label. */
   change(options) {
     Object.assign(this.#options, options);
@@ -162,12 +168,8 @@ export class Picker {
       this.onChange();
     };
     // A file that cannot be read has no columns to choose from, so these are typed.
-    const more = dataset
-      ? []
-      : [
-          ["Label column", "label"],
-          ["Kinds", "kinds", "postcode:category"],
-        ];
+    const label = this.asksLabel ? [["Label column", "label"]] : [];
+    const more = dataset ? [] : [...label, ["Kinds", "kinds", "postcode:category"]];
     fill(
       this.element,
       h(
@@ -243,6 +245,7 @@ export function previewTable({ name, columns, label }, rows) {
     `First rows of ${name}`,
     shown.map((column) => [column.name, h("span.hint", column.kind)]),
     rows.map((row) => shown.map((column) => cell(row[column.name]))),
+    { isGrid: true },
   );
   frame.classList.add("preview");
   return frame;

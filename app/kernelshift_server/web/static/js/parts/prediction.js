@@ -8,6 +8,7 @@ import { fold, quoted } from "../format.js";
 import { storedKey } from "../key.js";
 import { action, card, field, row, save } from "../ui.js";
 import { fileScorer } from "./files.js";
+import { isSparse } from "./picker.js";
 import { refOf } from "./verdict.js";
 
 const EXAMPLES = 20;
@@ -19,11 +20,8 @@ export async function predictionView(version) {
     version.report.columns?.filter((column) => !column.used).map((column) => column.name),
   );
   const columns = version.columns.filter(({ name }) => !unused.has(name));
-  const isSparse =
-    version.columns[0].width ||
-    examples.some((example) => Object(example[columns[0].name]) === example[columns[0].name]);
-  const editor =
-    isSparse || columns.length > MAX_INPUTS ? jsonEditor(columns, isSparse) : fieldEditor(columns);
+  const needsJson = isSparse(version) || columns.length > MAX_INPUTS;
+  const editor = needsJson ? jsonEditor(columns, isSparse(version)) : fieldEditor(columns);
   const answer = h(
     "div.stack",
     { "aria-live": "polite" },
@@ -117,10 +115,10 @@ function fieldEditor(columns) {
 }
 
 /** For rows too wide for a form. A sparse row is an object of positions and values. */
-function jsonEditor(columns, isSparse) {
+function jsonEditor(columns, sparse) {
   const area = h("textarea", { rows: 8, required: true, spellcheck: "false" });
   const rowOf = (record) =>
-    isSparse
+    sparse
       ? (record[columns[0].name] ?? { 1: 0.5 })
       : { ...Object.fromEntries(columns.map(({ name }) => [name, null])), ...record };
   return {

@@ -99,6 +99,7 @@ function ranking(columns) {
     disclosure("All columns", () =>
       table("Shift by column", ["Column", "MMD²", "p-value", "Finding"], rows(), {
         first: 2 * RANKED,
+        isGrid: true,
       }),
     ),
   ];
