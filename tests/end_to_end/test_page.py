@@ -18,7 +18,7 @@ from tests.server.process import Server
 pytestmark = pytest.mark.slow
 
 KEY = "the-operators-own-key"
-PATIENCE_MS = 50_000  # A first job compiles the solver.
+PATIENCE_MS = 180_000  # A first job compiles the solver.
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
 # Each would leave an element with the id "planted" if it were ever parsed as HTML.

@@ -1,5 +1,5 @@
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,7 @@ from kernelshift_server.commands import options, output
 from kernelshift_server.commands.options import Reading, Service, option, with_option_groups
 
 if TYPE_CHECKING:
-    from kernelshift_server.client.replies import Job, Shift
+    from kernelshift_server.client.replies import Shift
 
 app = typer.Typer()
 
@@ -50,13 +50,8 @@ def mmd(
         raise typer.BadParameter("Give two files, or one file and --model.")
     client = service.client
     with ExitStack() as stack:
-        bars = []
-
-        def show_progress(job: "Job") -> None:  # Only a long test runs as a job.
-            if not bars:
-                bars.append(stack.enter_context(output.progress_bar(job.stage)))
-            bars[0](job)
-
+        # Only a long test runs as a job, so the bar starts when there is progress to show.
+        bar = cache(lambda: stack.enter_context(output.progress_bar("queued")))
         shift = client.mmd(
             client.version(model) if model else files[0],
             files[-1],
@@ -64,7 +59,7 @@ def mmd(
             permutations=permutations,
             ignore=[*(ignore or ()), *([label] if label else ())],
             seed=seed,
-            on_progress=show_progress,
+            on_progress=lambda job: bar()(job),
             **reading.options,
         )
     service.show(shift, partial(_describe, top=top))

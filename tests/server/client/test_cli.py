@@ -105,7 +105,8 @@ def test_mmd_fails_on_a_shift_only_when_asked(run, write, source, target):
     assert json.loads(run("mmd", a, b, "--fail-on-shift", "--json", status=3).out)["shifted"]
     run("mmd", a, b, "--label", "y", "--min-separability", "0.999")
     run("mmd", a, b, "--label", "y", "--min-separability", "0.9", status=3)
-    assert "No shift" in run("mmd", a, same, "--label", "y", "--fail-on-shift").out
+    for files in ((a, same), (same, a)):
+        assert "No shift" in run("mmd", *files, "--label", "y", "--fail-on-shift").out
     assert "moves the model's scores" in run("mmd", b, "--model", "mixed").out
 
 
