@@ -34,12 +34,13 @@ RARE_SHARE = 0.02
 MIN_RARE_ROWS = 3
 SHIFTED = ("shift", "prior")
 RULE_GRID = {
-    "shift_z": (2.5, 4, 10),
+    "shift_z": (4, 10),
     "max_overlap": (0.05, 0.1, 0.15, 1),
     "risk": (0.01, 0.02, 0.04),
+    "max_source_loss": (0.05, 0.15, 1),
     "min_agreement": (0, 0.4, 0.6),
     "max_distance": (0.25, 0.5, np.inf),
-    "shares_explain": (0.5, 0.8, 1),
+    "modest_votes": (1, 2, 3),
 }
 ALL_RULES = [
     Rules(**dict(zip(RULE_GRID, values, strict=True))) for values in product(*RULE_GRID.values())

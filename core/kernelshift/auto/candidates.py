@@ -20,8 +20,9 @@ class Candidate:
     probabilities: np.ndarray
     """For the sample's target rows. A labelled row's come from a fit that did not see its label."""
     source_accuracy: float | None = None
-    """Balanced, on held-out source rows."""
-    assumes_equal_shares: bool = False
+    """On held-out source rows."""
+    is_modest: bool = False
+    """Whether it assumes nothing about the target's class shares."""
 
 
 @dataclass(eq=False)
@@ -59,8 +60,8 @@ class Learner:
             Candidate(
                 f"{view.name}/{name}",
                 self.self_training.run(scores.target, stated_shares),
-                balanced_accuracy(data.y, scores.source.argmax(axis=1), data.weight),
-                assumes_equal_shares=view.is_per_domain or name == "marginal",
+                np.average(scores.source.argmax(axis=1) == data.y, weights=data.weight),
+                is_modest=name == "unconstrained" and not view.is_per_domain,
             )
             for name, scores in starts.items()
         ]
@@ -78,10 +79,3 @@ class Learner:
             if np.array_equal(scores.target.argmax(axis=1), labels):
                 break
         return scores
-
-
-def balanced_accuracy(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
-    totals = np.bincount(y, weight)
-    return float(
-        np.mean(np.bincount(y, weight * (predicted == y))[totals > 0] / totals[totals > 0])
-    )

@@ -73,15 +73,17 @@ def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
 
 
 def _vote(evidence: Evidence, candidates: Sequence[Candidate], rules: Rules) -> Decision:
-    """All have one vote: no score without target labels ranked them better than their mean."""
+    """A plain vote: no score without target labels ranked candidates better than their mean."""
     unadapted, goal = evidence.unadapted.probabilities, evidence.goal
-    chosen = candidates
-    if evidence.mixture.explained > rules.shares_explain:
-        chosen = [candidate for candidate in candidates if not candidate.assumes_equal_shares]
-    if agreement(chosen, goal) < rules.min_agreement:
+    least = max(each.source_accuracy or 0 for each in candidates) - rules.max_source_loss
+    voters = [each for each in candidates if (each.source_accuracy or least) >= least]
+    says = np.array([rules.modest_votes if each.is_modest else 1 for each in voters])
+    says = says / says.sum()
+    ballots = np.array([each.probabilities for each in voters])
+    vote = np.tensordot(says, ballots, 1)
+    if _agreement(ballots, vote, goal) < rules.min_agreement:
         return _kept(evidence, "disagreement")
-    vote = np.mean([candidate.probabilities for candidate in chosen], axis=0)
-    decision = Decision("moved", vote, {candidate.name: 1 / len(chosen) for candidate in chosen})
+    decision = Decision("moved", vote, dict(zip((each.name for each in voters), says, strict=True)))
     if evidence.overlap > rules.max_overlap:
         decision = _cautious(evidence, decision, rules)
     changed = np.mean(goal.labels(decision.probabilities) != goal.labels(unadapted))
@@ -91,12 +93,11 @@ def _vote(evidence: Evidence, candidates: Sequence[Candidate], rules: Rules) -> 
     return decision
 
 
-def agreement(candidates: Sequence[Candidate], goal: Goal) -> float:
-    """How often they side with their mean, where 0 is chance and 1 is always."""
-    vote = np.mean([candidate.probabilities for candidate in candidates], axis=0)
-    worth, chance = goal.worth(vote), 1 / vote.shape[1]
-    labels = [(candidate.probabilities * worth).argmax(axis=1) for candidate in candidates]
-    return float((np.mean(labels == goal.labels(vote)) - chance) / (1 - chance))
+def _agreement(ballots: np.ndarray, vote: np.ndarray, goal: Goal) -> float:
+    """How often candidates side with the vote, where 0 is chance and 1 is always."""
+    chance = 1 / vote.shape[1]
+    agreeing = (ballots * goal.worth(vote)).argmax(axis=2) == goal.labels(vote)
+    return float((agreeing.mean() - chance) / (1 - chance))
 
 
 def _kept(evidence: Evidence, finding: Finding) -> Decision:

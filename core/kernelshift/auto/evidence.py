@@ -5,15 +5,15 @@ from functools import cached_property
 import numpy as np
 from scipy.stats import chi2
 
-from kernelshift.adapt import contrasts
 from kernelshift.auto.candidates import Candidate, Learner
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.multi_source import MultiSource, is_worth_trying, multi_source
 from kernelshift.auto.params import AutoParams
 from kernelshift.auto.ridge import indicators
+from kernelshift.auto.rules import DEFAULT_RULES
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import SourceOnly, accuracy
-from kernelshift.auto.views import Geometry, adapting_views, plain_views
+from kernelshift.auto.source_only import Shift, SourceOnly, accuracy
+from kernelshift.auto.views import Geometry, per_domain_views, plain_views, rooted_view
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.data import TrainingData
 from kernelshift.model.machine import winners
@@ -23,7 +23,7 @@ from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture, 
 
 # Fewer target rows than this say nothing reliable about its distribution.
 MIN_TARGET_ROWS = 20
-# The kernel is raised to this power to see differences in shape, beyond those in mean and spread.
+# The kernel is this much narrower to see differences in shape, beyond those in mean and spread.
 FINE_DETAIL = 8
 
 
@@ -40,7 +40,14 @@ class Evidence:
         if params.target_proportions:
             self.stated_shares = class_shares(params.target_proportions, data.classes.tolist())
         self.plain = [Geometry.of(view, sample.data) for view in plain_views(sample.data)]
-        self.source_only = SourceOnly.fit(data, sample, self.plain, params, self.goal, rng)
+        self.rooted = Geometry.of(rooted_view(), sample.data)
+        shift: Shift = "none"
+        if self.has_enough_rows and self.mixture.z >= DEFAULT_RULES.shift_z:
+            shift = "far" if self.mixture.distance > DEFAULT_RULES.max_distance else "near"
+        # Under shift, the model to fall back on is one that a user would have trained.
+        views = [*self.plain, self.rooted] if shift == "none" and not params.gamma else self.plain
+        self.source_only = SourceOnly.fit(data, sample, views, params, self.goal, rng, shift=shift)
+        self.narrowing = self.source_only.chosen.narrowing
 
     @property
     def has_enough_rows(self) -> bool:
@@ -53,7 +60,7 @@ class Evidence:
         scores = model.machine.scores(self.sample.X_target)
         chosen = None if self.goal.is_weighted else winners(scores)
         probabilities = model.calibration.probabilities(scores, chosen)
-        return Candidate("source_only", probabilities, model.balanced_accuracy)
+        return Candidate("source_only", probabilities, accuracy(model.held_out))
 
     @cached_property
     def estimated_shares(self) -> np.ndarray:
@@ -84,19 +91,13 @@ class Evidence:
         return max((self._mixture(each.K) for each in self.plain), key=lambda fit: fit.z)
 
     @cached_property
-    def mmd2(self) -> float:
-        """Between the domains, in the source-only model's view at the median bandwidth."""
-        data = self.sample.data
-        K = next(each.K for each in self.plain if each.view is self.source_only.chosen.view)
-        e = contrasts.marginal(data.weight, len(data.y_target))[:, 0].astype(np.float32)
-        return max(float(e @ (K @ e)), 0.0)
-
-    @cached_property
     def rescaled_mixture(self) -> Mixture | None:
         """After each domain is standardised on its own, if the rows are dense."""
         for learner in self.learners:
             if learner.geometry.view.is_per_domain:
-                return self._mixture(np.maximum(learner.geometry.K, 0.05) ** FINE_DETAIL)
+                return self._mixture(
+                    learner.geometry.narrowed(max(FINE_DETAIL // self.narrowing, 1)).K
+                )
         return None
 
     @cached_property
@@ -113,8 +114,9 @@ class Evidence:
     @cached_property
     def learners(self) -> list[Learner]:
         data = self.sample.data
-        further = map_threads(lambda view: Geometry.of(view, data), adapting_views(data))
-        return [Learner(geometry, self.sample) for geometry in self.plain + further]
+        further = map_threads(lambda view: Geometry.of(view, data), per_domain_views(data))
+        geometries = (*self.plain, self.rooted, *further)
+        return [Learner(each.narrowed(self.narrowing), self.sample) for each in geometries]
 
     @cached_property
     def candidates(self) -> list[Candidate]:

@@ -11,19 +11,24 @@ from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.histograms import Scored, histograms
 from kernelshift.auto.labels import worth_labelling
 from kernelshift.auto.source_only import accuracy
+from kernelshift.model.data import balancing_weights
 from kernelshift.model.machine import winners
+from kernelshift.shift import mmd_test
+
+PERMUTATIONS = 199
 
 
 def on_source(evidence: Evidence) -> dict[str, Any]:
     """The source-only model. Its scores say nothing about the target, and are named so."""
     model = evidence.source_only
     chosen, held_out = model.chosen, model.held_out
+    balancing = balancing_weights(held_out.y, held_out.weight, model.machine.n_classes)[held_out.y]
     tried = [
         {
             "view": trial.view.name,
             "kernel": trial.kernel,
             "C": trial.C,
-            "source_log_loss": trial.losses.mean(),
+            "source_log_loss": trial.loss,
         }
         for trial in model.trials
     ]
@@ -32,7 +37,7 @@ def on_source(evidence: Evidence) -> dict[str, Any]:
         "kernel": chosen.kernel,
         "C": chosen.C,
         "source_accuracy": accuracy(held_out),
-        "source_balanced_accuracy": model.balanced_accuracy,
+        "source_balanced_accuracy": accuracy(held_out._replace(weight=held_out.weight * balancing)),
         "class_overlap": evidence.overlap,
         "tried": tried,
     }
@@ -68,16 +73,24 @@ def on_target(
     }
 
 
-def _shift(evidence: Evidence) -> dict[str, Any]:
-    found: dict[str, Any] = {"mmd2": evidence.mmd2}
-    if evidence.has_enough_rows:
-        found |= {
-            "shares_p_value": evidence.shares_p_value,
-            "explained_by_shares": evidence.mixture.explained,
-            "remainder_z": evidence.mixture.z,
-            "distance": evidence.mixture.distance,
-        }
-    return found
+def _shift(evidence: Evidence) -> dict[str, Any] | None:
+    if not evidence.has_enough_rows:
+        return None
+    data, view = evidence.sample.data, evidence.plain[-1].view
+    rng = np.random.default_rng(evidence.seed)
+    # The sample favours rare classes, which a test of the domains must not see as a shift.
+    is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
+    domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
+    test = mmd_test(*domains, kernel="rbf", permutations=PERMUTATIONS, random_state=rng)
+    return {
+        "mmd2": test.mmd2,
+        "p_value": test.p_value,
+        "separability": test.separability,
+        "shares_p_value": evidence.shares_p_value,
+        "explained_by_shares": evidence.mixture.explained,
+        "remainder_z": evidence.mixture.z,
+        "distance": evidence.mixture.distance,
+    }
 
 
 def _described(candidate: Candidate, evidence: Evidence, decision: Decision) -> dict[str, Any]:
@@ -91,7 +104,7 @@ def _described(candidate: Candidate, evidence: Evidence, decision: Decision) -> 
         "weight": weight,
         "agreement": np.mean(labels == goal.labels(decision.probabilities)),
         "changed": np.mean(labels != goal.labels(evidence.unadapted.probabilities)),
-        "source_balanced_accuracy": candidate.source_accuracy,
+        "source_accuracy": candidate.source_accuracy,
     }
     if len(rows := sample.labelled):
         described["labelled_target_accuracy"] = np.mean(labels[rows] == sample.data.y_target[rows])

@@ -11,12 +11,14 @@ class Rules:
     """Classes overlap if more of the source rows than this lose a duel to another class."""
     risk: float = 0.02
     """With overlapping classes, the accuracy that adapting may cost if the source was right."""
+    max_source_loss: float = 0.05
+    """A candidate has no vote if its accuracy on the source is this far below the best one's."""
     min_agreement: float = 0.4
     """The least agreement among the candidates, where 0 is chance and 1 is unanimity."""
     max_distance: float = 0.5
     """Overlapping classes are out of reach if the residual is this share of the target's spread."""
-    shares_explain: float = 0.8
-    """If new class shares explain this much of the shift, they are not assumed to be equal."""
+    modest_votes: float = 2.0
+    """The votes of a candidate that assumes nothing about the class shares. Others have one."""
 
 
 DEFAULT_RULES = Rules()

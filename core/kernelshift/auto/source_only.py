@@ -1,17 +1,16 @@
 """The SVM of the source alone, with its scaling, bandwidth and C chosen by cross-validation."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kernelshift.adapt.choice import make_space
-from kernelshift.auto.candidates import balanced_accuracy
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.params import AutoParams
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.views import Geometry, View
-from kernelshift.kernels import RBF, make_kernel
+from kernelshift.kernels import make_kernel
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.data import TrainingData
 from kernelshift.model.folds import stratified_folds
@@ -22,21 +21,24 @@ from kernelshift.solver import Duals, MatrixGram, solve_svm
 USUAL_C = 10.0
 COSTS = (1.0, USUAL_C, 100.0)
 # Times the median bandwidth's gamma.
-NARROWINGS = (1, 4)
+NARROWINGS = (1, 4, 16, 64)
 FOLD_TOL = 1e-2
-# Narrow kernels and large C suit the source more often than the target, so any setting but the
-# usual one has to win by this many standard errors.
-CLEAR_WIN = 2.0
+# A narrow kernel does not reach a shifted target, so there it must gain this much on the source.
+CLEAR_WIN = 0.05
+
+Shift = Literal["none", "near", "far"]
 
 
 class Trial(NamedTuple):
     view: View
     kernel: Any
+    narrowing: int
     C: float
-    is_usual: bool
     held_out: HeldOut
-    losses: np.ndarray
-    """Each row's held-out log loss, weighted by the goal."""
+    loss: float
+    """The held-out log loss, weighted by the goal. It is steadier than accuracy."""
+    accuracy: float
+    """Weighted likewise."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,6 @@ class SourceOnly:
     calibration: Calibration
     solver: dict[str, Any]
 
-    @property
-    def balanced_accuracy(self) -> float:
-        scores, y, weight = self.held_out
-        return balanced_accuracy(y, winners(scores), weight)
-
     @classmethod
     def fit(
         cls,
@@ -62,10 +59,12 @@ class SourceOnly:
         params: AutoParams,
         goal: Goal,
         rng: np.random.Generator,
+        *,
+        shift: Shift,
     ) -> "SourceOnly":
         """Choose on the sample, and then train on all of `data`."""
         trials = _trials(sample.data, geometries, params, goal, rng)
-        chosen = _choose(trials)
+        chosen = _choose(trials, shift, params.C or USUAL_C)
         scalings = (chosen.view.source, chosen.view.source)
         source = replace(data, X_target=None, y_target=data.y_target[:0])
         space = make_space(source, chosen.kernel, scalings, rng, C=chosen.C)
@@ -86,8 +85,7 @@ def _trials(
     folds = stratified_folds(data.y, data.groups, rng)
     cost = data.weight * goal.training_weights(data.y, data.weight)[data.y]
 
-    def along_costs(setting: tuple[View, Any, np.ndarray, bool]) -> list[Trial]:
-        view, kernel, K, is_usual = setting
+    def along_costs(view: View, kernel: Any, narrowing: int, K: np.ndarray) -> list[Trial]:
         gram, trials = MatrixGram(K), list[Trial]()
         starts: dict[int, Duals] = {}
         for C in [params.C] if params.C else COSTS:
@@ -100,55 +98,49 @@ def _trials(
                 rows = np.flatnonzero(folds == fold)
                 outputs[rows] = starts[fold].outputs(gram, data.y, rows)
             held_out = HeldOut(duel_scores(outputs, data.n_classes), data.y, data.weight)
-            losses = _losses(held_out._replace(weight=cost), data.n_classes)
-            usual = is_usual and (params.C or USUAL_C) == C
-            trials.append(Trial(view, kernel, C, usual, held_out, losses))
-            # Once a larger C has stopped helping, a still larger one is only slower.
-            if C >= USUAL_C and len(trials) > 1 and losses.sum() >= trials[-2].losses.sum():
+            scores = _loss_and_accuracy(held_out._replace(weight=cost), data.n_classes)
+            trials.append(Trial(view, kernel, narrowing, C, held_out, *scores))
+            if _best(trials) is not trials[-1]:
                 break
         return trials
 
-    settings = [each for geometry in geometries for each in _kernels(geometry, data, params, rng)]
-    return [trial for trials in map_threads(along_costs, settings) for trial in trials]
+    def along_kernels(geometry: Geometry) -> list[Trial]:
+        """Like C, the kernel is tightened only while that helps."""
+        view, trials = geometry.view, list[Trial]()
+        if params.kernel != "rbf" or params.gamma:
+            rows = view.source.apply(data.X)
+            kernel = make_kernel(
+                params.kernel, [rows], np.random.default_rng(0), gamma=params.gamma
+            )
+            return along_costs(view, kernel, 1, kernel.matrix(rows))
+        for narrowing in NARROWINGS:
+            narrow = geometry.of_source().narrowed(narrowing)
+            trials += along_costs(view, narrow.kernel, narrowing, narrow.K)
+            if _best(trials).narrowing != narrowing:
+                break
+        return trials
+
+    return [trial for trials in map_threads(along_kernels, geometries) for trial in trials]
 
 
-def _kernels(
-    geometry: Geometry, data: TrainingData, params: AutoParams, rng: np.random.Generator
-) -> list[tuple[View, Any, np.ndarray, bool]]:
-    """Each kernel to try in this view, its matrix on the source, and whether it is the usual."""
-    view, n = geometry.view, geometry.n_source
-    if params.kernel != "rbf" or params.gamma:
-        rows = view.source.apply(data.X)
-        kernel = make_kernel(params.kernel, [rows], rng, gamma=params.gamma)
-        return [(view, kernel, kernel.matrix(rows), True)]
-    K = geometry.K[:n, :n]
-    return [
-        (
-            view,
-            RBF(times * geometry.kernel.gamma),
-            np.maximum(K, 1e-3) ** times if times > 1 else K,
-            times == 1,
-        )
-        for times in NARROWINGS
-    ]
+def _choose(trials: list[Trial], shift: Shift, usual_C: float) -> Trial:
+    """The further away the target, the less fine tuning on the source says about it."""
+    if shift == "far":
+        trials = [trial for trial in trials if usual_C == trial.C]
+    best, widest = _best(trials), _best([trial for trial in trials if trial.narrowing == 1])
+    return best if shift == "none" or best.accuracy > widest.accuracy + CLEAR_WIN else widest
 
 
-def _losses(held_out: HeldOut, n_classes: int) -> np.ndarray:
+def _best(trials: list[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.loss)
+
+
+def _loss_and_accuracy(held_out: HeldOut, n_classes: int) -> tuple[float, float]:
     probabilities = Calibration.fit(held_out, n_classes).probabilities(held_out.scores)
     own = probabilities[np.arange(len(held_out.y)), held_out.y]
-    return -np.log(own + 1e-4) * held_out.weight / held_out.weight.mean()
-
-
-def _choose(trials: list[Trial]) -> Trial:
-    def loss(trial: Trial) -> float:
-        return float(trial.losses.mean())
-
-    usual, best = (
-        min((trial for trial in trials if trial.is_usual), key=loss),
-        min(trials, key=loss),
-    )
-    gains = usual.losses - best.losses
-    return best if gains.mean() > CLEAR_WIN * gains.std() / np.sqrt(len(gains)) else usual
+    is_right = own >= probabilities.max(axis=1)
+    loss, right = np.average([-np.log(own + 1e-4), is_right], axis=1, weights=held_out.weight)
+    return float(loss), float(right)
 
 
 def accuracy(held_out: HeldOut) -> float:

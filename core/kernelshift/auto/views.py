@@ -10,6 +10,7 @@ from kernelshift.kernels import RBF, SquaredDistance
 from kernelshift.model.data import TrainingData
 from kernelshift.model.scaling import Scaling
 
+ROOTED = Scaling(root=True, unit_input=True)
 NEIGHBOURS = 10
 # Beyond this exponent a kernel value is as good as zero, and float32 would turn denormal and slow.
 MAX_EXPONENT = 30
@@ -37,23 +38,31 @@ def plain_views(data: TrainingData) -> list[View]:
     """Those that a model of the source alone would use."""
     views = [_shared("raw", Scaling())]
     if not sparse.issparse(data.X):
-        standard = Scaling.standardising(data.X, data.weight, data.encoder.indicators)
+        standard = Scaling.standardising(data.X, data.weight, _indicators(data))
         views.append(_shared("standardised", standard))
     return views
 
 
-def adapting_views(data: TrainingData) -> list[View]:
-    """Square roots tame counts, unit rows undo a common gain, and per-domain statistics undo each
-    column's own offset and gain."""
-    rooted = Scaling(root=True, unit_input=True)
-    views = [_shared("root_unit", rooted)]
-    if not sparse.issparse(data.X):
-        views += [
-            _per_domain("per_domain", Scaling(), data),
-            _per_domain("root_unit_per_domain", rooted, data),
-            _per_domain("root_unit_per_domain_unit", rooted, data, unit_rows=True),
-        ]
-    return views
+def rooted_view() -> View:
+    """Square roots tame counts and long tails, and unit rows undo a gain common to all columns."""
+    return _shared("root_unit", ROOTED)
+
+
+def per_domain_views(data: TrainingData) -> list[View]:
+    """Each domain's own statistics undo each column's own offset and gain."""
+    if sparse.issparse(data.X):
+        return []
+    return [
+        _per_domain("per_domain", Scaling(), data),
+        _per_domain("root_unit_per_domain", ROOTED, data),
+        _per_domain("root_unit_per_domain_unit", ROOTED, data, unit_rows=True),
+    ]
+
+
+def _indicators(data: TrainingData) -> np.ndarray:
+    """A plain matrix does not say which columns are one-hot, so they are known by their values."""
+    is_binary = ((data.X == 0) | (data.X == 1)).all(axis=0) & data.X.any(axis=0)
+    return is_binary if data.encoder.indicators is None else is_binary | data.encoder.indicators
 
 
 def _shared(name: str, scaling: Scaling) -> View:
@@ -62,7 +71,7 @@ def _shared(name: str, scaling: Scaling) -> View:
 
 def _per_domain(name: str, first: Scaling, data: TrainingData, unit_rows: bool = False) -> View:
     def scaling(X: Matrix, weight: np.ndarray | None) -> Scaling:
-        standard = Scaling.standardising(first.apply(X), weight, data.encoder.indicators)
+        standard = Scaling.standardising(first.apply(X), weight, _indicators(data))
         return replace(first, offset=standard.offset, factor=standard.factor, unit_rows=unit_rows)
 
     return View(name, scaling(data.X, data.weight), scaling(data.X_target, None))
@@ -74,13 +83,13 @@ class Geometry:
 
     view: View
     kernel: RBF
-    """With the median bandwidth."""
     K: np.ndarray
     """Over the source's rows and then the target's, in float32."""
     n_source: int
 
     @classmethod
     def of(cls, view: View, data: TrainingData) -> "Geometry":
+        """At the median bandwidth."""
         rows = view.rows(data).astype(np.float64, copy=False)
         squared = SquaredDistance().matrix(rows)
         step = 1 + len(squared) // 300
@@ -90,6 +99,16 @@ class Geometry:
         squared *= -kernel.gamma
         K = np.maximum(squared, -MAX_EXPONENT, out=squared).astype(np.float32)
         return cls(view, kernel, np.exp(K, out=K), len(data.y))
+
+    def of_source(self) -> "Geometry":
+        return replace(self, K=self.K[: self.n_source, : self.n_source])
+
+    def narrowed(self, times: int) -> "Geometry":
+        """With so many times the gamma."""
+        if times == 1:
+            return self
+        K = np.maximum(times * np.log(self.K), -MAX_EXPONENT)
+        return replace(self, kernel=RBF(times * self.kernel.gamma), K=np.exp(K, out=K))
 
     def neighbour_means(self) -> sparse.csr_array:
         """Times a value for each target row, the mean over its neighbours in the target."""
