@@ -1,6 +1,6 @@
 """Accuracy of `auto` on a folder of task files, in points gained over a source-only SVM.
 
-python -m benchmarks.auto FOLDER [--parts gain labels shares rare rules skada] [--store DIR]
+python -m benchmarks.auto FOLDER [--parts PART ...] [--only PATTERN] [--store DIR]
 """
 
 import argparse
@@ -35,12 +35,12 @@ MIN_RARE_ROWS = 3
 SHIFTED = ("shift", "prior")
 RULE_GRID = {
     "shift_z": (4, 10),
-    "max_overlap": (0.05, 0.1, 0.15, 1),
+    "max_overlap": (0.05, 0.1, 1),
     "risk": (0.01, 0.02, 0.04),
-    "max_source_loss": (0.05, 0.15, 1),
-    "min_agreement": (0, 0.4, 0.6),
-    "max_distance": (0.25, 0.5, np.inf),
-    "modest_votes": (1, 2, 3),
+    "max_source_loss": (0.05, 1),
+    "min_agreement": (0.4, 0.6),
+    "max_distance": (0.5, np.inf),
+    "modest_votes": (1, 2),
 }
 ALL_RULES = [
     Rules(**dict(zip(RULE_GRID, values, strict=True))) for values in product(*RULE_GRID.values())
@@ -137,9 +137,9 @@ def under_each_rule(task):
     known, accuracies = {}, []
     for rules in ALL_RULES:
         decision = decide(evidence, rules)
-        key = decision.verdict == "adapted" and decision.probabilities.tobytes()
+        key = decision.verdict == "adapted" and decision.probabilities.argmax(axis=1).tobytes()
         if key not in known:
-            machine = final_model(data, evidence, decision, params, rng).machine
+            machine = final_model(evidence, decision, rng).machine
             known[key] = percent(data.classes[winners(machine.scores(task.X_test))], task)
         accuracies.append(known[key])
     return accuracies

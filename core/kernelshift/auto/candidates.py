@@ -21,6 +21,7 @@ class Candidate:
     """For the sample's target rows. A labelled row's come from a fit that did not see its label."""
     source_accuracy: float | None = None
     """On held-out source rows."""
+    is_per_domain: bool = False
     is_modest: bool = False
     """Whether it assumes nothing about the target's class shares."""
 
@@ -61,6 +62,7 @@ class Learner:
                 f"{view.name}/{name}",
                 self.self_training.run(scores.target, stated_shares),
                 np.average(scores.source.argmax(axis=1) == data.y, weights=data.weight),
+                is_per_domain=view.is_per_domain,
                 is_modest=name == "unconstrained" and not view.is_per_domain,
             )
             for name, scores in starts.items()

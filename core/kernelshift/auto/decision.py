@@ -11,6 +11,7 @@ from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.rules import DEFAULT_RULES, Rules
+from kernelshift.model.rule import sets_threshold
 from kernelshift.shift.proportions import towards
 
 Verdict = Literal["adapted", "source_only", "unreliable"]
@@ -18,23 +19,35 @@ Finding = Literal[
     "few_rows",
     "no_shift",
     "little_change",
+    "rare_class",
     "new_shares",
+    "rescaled",
     "moved",
     "moved_with_overlap",
+    "moved_with_shares",
     "labels",
     "unlearnable",
     "too_far",
     "disagreement",
 ]
 VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
-    "source_only": ("few_rows", "no_shift", "little_change"),
-    "adapted": ("new_shares", "moved", "moved_with_overlap", "labels"),
+    "source_only": ("few_rows", "no_shift", "little_change", "rare_class"),
+    "adapted": (
+        "new_shares",
+        "rescaled",
+        "moved",
+        "moved_with_overlap",
+        "moved_with_shares",
+        "labels",
+    ),
     "unreliable": ("unlearnable", "too_far", "disagreement"),
 }
 
 SHARES_ALPHA = 0.01
 # A source-only model that loses this share of its duels has learned next to nothing.
 USELESS_OVERLAP = 0.42
+# Unless rescaling bridges it, each unit of distance calls for this much more agreement.
+AGREEMENT_PER_DISTANCE = 0.1
 MIN_CHANGE = 0.005
 # No probability is taken to be below this when two are pooled.
 FLOOR = 1e-3
@@ -62,6 +75,8 @@ def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
         return _unmoved(evidence, "no_shift")
     if evidence.overlap > USELESS_OVERLAP:
         return _kept(evidence, "unlearnable")
+    if evidence.goal.has_rare_class:
+        return _with_rare_class(evidence, rules)
     tried = tuple(evidence.candidates)
     if (
         len(evidence.sample.data.domain_names) > 1
@@ -69,20 +84,26 @@ def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
         and evidence.multi_source
     ):
         tried += (evidence.multi_source.candidate,)
-    return replace(_vote(evidence, tried, rules), tried=tried)
+    decision = _vote(evidence, tried, rules)
+    return replace(decision, tried=tried + decision.tried)
 
 
 def _vote(evidence: Evidence, candidates: Sequence[Candidate], rules: Rules) -> Decision:
     """A plain vote: no score without target labels ranked candidates better than their mean."""
     unadapted, goal = evidence.unadapted.probabilities, evidence.goal
+    distance, is_offset = evidence.mixture.distance, evidence.rescaled_z < rules.shift_z
+    if is_offset and distance > rules.max_distance:
+        # Offsets and gains are all of a large shift, so views that keep them can only mislead.
+        candidates = [each for each in candidates if each.is_per_domain]
     least = max(each.source_accuracy or 0 for each in candidates) - rules.max_source_loss
     voters = [each for each in candidates if (each.source_accuracy or least) >= least]
     says = np.array([rules.modest_votes if each.is_modest else 1 for each in voters])
     says = says / says.sum()
     ballots = np.array([each.probabilities for each in voters])
     vote = np.tensordot(says, ballots, 1)
-    if _agreement(ballots, vote, goal) < rules.min_agreement:
-        return _kept(evidence, "disagreement")
+    needed = rules.min_agreement + (0 if is_offset else AGREEMENT_PER_DISTANCE * distance)
+    if _agreement(ballots, vote, goal) < needed:
+        return _kept(evidence, "too_far" if distance > rules.max_distance else "disagreement")
     decision = Decision("moved", vote, dict(zip((each.name for each in voters), says, strict=True)))
     if evidence.overlap > rules.max_overlap:
         decision = _cautious(evidence, decision, rules)
@@ -114,6 +135,22 @@ def _unmoved(evidence: Evidence, finding: Finding) -> Decision:
     return Decision("new_shares", corrected.probabilities, {corrected.name: 1.0})
 
 
+def _rescaled(evidence: Evidence) -> Decision:
+    rescaled = evidence.rescaled
+    return Decision("rescaled", rescaled.probabilities, {rescaled.name: 1.0}, (rescaled,))
+
+
+def _with_rare_class(evidence: Evidence, rules: Rules) -> Decision:
+    """Most rows guessed to be in a rare class are not, so guessed labels would spoil the ranking.
+
+    Such a class hardly affects the columns' statistics, so those can be trusted all the more.
+    """
+    is_far = evidence.mixture.distance > rules.max_distance
+    if evidence.rescaled_z < rules.shift_z and (is_far or evidence.overlap <= rules.max_overlap):
+        return _rescaled(evidence)
+    return _kept(evidence, "too_far" if is_far else "rare_class")
+
+
 def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
     """Where classes overlap, no gap in the target shows where the boundary belongs.
 
@@ -126,13 +163,15 @@ def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
         # With the shares known, the three explanations put the boundary in the same place.
         pooled = _pooled(unadapted.probabilities, vote.probabilities, 0.5)
         weights = blend({unadapted.name: 1.0}, vote.weights, 0.5)
-        return Decision("moved", towards(pooled, evidence.stated_shares), weights)
+        return Decision("moved_with_shares", towards(pooled, evidence.stated_shares), weights)
 
-    rescaled = evidence.rescaled_mixture
-    is_offset = rescaled is not None and rescaled.z < rules.shift_z
+    is_offset = evidence.rescaled_z < rules.shift_z
     if evidence.mixture.distance > rules.max_distance:
         # The source-only model is no guide out there, so the risk of a step cannot be bounded.
-        return vote if is_offset else _kept(evidence, "too_far")
+        if not is_offset:
+            return _kept(evidence, "too_far")
+        # Training on guessed labels blurs the ranking within each side, which a threshold needs.
+        return _rescaled(evidence) if sets_threshold(evidence.params) else vote
     share = 0.0 if is_offset else 0.5
     aim = (1 - share) * vote.probabilities + share * corrected.probabilities
     step = _longest_safe_step(unadapted.probabilities, aim, evidence.goal, rules.risk)

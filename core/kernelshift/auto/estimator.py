@@ -82,11 +82,12 @@ class AutoAdaptSVC(KernelClassifier):
             found = {"verdict": "source_only", "summary": wording.NO_TARGET}
         else:
             decision = _decision(evidence)
-            with progress.part(0.65, 1, "training the final model"):
-                final = refit.final_model(data, evidence, decision, params, rng)
+            with progress.part(0.65, 0.95, "training the final model"):
+                final = refit.final_model(evidence, decision, rng)
             before = refit.source_model(evidence).scored(evidence.sample)
             after = final.scored(evidence.sample) if decision.verdict == "adapted" else None
-            figures = report.on_target(evidence, decision, before, after)
+            with progress.part(0.95, 1, "writing the report"):
+                figures = report.on_target(evidence, decision, before, after)
             summary = wording.summary(decision, figures["changed"])
             found = {"verdict": decision.verdict, "summary": summary, **figures}
         goal = evidence.goal

@@ -34,7 +34,8 @@ class Evidence:
         self, data: TrainingData, sample: Sample, params: AutoParams, rng: np.random.Generator
     ) -> None:
         """The source-only model is trained on `data`; all else uses the sample."""
-        self.sample, self.seed = sample, int(rng.integers(2**31))
+        self.data, self.sample, self.params = data, sample, params
+        self.seed = int(rng.integers(2**31))
         self.goal = Goal.of(data, params)
         self.stated_shares = None
         if params.target_proportions:
@@ -47,7 +48,6 @@ class Evidence:
         # Under shift, the model to fall back on is one that a user would have trained.
         views = [*self.plain, self.rooted] if shift == "none" and not params.gamma else self.plain
         self.source_only = SourceOnly.fit(data, sample, views, params, self.goal, rng, shift=shift)
-        self.narrowing = self.source_only.chosen.narrowing
 
     @property
     def has_enough_rows(self) -> bool:
@@ -56,11 +56,19 @@ class Evidence:
     @cached_property
     def unadapted(self) -> Candidate:
         """What the source-only model says, which is right if only the inputs have shifted."""
-        model = self.source_only
-        scores = model.machine.scores(self.sample.X_target)
-        chosen = None if self.goal.is_weighted else winners(scores)
-        probabilities = model.calibration.probabilities(scores, chosen)
-        return Candidate("source_only", probabilities, accuracy(model.held_out))
+        return self._as_candidate("source_only", self.source_only)
+
+    @cached_property
+    def rescaled_model(self) -> SourceOnly:
+        """The source-only model on columns that each domain standardises by its own statistics."""
+        rng, views = np.random.default_rng(self.seed), self.per_domain[:1]
+        return SourceOnly.fit(
+            self.data, self.sample, views, self.params, self.goal, rng, shift="near"
+        )
+
+    @cached_property
+    def rescaled(self) -> Candidate:
+        return self._as_candidate("per_domain", self.rescaled_model)
 
     @cached_property
     def estimated_shares(self) -> np.ndarray:
@@ -73,16 +81,15 @@ class Evidence:
 
     @property
     def share_ratios(self) -> np.ndarray:
-        """Half a row of each class is added, as no sample shows that a class is gone for good."""
-        source, rows = self.sample.source_shares, len(self.sample.target_rows)
-        target = self.estimated_shares if self.stated_shares is None else self.stated_shares
-        return (rows * target + 0.5) / (rows * source + 0.5)
+        """The target's class shares over the source's."""
+        stated = self.stated_shares
+        return self._ratios(self.estimated_shares if stated is None else stated)
 
     @cached_property
     def shares_p_value(self) -> float:
         """A likelihood ratio test of equal class shares. Both samples add noise."""
         data = self.sample.data
-        ratio = 2 * np.log(self.unadapted.probabilities @ self.share_ratios).sum()
+        ratio = 2 * np.log(self.unadapted.probabilities @ self._ratios(self.estimated_shares)).sum()
         return float(chi2.sf(ratio / (1 + len(data.y_target) / len(data.y)), data.n_classes - 1))
 
     @cached_property
@@ -91,14 +98,11 @@ class Evidence:
         return max((self._mixture(each.K) for each in self.plain), key=lambda fit: fit.z)
 
     @cached_property
-    def rescaled_mixture(self) -> Mixture | None:
-        """After each domain is standardised on its own, if the rows are dense."""
-        for learner in self.learners:
-            if learner.geometry.view.is_per_domain:
-                return self._mixture(
-                    learner.geometry.narrowed(max(FINE_DETAIL // self.narrowing, 1)).K
-                )
-        return None
+    def rescaled_z(self) -> float:
+        """What remains of the shift once each domain is standardised on its own."""
+        if not self.per_domain:
+            return np.inf
+        return self._mixture(self.per_domain[0].narrowed(FINE_DETAIL).K).z
 
     @cached_property
     def overlap(self) -> float:
@@ -112,11 +116,15 @@ class Evidence:
         return max(accuracy(model.held_out) - accuracy(model.chosen.held_out), 0.0)
 
     @cached_property
-    def learners(self) -> list[Learner]:
+    def per_domain(self) -> list[Geometry]:
         data = self.sample.data
-        further = map_threads(lambda view: Geometry.of(view, data), per_domain_views(data))
-        geometries = (*self.plain, self.rooted, *further)
-        return [Learner(each.narrowed(self.narrowing), self.sample) for each in geometries]
+        return map_threads(lambda view: Geometry.of(view, data), per_domain_views(data))
+
+    @cached_property
+    def learners(self) -> list[Learner]:
+        narrowing = self.source_only.chosen.narrowing
+        geometries = (*self.plain, self.rooted, *self.per_domain)
+        return [Learner(each.narrowed(narrowing), self.sample) for each in geometries]
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -132,6 +140,17 @@ class Evidence:
     @property
     def _held_out_probabilities(self) -> np.ndarray:
         return self.source_only.calibration.probabilities(self.source_only.held_out.scores)
+
+    def _ratios(self, shares: np.ndarray) -> np.ndarray:
+        """Half a row of each class is added, as no sample shows that a class is gone for good."""
+        rows = len(self.sample.target_rows)
+        return (rows * shares + 0.5) / (rows * self.sample.source_shares + 0.5)
+
+    def _as_candidate(self, name: str, model: SourceOnly) -> Candidate:
+        scores = model.machine.scores(self.sample.X_target)
+        chosen = None if self.goal.is_weighted else winners(scores)
+        probabilities = model.calibration.probabilities(scores, chosen)
+        return Candidate(name, probabilities, accuracy(model.held_out))
 
     def _mixture(self, K: np.ndarray) -> Mixture:
         data = self.sample.data

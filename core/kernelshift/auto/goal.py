@@ -1,13 +1,11 @@
 """What the labels should maximise, as the worth of a correct answer on each class."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from kernelshift.auto.params import AutoParams, Metric
-from kernelshift.model.calibration import Calibration
 from kernelshift.model.data import TrainingData, balancing_weights
-from kernelshift.model.machine import Machine
 from kernelshift.model.rule import class_number
 
 RARE_SHARE = 0.05
@@ -20,6 +18,7 @@ class Goal:
     """The user's own, beyond what the metric implies."""
     positive: int
     """Of two classes, the one whose F1 counts."""
+    has_rare_class: bool
 
     @classmethod
     def of(cls, data: TrainingData, params: AutoParams) -> "Goal":
@@ -28,13 +27,13 @@ class Goal:
         class_weight = data.class_weight
         if params.class_weight == "balanced":
             metric, class_weight = metric or "balanced_accuracy", np.ones(data.n_classes)
-        is_rare = data.n_classes == 2 and totals.min() < RARE_SHARE * totals.sum()
+        is_rare = data.n_classes == 2 and 0 < totals.min() < RARE_SHARE * totals.sum()
         if metric is None:
             metric = "balanced_accuracy" if is_rare and not params.class_weight else "accuracy"
         positive = data.n_classes - 1
         if params.positive is not None:
             positive = class_number(params.positive, data.classes.tolist(), "positive")
-        return cls(metric, class_weight, positive)
+        return cls(metric, class_weight, positive, bool(is_rare))
 
     @property
     def is_weighted(self) -> bool:
@@ -68,15 +67,3 @@ class Goal:
 
     def labels(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities * self.worth(probabilities)).argmax(axis=1)
-
-
-def deciding_by(
-    machine: Machine, calibration: Calibration, worth: np.ndarray
-) -> tuple[Machine, Calibration]:
-    """A machine that labels by the largest `probability * worth`, and its calibration."""
-    offsets = calibration.offsets + np.log(worth)
-    first, second = np.triu_indices(machine.n_classes, 1)
-    # With more than two classes, a duel's score counts for its winner and against its loser.
-    slope = calibration.slope * (1 if machine.n_classes == 2 else 2)
-    bias = machine.bias + (offsets[second] - offsets[first]) / slope
-    return replace(machine, bias=bias), Calibration(calibration.slope, -np.log(worth))

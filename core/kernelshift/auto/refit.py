@@ -9,11 +9,10 @@ from kernelshift.adapt.choice import make_space
 from kernelshift.arrays import stack_rows
 from kernelshift.auto.decision import Decision
 from kernelshift.auto.evidence import Evidence
-from kernelshift.auto.goal import deciding_by
+from kernelshift.auto.goal import Goal
 from kernelshift.auto.histograms import Scored
-from kernelshift.auto.params import AutoParams
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import USUAL_C
+from kernelshift.auto.source_only import USUAL_C, SourceOnly
 from kernelshift.auto.views import View
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.calibration import Calibration, HeldOut
@@ -28,6 +27,8 @@ MAX_TARGET_WEIGHT = 10.0
 MIN_FIDELITY = 0.9
 # and its rows count this much.
 OVERRULED_WEIGHT = 0.01
+# Stated class shares are no guess, so then the source may not pull the boundary back.
+MIN_FIDELITY_TO_SHARES = 0.97
 
 
 @dataclass(frozen=True)
@@ -37,96 +38,121 @@ class Final:
     held_out: HeldOut
     """Of rows with true labels."""
     description: dict[str, Any]
+    on_target: HeldOut | None = None
+    """If given, what a threshold is set on in place of `held_out`."""
 
     def held_out_scores(self) -> HeldOut:
-        return self.held_out
+        return self.on_target or self.held_out
+
+    def moved(self, worth: np.ndarray) -> "Final":
+        """With biases such that the label is the largest of `probability * worth`."""
+        offsets, count = self.calibration.offsets + np.log(worth), len(worth)
+        first, second = np.triu_indices(count, 1)
+        # With more than two classes, a duel's score counts for its winner and against its loser.
+        slope = self.calibration.slope * (1 if count == 2 else 2)
+        steps = (offsets[second] - offsets[first]) / slope
+        scores = self.held_out.scores + (
+            steps if count == 2 else (offsets - offsets.mean()) * 2 / slope
+        )
+        return Final(
+            replace(self.machine, bias=self.machine.bias + steps),
+            Calibration(self.calibration.slope, -np.log(worth)),
+            self.held_out._replace(scores=scores),
+            self.description,
+        )
 
     def scored(self, sample: Sample) -> Scored:
         target = self.machine.scores(sample.X_target)
         return Scored(self.calibration, self.held_out.scores, target, self.held_out.weight)
 
 
-def source_model(evidence: Evidence, new_shares: bool = False) -> Final:
-    """The source-only SVM, with its bias moved for the goal and, if asked, for new class shares."""
-    model, goal = evidence.source_only, evidence.goal
-    machine, calibration, held_out = model.machine, model.calibration, model.held_out
-    if new_shares:
-        ratios = evidence.share_ratios
-        calibration = replace(calibration, offsets=calibration.offsets + np.log(ratios))
-        worth = goal.worth(evidence.new_shares.probabilities)
-    else:
-        worth = goal.worth(calibration.probabilities(held_out.scores), held_out.weight)
-    if new_shares or goal.is_weighted:
-        machine, calibration = deciding_by(machine, calibration, worth)
-        if machine.n_classes == 2:
-            held_out = held_out._replace(scores=held_out.scores + machine.bias - model.machine.bias)
+def final_model(evidence: Evidence, decision: Decision, rng: np.random.Generator) -> Final:
+    if decision.verdict != "adapted":
+        return source_model(evidence)
+    if decision.finding == "new_shares":
+        return _corrected(evidence)
+    if decision.finding == "rescaled":
+        return _deciding(_as_final(evidence.rescaled_model), evidence.goal)
+    return _on_both_domains(evidence, decision, rng)
+
+
+def source_model(evidence: Evidence) -> Final:
+    return _deciding(_as_final(evidence.source_only), evidence.goal)
+
+
+def _as_final(model: SourceOnly) -> Final:
     chosen = model.chosen
     description = _described(chosen.view, chosen.kernel, chosen.C, model.solver)
-    return Final(machine, calibration, held_out, description)
+    return Final(model.machine, model.calibration, model.held_out, description)
 
 
-def final_model(
-    data: TrainingData,
-    evidence: Evidence,
-    decision: Decision,
-    params: AutoParams,
-    rng: np.random.Generator,
-) -> Final:
-    if decision.verdict != "adapted" or decision.finding == "new_shares":
-        return source_model(evidence, new_shares=decision.finding == "new_shares")
-    return _on_both_domains(data, evidence, decision, params, rng)
+def _deciding(final: Final, goal: Goal) -> Final:
+    """With the boundary where the goal wants it. Class weights alone do not get it there."""
+    if not goal.is_weighted:
+        return final
+    probabilities = final.calibration.probabilities(final.held_out.scores)
+    return final.moved(goal.worth(probabilities, final.held_out.weight))
 
 
-def _on_both_domains(
-    data: TrainingData,
-    evidence: Evidence,
-    decision: Decision,
-    params: AutoParams,
-    rng: np.random.Generator,
-) -> Final:
+def _corrected(evidence: Evidence) -> Final:
+    """The source-only model for the target's class shares."""
+    final = _as_final(evidence.source_only)
+    offsets = final.calibration.offsets + np.log(evidence.share_ratios)
+    final = replace(final, calibration=replace(final.calibration, offsets=offsets))
+    return final.moved(evidence.goal.worth(evidence.new_shares.probabilities))
+
+
+def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Generator) -> Final:
     """An SVM on the source and on the target, under its true labels or else the decided ones."""
-    sample, goal = evidence.sample, evidence.goal
+    data, sample, goal = evidence.data, evidence.sample, evidence.goal
+    decided = goal.labels(decision.probabilities)
+    decided[sample.labelled] = sample.data.y_target[sample.labelled]
+    view, kernel = _best_view(evidence, decided)
     y_target = data.y_target.copy()
-    is_guess = y_target[sample.target_rows] == UNLABELLED
-    y_target[sample.target_rows[is_guess]] = goal.labels(decision.probabilities)[is_guess]
-    view, kernel = _best_view(evidence, y_target[sample.target_rows], params)
+    if not goal.has_rare_class:
+        y_target[sample.target_rows] = decided
     rows = np.flatnonzero(y_target != UNLABELLED)
     both, order, scalings = _joined(data, view, rows, y_target[rows])
 
-    source_cost = data.weight * goal.training_weights(data.y, data.weight)[data.y]
-    source_cost *= sample.weight_unit
+    class_costs = goal.training_weights(data.y, data.weight)
+    source_cost = sample.weight_unit * data.weight * class_costs[data.y]
     target_cost = np.full(len(rows), np.clip(len(data.y) / len(rows), 1, MAX_TARGET_WEIGHT))
-    is_true = data.y_target[rows] != UNLABELLED
-    true_labels = y_target[rows[is_true]]
     # Decided labels already favour the classes that the goal does.
-    target_cost[is_true] *= goal.training_weights(true_labels, np.ones(len(true_labels)))[
-        true_labels
-    ]
+    is_true = data.y_target[rows] != UNLABELLED
+    target_cost[is_true] *= class_costs[y_target[rows[is_true]]]
 
-    C = params.C or USUAL_C
+    C = evidence.params.C or USUAL_C
     space = make_space(both, kernel, scalings, rng, C=C)
+    fidelity = MIN_FIDELITY if evidence.stated_shares is None else MIN_FIDELITY_TO_SHARES
     for source_weight in (1.0, OVERRULED_WEIGHT):
         svm = space.fit(C * np.append(source_weight * source_cost, target_cost)[order])
         terms = tuple(replace(term, scaling=view.target) for term in svm.machine.terms)
         machine = replace(svm.machine, terms=terms) if view.is_per_domain else svm.machine
         scores = machine.scores(sample.X_target)
-        if np.mean(winners(scores) == y_target[sample.target_rows]) >= MIN_FIDELITY:
+        if goal.has_rare_class or np.mean(winners(scores) == decided) >= fidelity:
             break
 
     every_row = svm.held_out()
     held_out = HeldOut(*(part[every_row.weight > 0] for part in every_row))
-    slope = _slope(scores, decision.probabilities, rng)
-    if source_weight == 1:
-        slope = min(slope, Calibration.fit(held_out, data.n_classes).slope)
-    calibration = Calibration(slope, -np.log(goal.worth(decision.probabilities)))
     description = _described(view, kernel, C, space.describe())
     description |= {"target_rows": len(rows), "source_weight": source_weight}
-    return Final(machine, calibration, held_out, description)
+    final = Final(machine, Calibration.fit(held_out, data.n_classes), held_out, description)
+    if goal.has_rare_class:
+        return _deciding(final, goal)
+    # Labels drawn from the decision carry its doubt into the probabilities and any threshold.
+    on_target = HeldOut(scores, _drawn(decision.probabilities, rng), np.ones(len(scores)))
+    slope = Calibration.fit(on_target, data.n_classes).slope
+    if source_weight == 1:
+        slope = min(slope, final.calibration.slope)
+    calibration = Calibration(slope, -np.log(goal.worth(decision.probabilities)))
+    # Unless the view brings the domains together, the source's scores say little about recall.
+    sets_recall = evidence.params.target_recall and not view.is_per_domain and np.ptp(on_target.y)
+    return replace(final, calibration=calibration, on_target=on_target if sets_recall else None)
 
 
-def _best_view(evidence: Evidence, labels: np.ndarray, params: AutoParams) -> tuple[View, Any]:
+def _best_view(evidence: Evidence, labels: np.ndarray) -> tuple[View, Any]:
     """The view in which one smooth function explains the labels of both domains best."""
-    if params.kernel != "rbf" or params.gamma:
+    if evidence.params.kernel != "rbf" or evidence.params.gamma or not evidence.has_enough_rows:
         return evidence.source_only.chosen.view, evidence.source_only.chosen.kernel
     learners = evidence.learners
     misfits = map_threads(lambda learner: learner.self_training.misfit(labels), learners)
@@ -164,11 +190,9 @@ def _joined(
     return both.take(order), order, (scaling, scaling)
 
 
-def _slope(scores: np.ndarray, probabilities: np.ndarray, rng: np.random.Generator) -> float:
-    """Calibration's slope for labels drawn from `probabilities`, which hold the vote's doubt."""
-    drawn = (probabilities.cumsum(axis=1)[:, :-1] < rng.random((len(scores), 1))).sum(axis=1)
-    held_out = HeldOut(scores, drawn, np.ones(len(drawn)))
-    return Calibration.fit(held_out, probabilities.shape[1]).slope
+def _drawn(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    below = probabilities.cumsum(axis=1)[:, :-1] < rng.random((len(probabilities), 1))
+    return below.sum(axis=1)
 
 
 def _described(view: View, kernel: Any, C: float, solver: dict[str, Any]) -> dict[str, Any]:

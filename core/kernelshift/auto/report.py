@@ -10,6 +10,7 @@ from kernelshift.auto.decision import Decision
 from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.histograms import Scored, histograms
 from kernelshift.auto.labels import worth_labelling
+from kernelshift.auto.ridge import indicators
 from kernelshift.auto.source_only import accuracy
 from kernelshift.model.data import balancing_weights
 from kernelshift.model.machine import winners
@@ -49,12 +50,7 @@ def on_target(
     """`after` is the adapted model, if there is one, and `before` the source-only one."""
     sample, data = evidence.sample, evidence.sample.data
     candidates = [evidence.unadapted, evidence.new_shares, *decision.tried]
-    shares = zip(
-        data.classes.tolist(),
-        sample.source_shares,
-        decision.probabilities.mean(axis=0),
-        strict=True,
-    )
+    shares = zip(data.classes.tolist(), sample.source_shares, _target_shares(decision), strict=True)
     return {
         "finding": decision.finding,
         "shift": _shift(evidence),
@@ -71,6 +67,14 @@ def on_target(
             "labelled_target_rows": len(sample.labelled),
         },
     }
+
+
+def _target_shares(decision: Decision) -> np.ndarray:
+    probabilities = decision.probabilities
+    if decision.finding == "moved":
+        # The mean would count the outvoted candidates too.
+        probabilities = indicators(probabilities.argmax(axis=1), probabilities.shape[1])
+    return probabilities.mean(axis=0, dtype=np.float64)
 
 
 def _shift(evidence: Evidence) -> dict[str, Any] | None:

@@ -65,7 +65,7 @@ class SourceOnly:
         """Choose on the sample, and then train on all of `data`."""
         trials = _trials(sample.data, geometries, params, goal, rng)
         chosen = _choose(trials, shift, params.C or USUAL_C)
-        scalings = (chosen.view.source, chosen.view.source)
+        scalings = (chosen.view.source, chosen.view.target)
         source = replace(data, X_target=None, y_target=data.y_target[:0])
         space = make_space(source, chosen.kernel, scalings, rng, C=chosen.C)
         weight = data.weight * sample.weight_unit

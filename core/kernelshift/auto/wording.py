@@ -11,21 +11,26 @@ FINDINGS: dict[Finding, str] = {
     "few_rows": f"The target has under {MIN_TARGET_ROWS} rows, too few to show a shift.",
     "no_shift": "No shift was found, in the classes or in their shares.",
     "little_change": "The target differs from the source, but not so as to call for other labels.",
+    "rare_class": "The target differs from the source, but one class is too rare to be followed"
+    " there without labels.",
+    "rescaled": "The columns have other offsets and scales in the target, and no more than that.",
     "new_shares": "The class shares differ, and no other shift was found.",
     "moved": "The classes have moved, and the target's own structure shows where to.",
     "moved_with_overlap": "The target differs from the source. The classes overlap, so unlabelled"
     " rows cannot show exactly where the boundary belongs.",
+    "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
     "labels": "The labelled target rows showed which candidates to trust.",
     "unlearnable": "The columns hardly tell the classes apart, even in the source.",
-    "too_far": "The target is far from the source and the classes overlap, so nothing shows where"
-    " the boundary belongs.",
+    "too_far": "The target is far from the source, and nothing in it shows where the classes are.",
     "disagreement": "The classes have moved, and equally plausible ways to adapt disagree.",
 }
 _ACTIONS: dict[Finding, str] = {
     "new_shares": "The source's model was corrected for the new shares.",
+    "rescaled": "The model standardises the columns by the target's own statistics.",
     "moved": "The model was trained on both domains, with target labels voted by the candidates.",
     "moved_with_overlap": "The model takes a short step, sized to cost little if the source's"
     " boundary was right.",
+    "moved_with_shares": "The model was trained on both domains, to match those shares.",
     "labels": "The model was trained on both domains, those rows included.",
 }
 _PARTS = {

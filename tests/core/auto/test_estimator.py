@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -223,7 +224,7 @@ def test_progress_names_its_stages_and_never_goes_back(offset):
     with progress.listening(lambda stage, fraction: seen.append((stage, fraction))):
         AutoAdaptSVC().fit(X, y, X_target=X_target)
     stages, fractions = zip(*seen, strict=True)
-    assert len(set(stages)) == 3
+    assert len(set(stages)) == 4
     assert list(fractions) == sorted(fractions)
 
 
@@ -241,3 +242,43 @@ def test_bad_parameters_are_named(params, cause):
 @parametrize_with_checks([AutoAdaptSVC()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("labels", [0, 100])
+def test_rare_positives_are_still_found_after_an_offset(labels):
+    rare = {"shares": [0.98, 0.02], "gap": 4}
+    X, y = blobs(900, seed=0, **rare)
+    X_target, y_target = blobs(500, seed=1, offset=6, **rare)
+    X_new, y_new = blobs(4000, seed=2, offset=6, **rare)
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target, y_target=few_labels(y_target, labels))
+    assert balanced_accuracy_score(y_new, model.predict(X_new)) > 0.9
+
+
+def test_stated_shares_settle_how_far_overlapping_classes_moved():
+    X, y = blobs(600, seed=0, shares=[0.5, 0.5], gap=2)
+    moved = {"shares": [0.8, 0.2], "gap": 2, "offset": -1.2}
+    (X_target, _), (X_new, y_new) = blobs(600, seed=1, **moved), blobs(3000, seed=2, **moved)
+    model = AutoAdaptSVC(target_proportions={0: 0.8}).fit(X, y, X_target=X_target)
+    # Bayes reaches 0.888, and the source's best boundary 0.64.
+    assert model.score(X_new, y_new) > 0.85
+
+
+@pytest.mark.slow
+def test_choices_are_made_on_a_bounded_sample_and_the_fit_uses_every_row():
+    X, y = blobs(4000, seed=0)
+    X_target, y_target = blobs(4000, seed=1, offset=4)
+    given = hidden_but(y_target, np.arange(900))
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target, y_target=given)
+    sample = model.report_["sample"]
+    assert max(sample.values()) <= 1500
+    unsampled_labels = 900 - sample["labelled_target_rows"]
+    assert model.report_["target_rows"] == sample["target_rows"] + unsampled_labels
+    assert model.score(X_target, y_target) > 0.97
+
+
+@pytest.mark.parametrize("spread", [0, 16])
+def test_a_target_of_constants_or_noise_is_unreliable(spread):
+    X, y = load_digits(return_X_y=True)
+    X_target = spread * np.random.default_rng(0).random((200, 64))
+    model = AutoAdaptSVC().fit(X[:200], y[:200], X_target=X_target)
+    assert (model.report_["verdict"], model.report_["changed"]) == ("unreliable", 0)
