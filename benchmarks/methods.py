@@ -8,6 +8,7 @@ Accuracy takes one pair of domains from each family of data: the one that has a 
 
 import argparse
 import re
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def times(entries):
                 seconds = "refused"
             if rows in TIMED_ROWS:  # The first size loads the compiled code.
                 row[f"{rows:,} rows, s"] = seconds
+        print(row, file=sys.stderr)
         yield row
 
 
