@@ -28,6 +28,8 @@ from kernelshift.training import train
 from tests.server.models import register, upload
 from tests.server.process import Server
 
+ROUNDS = 3
+
 
 def predictions(server, folder, rows, seconds):
     url, body = f"{server.url}/v1/models/m/predict", native(problem(rows, seed=1)[0])
@@ -38,7 +40,7 @@ def monitor(server, folder, seconds):
     """With and without a monitor in turn, so that both meet the same machine."""
     for rows in CONNECTIONS:
         alone, watched, seen = [], [], 0
-        for _ in range(3):
+        for _ in range(ROUNDS):
             alone.append(predictions(server, folder, rows, seconds)[0])
             server.http.post("/v1/monitors", json={"name": "w", "model": "m"}).raise_for_status()
             watched.append(predictions(server, folder, rows, seconds)[0])
@@ -49,7 +51,7 @@ def monitor(server, folder, seconds):
             "requests/s alone": np.median(alone),
             "with a monitor": np.median(watched),
             "cost %": 100 * (1 - np.median(watched) / np.median(alone)),
-            "rows watched/s": seen / (3 * seconds),
+            "rows watched/s": seen / (ROUNDS * seconds),
         }
 
 

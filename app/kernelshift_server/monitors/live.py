@@ -1,53 +1,57 @@
 """Predicted rows wait here, off the request path, until a thread takes them to their monitors."""
 
 import threading
-from collections import Counter
 from dataclasses import dataclass, field
 
-from kernelshift_server.serving.scoring import Scored
+from kernelshift.arrays import Matrix
+from kernelshift_server.serving.scoring import Rows, Scored
 
 MAX_WAITING_VALUES = 8_000_000
 
 
 @dataclass
 class Waiting:
-    """One model's rows."""
+    """One version's rows. Little is kept of a request, as all of it burdens the collector."""
 
-    blocks: list[tuple[Scored, int]] = field(default_factory=list)
-    """Each with the number of its first rows that found room."""
+    encoded: list[Matrix] = field(default_factory=list)
+    raw: list[Rows] = field(default_factory=list)
+    """The same requests as they were sent, if a monitor may retrain on them."""
     rows: int = 0
     values: int = 0
-    dropped: Counter[int] = field(default_factory=Counter)
-    """By version."""
+    dropped: int = 0
 
 
 class LiveRows:
     def __init__(self, max_rows: int) -> None:
         self._max_rows = max_rows
         self._lock = threading.Lock()
-        self._waiting: dict[str, Waiting] = {}
+        self._retrains: dict[str, bool] = {}
+        self._waiting: dict[tuple[str, int], Waiting] = {}
 
     def offer(self, scored: Scored) -> None:
         """Called on the event loop after each prediction."""
+        served, X = scored.served, scored.X
+        if (retrains := self._retrains.get(served.name)) is None:
+            return
         with self._lock:
-            waiting = self._waiting.get(scored.served.name)
-            if waiting is None:
-                return
-            count = scored.X.shape[0]
+            key = served.name, served.number
+            waiting = self._waiting.get(key) or self._waiting.setdefault(key, Waiting())
+            count = X.shape[0]
             room = self._max_rows - waiting.rows if waiting.values < MAX_WAITING_VALUES else 0
-            if taken := min(count, room):
-                waiting.blocks.append((scored, taken))
+            taken = min(count, room)
+            waiting.dropped += scored.start + count - taken
+            if taken:
+                waiting.encoded.append(X if taken == count else X[:taken])
                 waiting.rows += taken
-                waiting.values += scored.X.size
-            if dropped := scored.start + count - taken:
-                waiting.dropped[scored.served.number] += dropped
+                waiting.values += X.size
+                if retrains:
+                    waiting.raw.append(scored.rows)
 
-    def watch(self, model: str) -> None:
-        with self._lock:
-            self._waiting.setdefault(model, Waiting())
+    def watch(self, model: str, *, retrains: bool) -> None:
+        self._retrains[model] = retrains or self._retrains.get(model, False)
 
-    def take(self, models: set[str]) -> dict[str, Waiting]:
-        """All that waits. From now on, only rows of `models` are kept."""
+    def take(self, retrains: dict[str, bool]) -> dict[tuple[str, int], Waiting]:
+        """All that waits. From now on these models' rows are kept; raw too, if they retrain."""
         with self._lock:
-            taken, self._waiting = self._waiting, {model: Waiting() for model in models}
+            taken, self._waiting, self._retrains = self._waiting, {}, retrains
         return taken

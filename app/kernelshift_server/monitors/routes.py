@@ -14,7 +14,6 @@ from kernelshift_server.monitors.observing import MAX_POINTS
 from kernelshift_server.monitors.schemas import MonitorCreate, MonitorRead, Rows
 from kernelshift_server.monitors.tables import Monitor
 from kernelshift_server.paging import Page, Paging, paginate
-from kernelshift_server.registry.refs import parse_ref
 from kernelshift_server.routing import api_router, heavy, needs
 
 BRIEF_HISTORY = 20
@@ -24,7 +23,7 @@ BRIEF_HISTORY = 20
 async def _background_work(app: FastAPI) -> AsyncIterator[None]:
     settings, database, storage = app.state.settings, app.state.database, app.state.storage
     app.state.watcher = own = watcher.Watcher(settings, database, storage, app.state.models)
-    app.state.row_listeners.append(own.live.offer)
+    app.state.row_listeners.append(own.offer)
     own.work()  # Know the monitors before the first prediction.
     expire = partial(expiry.expire_rows, database, storage, settings)
     interval = min(expiry.MAX_INTERVAL_SECONDS, settings.monitor_retention_seconds / 4)
@@ -56,7 +55,7 @@ def create_monitor(body: MonitorCreate, db: Db, own: Watching, response: Respons
     """Watch a model's live predictions, or rows sent to `observe`, for a shift."""
     monitor = service.create_monitor(db, own.detectors, body)
     if monitor.model:
-        after_commit(db, partial(own.watch, parse_ref(monitor.model).model))
+        after_commit(db, partial(own.watch, monitor))
     response.headers["Location"] = f"/v1/monitors/{monitor.name}"
     return service.describe(db, monitor, history=0)
 

@@ -31,7 +31,7 @@ from kernelshift_server.storage import Storage
 
 INTERVAL_SECONDS = 0.25
 # Watching live rows takes at most this share of a core. Rows beyond that are dropped and counted.
-CPU_SHARE = 0.03
+CPU_SHARE = 0.02
 
 logger = logging.getLogger(__name__)
 
@@ -42,15 +42,16 @@ class Watcher:
     ) -> None:
         self._settings, self._database, self._storage = settings, database, storage
         self.detectors = Detectors(database, storage, models)
-        self.live = LiveRows(settings.monitor_buffer_rows)
+        self._live = LiveRows(settings.monitor_buffer_rows)
+        self.offer = self._live.offer
         self._listing = threading.Lock()
         self._rested_at = 0.0
         self._lost: Counter[str] = Counter()
 
-    def watch(self, model: str) -> None:
+    def watch(self, monitor: Monitor) -> None:
         """Keep a new monitor's live rows from now on. Other processes do from their next round."""
         with self._listing:  # A list read before the monitor existed must not undo this.
-            self.live.watch(model)
+            self._live.watch(_model_of(monitor), retrains=monitor.retrain)
 
     def observe_rows(self, name: str, rows: list[Any]) -> None:
         while True:  # Again only if the alias moves meanwhile.
@@ -72,52 +73,52 @@ class Watcher:
             return
         with self._listing, self._database.transaction() as db:
             monitors = db.scalars(select(Monitor).where(Monitor.model.is_not(None))).all()
-            models = [parse_ref(monitor.model or "").model for monitor in monitors]
-            waiting = self.live.take(set(models))
+            retrained = {_model_of(monitor) for monitor in monitors if monitor.retrain}
+            waiting = self._live.take(
+                {name: name in retrained for name in map(_model_of, monitors)}
+            )
         seconds = 0.0
-        for monitor, model in zip(monitors, models, strict=True):
-            rows = waiting.get(model)
-            if rows and (rows.blocks or rows.dropped):
-                seconds += self._observe_live(monitor, rows)
-            with suppress(Unavailable):
-                self._retrain_if_ready(monitor)
+        for monitor in monitors:
+            model = _model_of(monitor)
+            if by_version := {key[1]: rows for key, rows in waiting.items() if key[0] == model}:
+                try:
+                    seconds += self._observe_live(monitor, by_version)
+                except (InvalidInput, ServiceError) as error:
+                    self._lose(monitor, by_version, error)
+            self._retrain_if_ready(monitor)
         self._rested_at = time.monotonic() + seconds / CPU_SHARE
 
-    def _observe_live(self, monitor: Monitor, waiting: Waiting) -> float:
-        """Returns the processor seconds that it took, less calibration, which happens once."""
-        number = monitor.version
-        try:
+    def _observe_live(self, monitor: Monitor, by_version: dict[int, Waiting]) -> float:
+        """Returns the processor seconds that it took, less what happens only once."""
+        with self._database.transaction() as db:
+            version = watched_version(db, monitor)
+            if version is None or (waiting := by_version.get(version.number)) is None:
+                return 0
+            detector = self.detectors.fresh(monitor, version.number)
+            started = time.thread_time()
+            monitor = lock_monitor(db, monitor)
+            if monitor.version != version.number:
+                return 0
+            alarms = monitor.alarm_count
+            monitor.dropped += waiting.dropped + self._lost[monitor.id]
+            batch = Batch(stack_rows(waiting.encoded), _tables_of(waiting.raw, detector.encoder))
+            observe(db, self._settings, monitor, detector, batch)
+        del self._lost[monitor.id]
+        is_routine = monitor.alarm_count == alarms and not retraining.is_ready(monitor)
+        return time.thread_time() - started if is_routine else 0
+
+    def _lose(self, monitor: Monitor, by_version: dict[int, Waiting], error: Exception) -> None:
+        """Count the rows as dropped; while the database is down, in memory."""
+        rows = by_version.get(monitor.version or 0) or next(iter(by_version.values()))
+        self._lost[monitor.id] += rows.rows + rows.dropped
+        with suppress(Unavailable):
             with self._database.transaction() as db:
-                if (version := watched_version(db, monitor)) is None:
-                    return 0
-                number = version.number
-                blocks = [block for block in waiting.blocks if block[0].served.number == number]
-                if not blocks and not waiting.dropped[number]:
-                    return 0
-                detector = self.detectors.fresh(monitor, number)
-                started = time.thread_time()
-                locked = lock_monitor(db, monitor)
-                if locked.version == number:
-                    locked.dropped += waiting.dropped[number] + self._lost[monitor.id]
-                    if blocks:
-                        X = stack_rows([scored.X[:taken] for scored, taken in blocks])
-                        tables = _tables_of([scored.rows for scored, _ in blocks], detector.encoder)
-                        observe(db, self._settings, locked, detector, Batch(X, tables))
-            del self._lost[monitor.id]
-            return time.thread_time() - started
-        except (InvalidInput, ServiceError) as error:
-            unseen = sum(
-                taken for scored, taken in waiting.blocks if scored.served.number == number
-            )
-            self._lost[monitor.id] += unseen + waiting.dropped[number or 0]
-            with suppress(Unavailable), self._database.transaction() as db:
                 change = {
                     "problem": str(error),
                     "dropped": Monitor.dropped + self._lost[monitor.id],
                 }
                 db.execute(update(Monitor).where(Monitor.id == monitor.id).values(change))
-                del self._lost[monitor.id]
-            return 0
+            del self._lost[monitor.id]
 
     def _retrain_if_ready(self, monitor: Monitor) -> None:
         if not retraining.is_ready(monitor):
@@ -132,6 +133,10 @@ class Watcher:
                     retraining.finish(db, locked, note=f"Retraining could not start. {error}")
         except ServiceError as error:  # A full queue or disk: the next round tries again.
             logger.info("Retraining for monitor %s waits: %s", monitor.name, error)
+
+
+def _model_of(monitor: Monitor) -> str:
+    return parse_ref(monitor.model or "").model
 
 
 def _tables_of(requests: list[Rows], encoder: Encoder) -> Callable[[int], Iterator[Table]]:

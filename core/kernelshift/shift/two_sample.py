@@ -111,7 +111,7 @@ def mmd_test(
         How many of the most over- and under-represented rows to find.
     kernel, gamma
         By default several kernels are fused, and units do not matter. Give either of these to
-        test with one kernel (RBF at the median distance, unless told) on the values as they are.
+        test with one kernel (RBF at the median distance, unless told) on the rows as they are.
     ignore : names of columns to leave out
     """
     try:
@@ -137,7 +137,10 @@ class Comparison:
         self.samples, self.options = samples, options
         self.rng = np.random.default_rng(random_state)
         X, Y = samples.X, samples.Y
-        x, y = independent_rows(X, Y)
+        name = options.kernel or ("rbf" if options.gamma else None)
+        x, y = np.arange(X.shape[0]), np.arange(Y.shape[0])
+        if not name:  # One chosen kernel is the textbook test, of every row as it is.
+            x, y = independent_rows(X, Y, self.rng)
         self.copies = X.shape[0] + Y.shape[0] - len(x) - len(y)
 
         is_sparse = sparse.issparse(X) or sparse.issparse(Y)
@@ -148,7 +151,6 @@ class Comparison:
         self.positions = np.concatenate([x, y])[self.splits.order]
         """For each pooled row, its position in its own sample."""
 
-        name = options.kernel or ("rbf" if options.gamma else None)
         self.kernel = name and make_kernel(name, [self._pooled(500)], self.rng, gamma=options.gamma)
 
     def _pooled(self, at_most: int | None = None) -> Matrix:

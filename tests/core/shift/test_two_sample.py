@@ -136,6 +136,10 @@ def test_copies_count_once_but_a_dead_sensors_rows_count():
     X, Y = (np.repeat(Z, 3, axis=0) for Z in normal(100))
     assert (mmd_test(X, Y).rows_used, mmd_test(X, Y).copies_ignored) == (200, 400)
 
+    X, Y = normal(100)
+    assert mmd_test(np.vstack([X, X[:5]]), Y).copies_ignored == 5
+    assert mmd_test(np.vstack([X, X]), Y, kernel="rbf").rows_used == 300
+
     X, Y = normal(150)
     Y[:45] = 0
     assert mmd_test(X, Y).shifted
