@@ -60,8 +60,10 @@ def run_length(monitor, stream):
     """Rows until the first alarm; all of them if there is none."""
     monitor.reset()
     for start in range(0, len(stream), PIECE):
-        if monitor.observe(stream[start : start + PIECE]).alarm:
-            return monitor.alarm.row
+        # Naming an alarm's columns would take most of the time.
+        seen = monitor.observe_encoded(stream[start : start + PIECE], may_alarm=False)
+        if (above := seen.mmd2 > seen.threshold).any():
+            return start + above.argmax() + 1
     return len(stream)
 
 
