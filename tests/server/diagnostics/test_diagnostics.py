@@ -166,6 +166,7 @@ def test_the_matrix_finds_the_nearest_source(client):
     assert np.argsort(reply["mmd2"][3][:3]).tolist() == [2, 1, 0]
 
 
+@pytest.mark.slow
 def test_long_work_runs_as_a_job_whose_result_shows_no_rows(make_client, monkeypatch):
     client = make_client(api_key="k" * 32)
     register(client)
