@@ -162,7 +162,7 @@ def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
     if evidence.stated_shares is not None:
         # With the shares known, the three explanations put the boundary in the same place.
         pooled = _pooled(unadapted.probabilities, vote.probabilities, 0.5)
-        weights = blend({unadapted.name: 1.0}, vote.weights, 0.5)
+        weights = _blend({unadapted.name: 1.0}, vote.weights, 0.5)
         return Decision("moved_with_shares", towards(pooled, evidence.stated_shares), weights)
 
     is_offset = evidence.rescaled_z < rules.shift_z
@@ -175,7 +175,9 @@ def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
     share = 0.0 if is_offset else 0.5
     aim = (1 - share) * vote.probabilities + share * corrected.probabilities
     step = _longest_safe_step(unadapted.probabilities, aim, evidence.goal, rules.risk)
-    weights = blend({unadapted.name: 1.0}, blend(vote.weights, {corrected.name: 1.0}, share), step)
+    weights = _blend(
+        {unadapted.name: 1.0}, _blend(vote.weights, {corrected.name: 1.0}, share), step
+    )
     return Decision("moved_with_overlap", _pooled(unadapted.probabilities, aim, step), weights)
 
 
@@ -194,7 +196,7 @@ def _pooled(start: np.ndarray, aim: np.ndarray, step: float) -> np.ndarray:
     return softmax(logits, axis=1)
 
 
-def blend(first: dict[str, float], second: dict[str, float], share: float) -> dict[str, float]:
+def _blend(first: dict[str, float], second: dict[str, float], share: float) -> dict[str, float]:
     """Weights by name, of which `second` has this share."""
     return {
         name: (1 - share) * first.get(name, 0) + share * second.get(name, 0)

@@ -42,12 +42,16 @@ class Evidence:
             self.stated_shares = class_shares(params.target_proportions, data.classes.tolist())
         self.plain = [Geometry.of(view, sample.data) for view in plain_views(sample.data)]
         self.rooted = Geometry.of(rooted_view(), sample.data)
-        shift: Shift = "none"
+        self.shift: Shift = "none"
         if self.has_enough_rows and self.mixture.z >= DEFAULT_RULES.shift_z:
-            shift = "far" if self.mixture.distance > DEFAULT_RULES.max_distance else "near"
+            self.shift = "far" if self.mixture.distance > DEFAULT_RULES.max_distance else "near"
         # Under shift, the model to fall back on is one that a user would have trained.
-        views = [*self.plain, self.rooted] if shift == "none" and not params.gamma else self.plain
-        self.source_only = SourceOnly.fit(data, sample, views, params, self.goal, rng, shift=shift)
+        views = (
+            [*self.plain, self.rooted] if self.shift == "none" and not params.gamma else self.plain
+        )
+        self.source_only = SourceOnly.fit(
+            data, sample, views, params, self.goal, rng, shift=self.shift
+        )
 
     @property
     def has_enough_rows(self) -> bool:

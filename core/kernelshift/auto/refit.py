@@ -29,6 +29,7 @@ MIN_FIDELITY = 0.9
 OVERRULED_WEIGHT = 0.01
 # Stated class shares are no guess, so then the source may not pull the boundary back.
 MIN_FIDELITY_TO_SHARES = 0.97
+MAX_CONFIRMING_CHANGE = 0.03
 
 
 @dataclass(frozen=True)
@@ -107,21 +108,33 @@ def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Gene
     data, sample, goal = evidence.data, evidence.sample, evidence.goal
     decided = goal.labels(decision.probabilities)
     decided[sample.labelled] = sample.data.y_target[sample.labelled]
-    view, kernel = _best_view(evidence, decided)
+    changed = np.mean(decided != goal.labels(evidence.unadapted.probabilities))
+    # Guessed labels add only noise to a source-only model that the true ones confirm.
+    is_confirmed = (
+        evidence.shift == "none" and changed < MAX_CONFIRMING_CHANGE + 2 * evidence.handicap
+    )
+    uses_guesses = not (goal.has_rare_class or is_confirmed)
+    chosen = evidence.source_only.chosen
+    view, kernel, C = chosen.view, chosen.kernel, chosen.C
+    if not is_confirmed:
+        (view, kernel), C = _best_view(evidence, decided), evidence.params.C or USUAL_C
     y_target = data.y_target.copy()
-    if not goal.has_rare_class:
+    if uses_guesses:
         y_target[sample.target_rows] = decided
     rows = np.flatnonzero(y_target != UNLABELLED)
     both, order, scalings = _joined(data, view, rows, y_target[rows])
 
     class_costs = goal.training_weights(data.y, data.weight)
     source_cost = sample.weight_unit * data.weight * class_costs[data.y]
-    target_cost = np.full(len(rows), np.clip(len(data.y) / len(rows), 1, MAX_TARGET_WEIGHT))
+    target_cost = np.full(
+        len(rows),
+        np.clip(len(data.y) / len(rows), 1, 1 if is_confirmed else MAX_TARGET_WEIGHT),
+        float,
+    )
     # Decided labels already favour the classes that the goal does.
     is_true = data.y_target[rows] != UNLABELLED
     target_cost[is_true] *= class_costs[y_target[rows[is_true]]]
 
-    C = evidence.params.C or USUAL_C
     space = make_space(both, kernel, scalings, rng, C=C)
     fidelity = MIN_FIDELITY if evidence.stated_shares is None else MIN_FIDELITY_TO_SHARES
     for source_weight in (1.0, OVERRULED_WEIGHT):
@@ -129,7 +142,7 @@ def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Gene
         terms = tuple(replace(term, scaling=view.target) for term in svm.machine.terms)
         machine = replace(svm.machine, terms=terms) if view.is_per_domain else svm.machine
         scores = machine.scores(sample.X_target)
-        if goal.has_rare_class or np.mean(winners(scores) == decided) >= fidelity:
+        if not uses_guesses or np.mean(winners(scores) == decided) >= fidelity:
             break
 
     every_row = svm.held_out()
@@ -137,7 +150,7 @@ def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Gene
     description = _described(view, kernel, C, space.describe())
     description |= {"target_rows": len(rows), "source_weight": source_weight}
     final = Final(machine, Calibration.fit(held_out, data.n_classes), held_out, description)
-    if goal.has_rare_class:
+    if not uses_guesses:
         return _deciding(final, goal)
     # Labels drawn from the decision carry its doubt into the probabilities and any threshold.
     on_target = HeldOut(scores, _drawn(decision.probabilities, rng), np.ones(len(scores)))

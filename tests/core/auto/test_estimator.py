@@ -282,3 +282,10 @@ def test_a_target_of_constants_or_noise_is_unreliable(spread):
     X_target = spread * np.random.default_rng(0).random((200, 64))
     model = AutoAdaptSVC().fit(X[:200], y[:200], X_target=X_target)
     assert (model.report_["verdict"], model.report_["changed"]) == ("unreliable", 0)
+
+
+def test_labels_that_confirm_an_unshifted_source_join_it_without_any_guessed_ones():
+    (X, y), (X_target, y_target) = blobs(300, seed=0), blobs(300, seed=1)
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target, y_target=few_labels(y_target, 10))
+    assert model.report_["target_rows"] == 10
+    assert model.score(X_target, y_target) > 0.96
