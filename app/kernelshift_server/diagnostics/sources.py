@@ -13,9 +13,10 @@ from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
 from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.samples import encode_together
-from kernelshift.tables import Column, Encoder, Table, as_table, feature_columns
+from kernelshift.tables import Encoder, Table, as_table, feature_columns
 from kernelshift.tables.cells import BadCell
 from kernelshift.tables.codings import Number, Text
+from kernelshift.tables.columns import match_names
 from kernelshift.tables.stored import read_stored
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.datasets.tables import Dataset
@@ -106,8 +107,7 @@ def load_sources(
 
     # Sent rows are read first, so that an error in them may quote the value.
     if stored := next((part.raw for part in parts if isinstance(part.raw, Table)), None):
-        columns = feature_columns([stored.columns], None, ignore=ignore)
-        parts = [replace(part, raw=_as_stored(part.raw, stored, columns)) for part in parts]
+        parts = [replace(part, raw=_as_stored(part.raw, stored, ignore)) for part in parts]
     with hiding_cells(stored is not None):
         encoder, matrices = encode_together([part.raw for part in parts], ignore)
     return encoder, [replace(part, X=X) for part, X in zip(parts, matrices, strict=True)]
@@ -131,10 +131,12 @@ def _read(
     return Loaded(None, table, positions)
 
 
-def _as_stored(rows: Any, stored: Table, kept: tuple[Column, ...]) -> Table:
+def _as_stored(rows: Any, stored: Table, ignore: Sequence[str]) -> Table:
     """Arrays may hold all of the dataset's columns, or leave out the ignored ones."""
     if isinstance(rows, Table):
         return rows
+    known = match_names(ignore, [column.name for column in stored.columns])
+    kept = feature_columns([stored.columns], None, ignore=known)
     if kept[0].width:
         block = Encoder.fit(stored, for_model=False)
         return Table.of_matrix(block.transform_rows(rows))

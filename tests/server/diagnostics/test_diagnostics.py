@@ -59,6 +59,13 @@ def test_every_kind_of_sample_gives_the_librarys_answer(client):
     assert not compare(client, a, {"rows": Y.tolist()}, ignore=["B"])["shifted"]
 
 
+def test_a_column_that_only_one_dataset_has_can_be_ignored(client):
+    plain, wider = stored(client, numbers()), stored(client, numbers(seed=1), z=[0.5, 1.5] * 60)
+
+    for a, b in ((plain, wider), (wider, plain), ({"rows": numbers().tolist()}, wider)):
+        assert len(compare(client, a, b, ignore=["Z"], permutations=19)["features"]) == 3
+
+
 def test_against_a_model_it_tells_whether_the_scores_move(client):
     register(client, model=linear_model())
     model, rows = {"model": "m", "domain": "source"}, numbers(1000, seed=1)
