@@ -32,7 +32,7 @@ def measure(name, X, y, X_new):
 if __name__ == "__main__":
     (digits, labels), (wine, quality) = load_domain("usps/test"), load_domain("wine/red")
     cases = [
-        ("Benchmark model", *problem(3300), problem(2000, seed=1)[0]),
+        ("Synthetic, 64 features", *problem(3300), problem(2000, seed=1)[0]),
         ("USPS, odd or even", digits, labels % 2, load_domain("usps/train")[0][:2000]),
         ("Wine, red to white", wine, quality, load_domain("wine/white")[0]),
     ]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -47,11 +48,12 @@ class Metrics:
     def count_request(self, route: str, status: int) -> None:
         self._requests(route, status).inc()
 
-    def count_rows(self, model: str, version: int, rows: int, unfamiliar: int) -> None:
-        self._rows(model, version).inc(rows)
+    def count_rows(self, model: str, version: int, unfamiliar: np.ndarray) -> None:
+        """`unfamiliar` has a mark for each row."""
+        self._rows(model, version).inc(len(unfamiliar))
         counter = self._unfamiliar(model, version)  # Asked for even if 0, so that it is listed.
-        if unfamiliar:
-            counter.inc(unfamiliar)
+        if marked := int(np.count_nonzero(unfamiliar)):
+            counter.inc(marked)
 
     def time_prediction(self, model: str, seconds: float) -> None:
         self._latency(model).observe(seconds)

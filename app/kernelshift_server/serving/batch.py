@@ -1,27 +1,57 @@
-"""Replies for a whole stored data set, written block by block in bounded memory."""
+"""Scoring a whole stored data set, block by block, with a streamed reply and bounded memory."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from kernelshift.tables.writing import write_csv
+from starlette.datastructures import State
+
+from kernelshift.tables import Column, write_csv
+from kernelshift_server.datasets.service import get_dataset, load_blocks
+from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.native import csv_columns, heading, identifiers
-from kernelshift_server.serving.scoring import Scored
-from kernelshift_server.serving.wire import dump_json
+from kernelshift_server.serving.scoring import Scored, encoded_blocks, score_blocks
+from kernelshift_server.serving.wire import DatasetCall, dump_json
 from kernelshift_server.settings import MIB
 
 
-def csv_chunks(blocks: Iterable[Scored]) -> Iterator[bytes]:
+def reply_chunks(state: State, served: Served, ref: str, call: DatasetCall) -> Generator[bytes]:
+    with closing(_scored_blocks(state, served, ref, call.dataset_id)) as blocks:
+        if call.as_csv:
+            yield from _csv_chunks(blocks)
+        else:
+            yield from _json_chunks(blocks, state.storage.scratch_root)
+
+
+def _scored_blocks(state: State, served: Served, ref: str, dataset_id: str) -> Generator[Scored]:
+    with state.database.transaction() as db:
+        dataset = get_dataset(db, dataset_id)
+    if not _kinds_agree(served, dataset.columns):
+        # A value that cannot be read must be found before the reply begins.
+        for _ in encoded_blocks(served, load_blocks(state.storage, dataset)):
+            pass
+    for block in score_blocks(served, ref, load_blocks(state.storage, dataset)):
+        state.metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
+        yield block
+
+
+def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
+    kinds = {column.name: column.kind for column in columns}
+    needed = served.model.encoder.file_columns
+    return all(kinds.get(c.name) == c.kind for c in needed if c.kind in ("number", "date"))
+
+
+def _csv_chunks(blocks: Iterable[Scored]) -> Iterator[bytes]:
     for block in blocks:
         echoed = identifiers(block.served, block.rows)
         columns = csv_columns(block.served, block.prediction, echoed)
         yield write_csv(columns, header=block.start == 0)
 
 
-def json_chunks(blocks: Iterable[Scored], scratch: Path) -> Iterator[bytes]:
+def _json_chunks(blocks: Iterable[Scored], scratch: Path) -> Iterator[bytes]:
     """The same document as for rows. Labels go out at once; other fields wait in files."""
     fields: dict[str, IO[bytes]] = {}
     echoed: dict[str, IO[bytes]] = {}

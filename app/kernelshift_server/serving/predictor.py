@@ -1,22 +1,19 @@
 """Answering a prediction request: small ones on the event loop, others on threads."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
 
-import numpy as np
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import State
 from starlette.responses import Response, StreamingResponse
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
-from kernelshift.tables import Column
-from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.exchange import Exchange
 from kernelshift_server.limits import Slots
@@ -24,7 +21,7 @@ from kernelshift_server.serving import batch
 from kernelshift_server.serving.cache import ModelCache, Served
 from kernelshift_server.serving.native import CSV
 from kernelshift_server.serving.pooling import Pools
-from kernelshift_server.serving.scoring import Scored, encoded_blocks, score, score_blocks
+from kernelshift_server.serving.scoring import Scored, score
 from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
 
 Result = TypeVar("Result")
@@ -32,6 +29,7 @@ Result = TypeVar("Result")
 # A hop to a thread costs about as much as decoding, or scoring, this much.
 INLINE_BYTES = 32 * 1024
 INLINE_MULTIPLY_ADDS = 5_000_000
+INLINE_ROWS = 100
 HEAVY_MULTIPLY_ADDS = 5_000_000_000
 # Rows times classes. The reply to rows in a request is built in memory.
 MAX_REPLY_CELLS = 20_000_000
@@ -70,14 +68,11 @@ class Predictor:
         count = len(call.rows)
         self._check_count(served, count)
         work = count * served.cost
-        if work <= INLINE_MULTIPLY_ADDS and count <= 100:
+        if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
             X = served.model.encoder.transform(call.rows)
             prediction = await self._pools.infer(served, X)
-            response, last_block = (
-                call.reply(prediction),
-                Scored(served, ref, call.rows, X, prediction),
-            )
-            self._count(served, prediction)
+            last_block = Scored(served, ref, call.rows, X, prediction)
+            response = self._reply(served, call, prediction)
         else:
             if work > HEAVY_MULTIPLY_ADDS:
                 exchange.mark_heavy()
@@ -105,46 +100,26 @@ class Predictor:
 
     def _score_and_reply(self, ref: str, served: Served, call: Call) -> tuple[Response, Scored]:
         prediction, last_block = score(served, ref, call.rows)
-        self._count(served, prediction)
-        return call.reply(prediction), last_block
+        return self._reply(served, call, prediction), last_block
 
-    def _count(self, served: Served, prediction: Prediction) -> None:
-        marks = prediction.unfamiliar
-        self._metrics.count_rows(served.name, served.number, len(marks), np.count_nonzero(marks))
+    def _reply(self, served: Served, call: Call, prediction: Prediction) -> Response:
+        self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
+        return call.reply(prediction)
 
     async def _answer_dataset(
         self, exchange: Exchange, ref: str, served: Served, call: DatasetCall
     ) -> Response:
         exchange.caller.require("data")  # The reply repeats stored identifiers.
         exchange.mark_heavy()
-        blocks = self._score_dataset(ref, served, call.dataset_id)
-        if call.as_csv:
-            chunks, media_type = batch.csv_chunks(blocks), CSV
-        else:
-            chunks = batch.json_chunks(blocks, self._state.storage.scratch_root)
-            media_type = "application/json"
+        chunks = batch.reply_chunks(self._state, served, ref, call)
         # Wrong columns show in the first block, while there is still time for an error reply.
         first = await run_in_threadpool(next, chunks)
-        response = StreamingResponse(chain([first], chunks), media_type=media_type)
+        response = StreamingResponse(
+            chain([first], chunks),
+            media_type=CSV if call.as_csv else "application/json",
+            background=BackgroundTask(chunks.close),  # Frees its files if the caller left early.
+        )
         return _naming_version(response, served)
-
-    def _score_dataset(self, ref: str, served: Served, dataset_id: str) -> Iterator[Scored]:
-        with self._state.database.transaction() as db:
-            dataset = get_dataset(db, dataset_id)
-        tables = partial(load_blocks, self._state.storage, dataset)
-        if not _kinds_agree(served, dataset.columns):
-            # A value that cannot be read must be found before the reply begins.
-            for _ in encoded_blocks(served, tables()):
-                pass
-        for block in score_blocks(served, ref, tables()):
-            self._count(served, block.prediction)
-            yield block
-
-
-def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
-    kinds = {column.name: column.kind for column in columns}
-    needed = served.model.encoder.file_columns
-    return all(kinds.get(c.name) == c.kind for c in needed if c.kind in ("number", "date"))
 
 
 def _naming_version(response: Response, served: Served) -> Response:

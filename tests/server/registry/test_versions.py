@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 
 from kernelshift import load
+from tests.server.backends import stored_files
 from tests.server.models import model_file, numbers, numeric_model, register
 
 
 def point(client, alias, version, **more):
     return client.put(f"/v1/models/m/aliases/{alias}", json={"version": version, **more})
+
+
+def model_files(client):
+    return [key for key in stored_files(client.app.state.storage) if key.startswith("models/")]
 
 
 def number_of(client, ref):
@@ -63,8 +68,7 @@ def test_numbers_are_never_reused_even_after_every_version_is_gone(client):
     client.delete("/v1/models/m/aliases/production")
     assert client.delete("/v1/models/m:1").status_code == 204
 
-    storage = client.app.state.storage
-    assert storage.fs.find(f"{storage.root}/models") == []
+    assert model_files(client) == []
     assert client.get("/v1/models").json()["items"] == []
     again = register(client)
     assert (again["version"], again["aliases"]) == (2, ["production"])
@@ -179,6 +183,5 @@ def test_a_bad_model_file_is_refused_and_leaves_nothing(make_client):
 
     assert statuses == [422] * len(bad_files)
     assert client.post("/v1/models/m/versions", content=bytes(200_001)).status_code == 413
-    storage = client.app.state.storage
-    assert storage.fs.find(f"{storage.root}/models") == []
+    assert model_files(client) == []
     assert client.post("/v1/models/m/versions", content=rewritten(np.copy)).json()["version"] == 1
