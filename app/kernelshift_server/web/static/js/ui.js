@@ -12,8 +12,11 @@ export const NAME_HINT = "Letters, digits and dashes, without spaces.";
 
 let fields = 0;
 
+/** The service's messages put the names of options in backticks. */
+const withCode = (text) => text.split(/`(\w+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+
 export const problem = (error, ...more) =>
-  h("div.notice.bad.stack", { role: "alert" }, h("p", error.message ?? error), more);
+  h("div.notice.bad.stack", { role: "alert" }, h("p", withCode(error.message ?? error)), more);
 export const busy = (text) => h("p.busy.muted", { role: "status" }, text);
 export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
 export const vacant = (text, ...more) => h("div.card.vacant.stack", h("p", text), more);

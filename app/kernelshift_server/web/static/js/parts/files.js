@@ -5,6 +5,7 @@ import { fill, h } from "../dom.js";
 import { busy, field, problem, row, select } from "../ui.js";
 
 const AUTOMATIC = ["", "Automatic"];
+const FORMATS = ["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "svmlight"];
 const ENCODINGS = [
   ["", "UTF-8"],
   ["cp1252", "Windows, Western"],
@@ -57,6 +58,7 @@ export function readingForm(options, onApply, { open = false, more = [] } = {}) 
     },
     h(
       "div.grid.small",
+      field("Format", choice("format", [AUTOMATIC, ...FORMATS])),
       field("Encoding", choice("encoding", ENCODINGS)),
       field(
         "Separator",

@@ -28,7 +28,7 @@ export function reportView(version) {
       sourceWeights(version),
       worthLabelling(report),
     ),
-    report.candidates?.length > 0 && candidates(report.candidates),
+    report.candidates?.length > 0 && candidates(report.candidates, version.method),
     report.columns && columns(report.columns),
     disclosure("The whole report as JSON", () => h("pre", { tabindex: 0 }, whole)),
   ];
@@ -120,7 +120,9 @@ const worthLabelling = ({ worth_labelling: rows }) =>
     ),
   );
 
-function candidates(tried) {
+/** A named method is checked against what `auto` would have done, so the choice is not its own. */
+function candidates(tried, method) {
+  const isOwn = method === "auto";
   const scored = [...new Set(tried.flatMap(Object.keys))].filter(
     (key) => !["name", "description", "chosen"].includes(key),
   );
@@ -129,7 +131,7 @@ function candidates(tried) {
       "span.prose",
       h("strong", sentence(name)),
       " ",
-      chosen && badge("chosen", "good"),
+      chosen && (isOwn ? badge("chosen", "good") : badge("auto's choice")),
       description && h("p.hint", description),
     );
   const share = (value) => (typeof value === "number" ? percent(value) : value);
@@ -138,7 +140,7 @@ function candidates(tried) {
     ...scored.map((key) => share(candidate[key])),
   ]);
   return card(
-    "Candidates",
+    isOwn ? "Candidates" : "Candidates that it was checked against",
     "Agreement is with the final answer, and change is from the source-only one. Accuracy on the source says little about the target.",
     table("Candidates", ["Candidate", ...scored.map(sentence)], rows, { first: FIRST_ROWS }),
   );
