@@ -31,6 +31,8 @@ for module in (serve, mmd, train, predict, models, jobs, keys, worker, backup):
 
 
 def main() -> None:
+    # httpx's own command line is optional to it, and nearly half of its import time.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(prog_name="kernelshift")
     except Exception as error:
