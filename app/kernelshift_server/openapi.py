@@ -14,7 +14,7 @@ DESCRIPTION = """\
 Upload labelled source data and unlabelled target data, test them for shift, train an adapted
 kernel classifier, serve it, and watch for the next shift.
 
-Once the service has API keys, each route needs the scopes that stand beside its lock."""
+Once the service has API keys, each route needs one with the scopes that it names."""
 
 FILE = {"schema": {"type": "string", "format": "binary"}}
 _REF = "#/components/schemas/{model}"
@@ -63,6 +63,9 @@ def document(app: FastAPI) -> dict[str, Any]:
         schemas[error.__name__] = error.model_json_schema(mode="serialization")
         content = {media_type: {"schema": {"$ref": _REF.format(model=error.__name__)}}}
         for operation in operations.values():
+            if scopes := [scope for need in operation.get("security", ()) for scope in need["key"]]:
+                needed = f"Scope: {', '.join(scopes)}."
+                operation["description"] = f"{operation.get('description', '')}\n\n{needed}".strip()
             operation["responses"].pop("422", None)
             operation["responses"] |= {
                 "4XX": {"description": "Refused. The reply names the cause.", "content": content},

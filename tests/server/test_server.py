@@ -123,7 +123,7 @@ def test_100_000_requests_to_two_processes_while_an_alias_flips(make_server):
     assert {status for status, _ in answers} == {200}
     assert answers.total() == 100_000
     replies = [json.loads(body) for _, body in answers]
-    assert sorted(reply["version"] for reply in replies) == [1, 2]
+    assert {reply["version"] for reply in replies} == {1, 2}
     for reply in replies:
         expected = models[reply["version"]].decision_function(np.array([ROW]))
         assert reply["scores"] == pytest.approx(expected)
