@@ -1,6 +1,6 @@
 """Large data from upload to a served model, beside scikit-learn's Nystroem with LinearSVC.
 
-python -m benchmarks.jobs_large --rows 100001 1000000 --peer 100001:1500 1000000:300
+python -m benchmarks.jobs_large --rows 100000 200001 1000000 --peer 200001:1500
 """
 
 import argparse
