@@ -34,12 +34,12 @@ RARE_SHARE = 0.02
 MIN_RARE_ROWS = 3
 SHIFTED = ("shift", "prior")
 RULE_GRID = {
-    "shift_z": (4, 10),
     "max_overlap": (0.05, 0.1, 1),
     "risk": (0.01, 0.02, 0.04),
     "max_source_loss": (0.05, 1),
     "min_agreement": (0.4, 0.6),
     "max_distance": (0.5, np.inf),
+    "shares_explain": (0.5, 1),
     "modest_votes": (1, 2),
 }
 ALL_RULES = [

@@ -1,4 +1,4 @@
-"""Writes tasks from data families on which no part of `auto` was designed.
+"""Writes tasks from data families that are not among the main tasks.
 
 python -m benchmarks.auto_other_families OUT_DIR
 

@@ -48,6 +48,7 @@ SHARES_ALPHA = 0.01
 USELESS_OVERLAP = 0.42
 # Unless rescaling bridges it, each unit of distance calls for this much more agreement.
 AGREEMENT_PER_DISTANCE = 0.1
+COLLAPSED = 0.9
 MIN_CHANGE = 0.005
 # No probability is taken to be below this when two are pooled.
 FLOOR = 1e-3
@@ -71,7 +72,9 @@ def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
     """Without target labels."""
     if not evidence.has_enough_rows:
         return _unmoved(evidence, "few_rows")
-    if evidence.mixture.z < rules.shift_z:
+    # With overlapping classes a correction for new shares is large, so it needs a cleaner fit.
+    is_risky = evidence.overlap > rules.max_overlap and evidence.shares_p_value <= SHARES_ALPHA
+    if evidence.mixture.z < rules.shift_z / (2 if is_risky else 1):
         return _unmoved(evidence, "no_shift")
     if evidence.overlap > USELESS_OVERLAP:
         return _kept(evidence, "unlearnable")
@@ -95,6 +98,8 @@ def _vote(evidence: Evidence, candidates: Sequence[Candidate], rules: Rules) -> 
     if is_offset and distance > rules.max_distance:
         # Offsets and gains are all of a large shift, so views that keep them can only mislead.
         candidates = [each for each in candidates if each.is_per_domain]
+    elif not is_offset and evidence.mixture.explained > rules.shares_explain:
+        candidates = [each for each in candidates if not each.is_per_domain]
     least = max(each.source_accuracy or 0 for each in candidates) - rules.max_source_loss
     voters = [each for each in candidates if (each.source_accuracy or least) >= least]
     says = np.array([rules.modest_votes if each.is_modest else 1 for each in voters])
@@ -170,8 +175,13 @@ def _cautious(evidence: Evidence, vote: Decision, rules: Rules) -> Decision:
         # The source-only model is no guide out there, so the risk of a step cannot be bounded.
         if not is_offset:
             return _kept(evidence, "too_far")
-        # Training on guessed labels blurs the ranking within each side, which a threshold needs.
-        return _rescaled(evidence) if sets_threshold(evidence.params) else vote
+        # An offset looks just like a target chosen for its high values, unless it is so large that
+        # the source-only model gives nearly all rows one label.
+        if np.bincount(unadapted.probabilities.argmax(axis=1)).max() > COLLAPSED * len(
+            vote.probabilities
+        ):
+            # Guessed labels blur the ranking within each side, which a threshold needs.
+            return _rescaled(evidence) if sets_threshold(evidence.params) else vote
     share = 0.0 if is_offset else 0.5
     aim = (1 - share) * vote.probabilities + share * corrected.probabilities
     step = _longest_safe_step(unadapted.probabilities, aim, evidence.goal, rules.risk)

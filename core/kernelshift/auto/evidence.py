@@ -25,6 +25,8 @@ from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture, 
 MIN_TARGET_ROWS = 20
 # The kernel is this much narrower to see differences in shape, beyond those in mean and spread.
 FINE_DETAIL = 8
+# Without these, few rows of overlapping classes often yield the estimate that a class is gone.
+PRIOR_ROWS = 10
 
 
 class Evidence:
@@ -76,7 +78,7 @@ class Evidence:
 
     @cached_property
     def estimated_shares(self) -> np.ndarray:
-        return em_proportions(self.unadapted.probabilities, self.sample.source_shares)
+        return em_proportions(self.unadapted.probabilities, self.sample.source_shares, PRIOR_ROWS)
 
     @cached_property
     def new_shares(self) -> Candidate:

@@ -111,7 +111,9 @@ def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Gene
     changed = np.mean(decided != goal.labels(evidence.unadapted.probabilities))
     # Guessed labels add only noise to a source-only model that the true ones confirm.
     is_confirmed = (
-        evidence.shift == "none" and changed < MAX_CONFIRMING_CHANGE + 2 * evidence.handicap
+        len(sample.labelled) > 0
+        and evidence.shift == "none"
+        and changed < MAX_CONFIRMING_CHANGE + 2 * evidence.handicap
     )
     uses_guesses = not (goal.has_rare_class or is_confirmed)
     chosen = evidence.source_only.chosen

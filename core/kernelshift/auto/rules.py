@@ -17,6 +17,8 @@ class Rules:
     """The least agreement among the candidates, where 0 is chance and 1 is unanimity."""
     max_distance: float = 0.5
     """Overlapping classes are out of reach if the residual is this share of the target's spread."""
+    shares_explain: float = 0.5
+    """If new class shares explain this much of the shift, per-domain statistics would mislead."""
     modest_votes: float = 2.0
     """The votes of a candidate that assumes nothing about the class shares. Others have one."""
 

@@ -39,12 +39,18 @@ def towards(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return probabilities
 
 
-def em_proportions(probabilities: np.ndarray, source_shares: np.ndarray) -> np.ndarray:
-    """Maximum likelihood from the target's calibrated probabilities (Saerens et al. 2002)."""
+def em_proportions(
+    probabilities: np.ndarray, source_shares: np.ndarray, prior_rows: float = 0
+) -> np.ndarray:
+    """Maximum likelihood from the target's calibrated probabilities (Saerens et al. 2002).
+
+    `prior_rows` imagined rows with the source's shares hold back an estimate that rests on little.
+    """
     ratios = probabilities / np.where(source_shares > 0, source_shares, np.inf) + 1e-300
     shares = source_shares
     for _ in range(MAX_ROUNDS):
-        previous, shares = shares, shares * (1 / (ratios @ shares) @ ratios) / len(ratios)
+        counts = shares * (1 / (ratios @ shares) @ ratios) + prior_rows * source_shares
+        previous, shares = shares, counts / counts.sum()
         if np.abs(shares - previous).max() < 1e-6:
             break
     return shares

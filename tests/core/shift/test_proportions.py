@@ -72,3 +72,8 @@ def test_a_class_without_source_rows_gets_no_share():
     shares = fit_mixture(K, np.repeat([0, 2], 10), 3, np.random.default_rng(0)).shares
     assert shares[1] == 0
     assert_allclose(shares.sum(), 1)
+
+
+def test_prior_rows_count_as_that_many_rows_of_the_source():
+    certain = np.eye(2)[np.zeros(30, int)]
+    assert_allclose(em_proportions(certain, np.array([0.5, 0.5]), prior_rows=10), [35 / 40, 5 / 40])
