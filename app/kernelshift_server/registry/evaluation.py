@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model.rule import class_number
-from kernelshift.tables import Table, align_labels
-from kernelshift_server.registry.schemas import Label
+from kernelshift.tables import Label, Table, align_labels
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score_blocks
 

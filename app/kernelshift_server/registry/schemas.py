@@ -3,12 +3,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kernelshift.tables import Label
 from kernelshift_server.datasets.schemas import ColumnRead
 from kernelshift_server.registry.refs import VersionNumber
 from kernelshift_server.registry.tables import RegisteredModel, Version
 from kernelshift_server.storage import checksum
 
-Label = bool | int | float | str
 MAX_TAGS = 200
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from kernelshift_server.registry.schemas import Label
+from kernelshift.tables import Label
 
 Cell = float | str | bool | None
 Row = list[Cell] | dict[str, Cell]
