@@ -25,6 +25,7 @@ from benchmarks.cases import synthetic
 from benchmarks.common import best_time, load_domain, print_hardware, print_table
 from benchmarks.environments import peer_python
 from kernelshift import MKLClassifier
+from kernelshift.adapt.contrasts import marginal
 from kernelshift.kernels.composite import columns_of, unwrapped
 from kernelshift.mkl import descent, generalized, norms
 from kernelshift.mkl.params import MKLParams
@@ -157,7 +158,12 @@ def measure(name, algorithms, repeats):
         else:
             mmd2 = np.array([kernel.get("mmd2", 0) for kernel in ours.report_["kernels"]])
             task = SimpleNamespace(
-                bank=PeerBank(ours.kernels_), params=MKLParams(), matrices=matrices, y=y, mmd2=mmd2
+                bank=PeerBank(ours.kernels_),
+                params=MKLParams(),
+                matrices=matrices,
+                y=y,
+                mmd2=mmd2,
+                contrast=marginal(np.ones(ROWS), len(target))[:, 0],
             )
             with sklearn.config_context(assume_finite=True):
                 peer, (weights, J) = best_time(partial(peer_loop, algorithm, task, ours), repeats)
