@@ -1,4 +1,4 @@
-"""Every threshold that `auto` decides by. The benchmark varies them, leaving data families out."""
+"""The main thresholds of `auto`. The benchmark varies them, leaving data families out."""
 
 from dataclasses import dataclass
 
