@@ -37,7 +37,7 @@ def accuracies(task):
             model.fit(both, masked, sample_domain=domain)
             predicted = model.predict(X_test, sample_domain=np.full(len(X_test), -2))
         except ValueError:
-            # A singular covariance gives NaNs. A user would then go without the adapter.
+            # Such as NaNs from a singular covariance. A user would then go without the adapter.
             print(f"{task.name}: {name} failed")
             predicted = SVC(C=10).fit(both[: len(y)], y).predict(X_test)
         found[name] = 100 * float(np.mean(classes[predicted] == task.y_test))
