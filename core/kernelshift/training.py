@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelshift import progress
+from kernelshift.arrays import sample_indices
 from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import METHODS
@@ -15,6 +16,9 @@ from kernelshift.model.data import is_missing
 from kernelshift.model.finishing import plain
 from kernelshift.params import Params
 from kernelshift.tables import Encoder, Table, align_labels, concat, feature_columns, merge_classes
+
+# More unlabelled rows than this tell no method anything new, and only take memory.
+MAX_TARGET_ROWS = 200_000
 
 
 def train(
@@ -54,6 +58,10 @@ def train(
     labelled = [_labelled_rows(source) for source in sources]
     encoder = Encoder.fit(labelled, target, columns=columns)
     source = concat(labelled, columns)
+    target_rows = np.arange(0)
+    if target is not None:
+        target_rows = _target_rows(target, estimator.uses_target_labels, seed)
+        target = target if len(target_rows) == len(target) else target.take(target_rows)
     y, y_target = source.labels, None
     if target is not None and target.classes and estimator.uses_target_labels:
         classes = merge_classes([source.classes, target.classes])
@@ -76,23 +84,35 @@ def train(
     rows = {
         "source": len(source),
         "source_without_label": sum(map(len, sources)) - len(source),
-        "target": 0 if target is None else len(target),
+        "target": len(target_rows),
         "target_labels_used": 0 if y_target is None else np.count_nonzero(~is_missing(y_target)),
     }
     report = model.report | {"rows": rows, "columns": encoder.describe()}
     if "verdict" not in report:
         with progress.part(0.9, 1.0, "checking"):
             report |= check_fitted(estimator.finishing_, adapts=chosen.adapts(params))
+    if "worth_labelling" in report:
+        report["worth_labelling"] = target_rows.take(np.array(report["worth_labelling"], int))
     return replace(
         model, method=method, params=params.model_dump(mode="json"), report=plain(report)
     )
 
 
 def _labelled_rows(table: Table) -> Table:
-    rows = np.flatnonzero(np.not_equal(table.labels, np.array(None)))
+    rows = _with_label(table)
     if not len(rows):
         raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
     return table if len(rows) == len(table) else table.take(rows)
+
+
+def _target_rows(target: Table, uses_labels: bool, seed: int) -> np.ndarray:
+    """Sorted positions of the rows to use: a sample, and all whose labels count."""
+    rows = sample_indices(len(target), MAX_TARGET_ROWS, np.random.default_rng(seed))
+    return np.union1d(rows, _with_label(target)) if uses_labels and target.classes else rows
+
+
+def _with_label(table: Table) -> np.ndarray:
+    return np.flatnonzero(np.not_equal(table.labels, np.array(None)))
 
 
 def _joined(tables: Sequence[Table], column: str | None) -> np.ndarray | None:

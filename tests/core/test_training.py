@@ -45,6 +45,14 @@ def test_these_methods_never_see_target_labels(method):
     assert_allclose(told.predict_proba(X), blind.predict_proba(X), rtol=0)
 
 
+def test_a_large_target_is_sampled_and_its_rows_keep_their_positions(monkeypatch):
+    monkeypatch.setattr("kernelshift.training.MAX_TARGET_ROWS", 50)
+    labels = np.where(np.arange(200) < 100, LABELS, None)
+    report = train("auto", {}, [table(X, LABELS)], table(X + 0.5, labels)).report
+    assert report["rows"]["target_labels_used"] == 100 < report["rows"]["target"] <= 150
+    assert 100 <= min(report["worth_labelling"]) < 150 < max(report["worth_labelling"])
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_trains_with_its_defaults_and_reports_progress(method):
     done = []

@@ -24,6 +24,8 @@ MAX_STAGE_STEPS = 200
 CURVATURE_ROWS_PER_FEATURE = 5
 MIN_CURVATURE_ROWS = 10_000
 STEPS_PER_CURVATURE = 3
+# Each lane holds a matrix of features by features. A fixed number keeps the sums reproducible.
+CURVATURE_LANES = 2
 
 
 class Features(Protocol):
@@ -121,25 +123,30 @@ def _curvature(
 ) -> np.ndarray:
     """The Cholesky factor of the Hessian in [u, b], where the loss of `rows` curves by `weight`."""
 
-    def moments(part: slice) -> np.ndarray:
-        F = features.matrix(rows[part])
-        scaled = np.column_stack([F, np.ones(len(F), F.dtype)])
-        scaled *= np.sqrt(weight[part], dtype=F.dtype)[:, None]
-        return scaled.T @ scaled
-
     size = features.width + 1
-    parts = map_threads(moments, slices(len(rows), max(4096, 2**21 // size)))
-    hessian = sum(parts, np.zeros((size, size)))
-    # Beside very large features, rounding could make the matrix indefinite.
-    rounding = size * np.finfo(parts[0].dtype).eps if parts else 0
-    hessian[np.diag_indices(size)] *= 1 + rounding
-    for side in (hessian, hessian.T):
-        side[:, :-1] = squeeze(side[:, :-1])
-    # The bias is not penalised, so an empty band would leave it without curvature.
-    hessian[np.diag_indices(size)] += np.append(np.ones(size - 1), 1e-6)
+    parts = slices(len(rows), max(1024, 2**20 // size))
+
+    def moments(lane: int) -> np.ndarray:
+        total = None
+        for part in parts[lane::CURVATURE_LANES]:
+            F = features.matrix(rows[part])
+            scaled = np.column_stack([F, np.ones(len(F), F.dtype)])
+            scaled *= np.sqrt(weight[part], dtype=F.dtype)[:, None]
+            total = scaled.T @ scaled if total is None else np.add(total, scaled.T @ scaled, total)
+        return np.asarray(total)
+
+    hessian, diagonal = np.zeros((size, size)), np.diag_indices(size)
+    for total in map_threads(moments, range(min(len(parts), CURVATURE_LANES))):
+        hessian += total
+        # Beside very large features, rounding could make the matrix indefinite.
+        hessian[diagonal] += size * np.finfo(total.dtype).eps * total.diagonal()
     if len(squeeze.loss):
-        hessian[np.diag_indices(size)] += size * np.finfo(float).eps * hessian.max()
-    return np.linalg.cholesky(hessian)
+        for side in (hessian, hessian.T):
+            side[:, :-1] -= (side[:, :-1] @ squeeze.Q * squeeze.loss) @ squeeze.Q.T
+        hessian[diagonal] += size * np.finfo(float).eps * hessian.max()
+    # The bias is not penalised, so an empty band would leave it without curvature.
+    hessian[diagonal] += np.append(np.ones(size - 1), 1e-6)
+    return linalg.cholesky(hessian.T, lower=True, overwrite_a=True, check_finite=False)
 
 
 def _best_length(
