@@ -179,6 +179,7 @@ def test_state_and_undelivered_alarms_survive_a_kill(make_server, receiver):
     before = observe(server.http, numbers(25, seed=2) + SHIFT)
 
     server.kill()
+    wait_until(lambda: not server.is_listening())  # Its HTTP processes outlive it for a moment.
     receiver.statuses.clear()
     server.start()
 
