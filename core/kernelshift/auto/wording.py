@@ -5,7 +5,7 @@ from kernelshift.auto.evidence import MIN_TARGET_ROWS
 
 NO_TARGET = "There is no target, so the model is trained on the source alone."
 SOURCE_ALONE = "The model is trained on the source alone."
-GET_LABELS = "Label some target rows, starting with those listed, and train again with auto."
+GET_LABELS = "Label 20 or so target rows, and train again with auto."
 
 FINDINGS: dict[Finding, str] = {
     "few_rows": f"The target has under {MIN_TARGET_ROWS} rows, too few to show a shift.",
