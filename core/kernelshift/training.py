@@ -12,10 +12,10 @@ from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import METHODS
 from kernelshift.model import Model
-from kernelshift.model.data import is_missing
 from kernelshift.model.finishing import plain
 from kernelshift.params import Params
 from kernelshift.tables import Encoder, Table, align_labels, concat, feature_columns, merge_classes
+from kernelshift.tables.labels import has_label
 
 # More unlabelled rows than this tell no method anything new, and only take memory.
 MAX_TARGET_ROWS = 200_000
@@ -85,7 +85,7 @@ def train(
         "source": len(source),
         "source_without_label": sum(map(len, sources)) - len(source),
         "target": len(target_rows),
-        "target_labels_used": 0 if y_target is None else np.count_nonzero(~is_missing(y_target)),
+        "target_labels_used": 0 if y_target is None else np.count_nonzero(has_label(y_target)),
     }
     report = model.report | {"rows": rows, "columns": encoder.describe()}
     if "verdict" not in report:
@@ -99,7 +99,7 @@ def train(
 
 
 def _labelled_rows(table: Table) -> Table:
-    rows = _with_label(table)
+    rows = np.flatnonzero(has_label(table.labels))
     if not len(rows):
         raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
     return table if len(rows) == len(table) else table.take(rows)
@@ -108,11 +108,9 @@ def _labelled_rows(table: Table) -> Table:
 def _target_rows(target: Table, uses_labels: bool, seed: int) -> np.ndarray:
     """Sorted positions of the rows to use: a sample, and all whose labels count."""
     rows = sample_indices(len(target), MAX_TARGET_ROWS, np.random.default_rng(seed))
-    return np.union1d(rows, _with_label(target)) if uses_labels and target.classes else rows
-
-
-def _with_label(table: Table) -> np.ndarray:
-    return np.flatnonzero(np.not_equal(table.labels, np.array(None)))
+    if uses_labels and target.classes:
+        return np.union1d(rows, np.flatnonzero(has_label(target.labels)))
+    return rows
 
 
 def _joined(tables: Sequence[Table], column: str | None) -> np.ndarray | None:

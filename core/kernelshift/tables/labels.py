@@ -96,3 +96,8 @@ def align_labels(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
         for label in set(labels) - {None}
     }
     return np.array(list(map(spelling.get, labels)), dtype=object)
+
+
+def has_label(labels: np.ndarray) -> np.ndarray:
+    """Marks the rows that are labelled, among a table's `labels`."""
+    return np.not_equal(labels, np.array(None))

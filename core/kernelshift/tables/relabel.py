@@ -11,7 +11,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import fold
 from kernelshift.tables.columns import Column, listed, require_names
 from kernelshift.tables.convert import Cells, distinct, to_strings
-from kernelshift.tables.labels import ClassFinder, align_labels, merge_classes
+from kernelshift.tables.labels import ClassFinder, align_labels, has_label, merge_classes
 from kernelshift.tables.table import Table
 
 
@@ -46,9 +46,7 @@ class LabelJoin:
 
     def __init__(self, labels: Table, on: str) -> None:
         ids = _identifiers(labels, on)
-        usable = ids.is_valid().to_numpy(zero_copy_only=False) & np.not_equal(
-            labels.labels, np.array(None)
-        )
+        usable = ids.is_valid().to_numpy(zero_copy_only=False) & has_label(labels.labels)
         if not usable.any():
             raise InvalidInput(f"No row of the file has both {on!r} and a label.")
         self._on, self._labels, self._ids = on, labels.take(usable), ids.filter(usable)

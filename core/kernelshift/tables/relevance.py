@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelshift.arrays import sample_indices
 from kernelshift.tables.columns import Column
+from kernelshift.tables.labels import has_label
 
 _TEST_ROWS = 5000
 _NEIGHBOUR_ROWS = 1000
@@ -103,6 +104,6 @@ def _never_turns(values: np.ndarray) -> bool:
 
 def _labelled_sample(labels: np.ndarray, at_most: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions of labelled rows, and a number for each one's class."""
-    rows = np.flatnonzero(np.not_equal(labels, np.array(None)))
+    rows = np.flatnonzero(has_label(labels))
     rows = rows[sample_indices(len(rows), at_most, np.random.default_rng(0))]
     return rows, np.unique(labels[rows], return_inverse=True)[1]
