@@ -31,10 +31,14 @@ def best_time(function, repeats=3):
     return min(seconds), result
 
 
-def peak_memory_mib(pid="self"):
-    """A process's peak resident memory (Linux)."""
+def memory_mib(field, pid="self"):
+    """A figure of a process's memory (Linux): VmRSS is resident now, and VmHWM its peak."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+def peak_memory_mib(pid="self"):
+    return memory_mib("VmHWM", pid)
 
 
 def geometric_mean(values):
@@ -46,16 +50,18 @@ def print_hardware():
     print(f"{os.cpu_count()} {platform.machine()} cores, BLAS kernels {sorted(kernels)}\n")
 
 
-def print_table(rows):
-    """Print dicts with the same keys as a Markdown table."""
+def markdown_table(rows):
+    """Dicts as a table, with the keys of the first as its columns."""
 
     def cell(value):
         if isinstance(value, float | np.floating):
-            return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+            return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
         return str(value)
 
-    print("| " + " | ".join(rows[0]) + " |")
-    print("|" + "---|" * len(rows[0]))
-    for row in rows:
-        print("| " + " | ".join(map(cell, row.values())) + " |")
-    print(flush=True)
+    lines = [list(rows[0]), *([cell(row.get(key, "")) for key in rows[0]] for row in rows)]
+    header, *body = ("| " + " | ".join(line) + " |" for line in lines)
+    return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
+
+
+def print_table(rows):
+    print(markdown_table(rows), end="\n\n", flush=True)

@@ -1,0 +1,3 @@
+from benchmarks.wide.run import main
+
+main()
