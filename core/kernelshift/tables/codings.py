@@ -90,7 +90,13 @@ class Category:
     """An indicator for each level, of which "" is the missing value. Others are all zero."""
 
     levels: Annotated[tuple[str, ...], Field(min_length=1)]
+    spellings: tuple[str, ...] = ()
+    """Each level as the data most often spells it, for display. Empty in some model files."""
     type: Literal["category"] = "category"
+
+    def __post_init__(self) -> None:
+        if len(self.spellings) not in (0, len(self.levels)):
+            raise ValueError("a category needs one spelling for each level")
 
     @property
     def indicators(self) -> Sequence[bool]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from kernelshift.tables.codings import (
     strings_of,
 )
 from kernelshift.tables.columns import Column
+from kernelshift.tables.convert import Cells
 from kernelshift.tables.relevance import domain_markers, is_timestamp, lie_apart, predicts
 from kernelshift.tables.table import Table
 from kernelshift.tables.text import fit_vocabulary
@@ -121,7 +123,9 @@ class _Fitter:
         return Date(trend, span, cycles)
 
     def _category(self, column: Column) -> Coding:
-        source, *others = (self._level_counts(table, column) for table in self._tables)
+        spelled = [_spelling_counts(table[column.name], column) for table in self._tables]
+        keys = {spelling: key(spelling) for spelling in chain(*spelled)}
+        source, *others = (_level_counts(counts, keys) for counts in spelled)
         if not self._for_model:
             source = sum(others, source)
         elif len(source) == 1:
@@ -136,15 +140,10 @@ class _Fitter:
         levels = sorted(source, key=lambda level: (-source[level], level))[:MOST_LEVELS]
         # Among many levels, one that occurs once can only be memorised.
         levels = levels[:_FEWEST_ROWS] + [x for x in levels[_FEWEST_ROWS:] if source[x] > 1]
-        return Category(tuple(sorted(levels)))
-
-    @staticmethod
-    def _level_counts(table: Any, column: Column) -> Counter[str]:
-        strings, positions = strings_of(table[column.name], column)
-        counts: Counter[str] = Counter()
-        for string, count in zip(strings, np.bincount(positions).tolist(), strict=True):
-            counts[key(string)] += count
-        return counts
+        levels.sort()
+        rarest_first = reversed(sum(spelled[1:], spelled[0]).most_common())
+        commonest = {keys[spelling]: spelling for spelling, _ in rarest_first}
+        return Category(tuple(levels), tuple(commonest[level] for level in levels))
 
     def _text(self, column: Column) -> Coding:
         domains = []
@@ -171,3 +170,15 @@ class _Fitter:
         constant = np.nanmin(values) == np.nanmax(values) or scale == 0
         number = replace(number, centre=centre, scale=1.0 if constant else scale)
         return replace(coding, trend=number) if isinstance(coding, Date) else number
+
+
+def _spelling_counts(cells: Cells, column: Column) -> Counter[str]:
+    strings, positions = strings_of(cells, column)
+    return Counter(dict(zip(strings, np.bincount(positions).tolist(), strict=True)))
+
+
+def _level_counts(spellings: Counter[str], keys: dict[str, str]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for spelling, count in spellings.items():
+        counts[keys[spelling]] += count
+    return counts

@@ -55,12 +55,17 @@ class Table:
 
     def take(self, rows: Any) -> "Table":
         """The rows that positions, a mask or a slice select. `classes` stays whole."""
-        rows = np.arange(len(self))[rows]
+        if not isinstance(rows, slice):
+            rows = np.arange(len(self))[rows]
+
+        def taken(cells: Any) -> Any:
+            if cells is None:
+                return None
+            return cells[rows] if isinstance(rows, slice) else cells.take(rows)
+
+        matrix = None if self.matrix is None else self.matrix[rows]
         return replace(
-            self,
-            data=None if self.data is None else self.data.take(rows),
-            matrix=None if self.matrix is None else self.matrix[rows],
-            label_cells=None if self.label_cells is None else self.label_cells.take(rows),
+            self, data=taken(self.data), matrix=matrix, label_cells=taken(self.label_cells)
         )
 
     def without_labels(self) -> "Table":

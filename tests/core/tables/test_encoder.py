@@ -95,6 +95,14 @@ def test_categories_match_in_any_spelling_and_an_unseen_one_sets_no_indicator():
     assert_array_equal(X, [[0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]])
 
 
+def test_a_level_keeps_its_commonest_spelling():
+    table = as_table({"c": ["red", "Red ", "Red", "BLUE", None]})
+
+    (coding,) = Encoder.fit(table).codings
+
+    assert (coding.levels, coding.spellings) == (("", "blue", "red"), ("", "BLUE", "Red"))
+
+
 def test_missing_codes_are_stored_with_the_model():
     table = as_table({"a": [1.5, 2.5, 3.5] * 50}, options=ReadOptions(missing=("-999", "dead")))
 

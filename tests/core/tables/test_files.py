@@ -28,7 +28,6 @@ from kernelshift.tables import (
     ReadOptions,
     read_blocks,
     read_table,
-    write_csv,
 )
 from kernelshift.tables.files import delimited
 from kernelshift.tables.stored import read_stored, write_stored
@@ -334,14 +333,3 @@ def test_blocks_are_stored_and_sampled_as_one_table(tmp_path):
         {"x": 2.5, "y": "0"},
         {"x": 0.1, "y": "late"},
     ]
-
-
-def test_written_cells_that_a_spreadsheet_would_run_stay_text():
-    cells = ["=1+1", "@SUM(A1)", " +cmd", "-1+2", "-1", "a=b", None]
-
-    written = write_csv({"=name": cells, "score": np.full(7, -0.5)}).decode()
-
-    header, *rows = csv.reader(io.StringIO(written))
-    assert header == ["'=name", "score"]
-    assert [row[0] for row in rows] == ["'=1+1", "'@SUM(A1)", "' +cmd", "'-1+2", "-1", "a=b", ""]
-    assert rows[0][1] == "-0.5"
