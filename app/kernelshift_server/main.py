@@ -11,19 +11,20 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from kernelshift_server import health, openapi
 from kernelshift_server.auth import keyring
 from kernelshift_server.background import repeating
 from kernelshift_server.datasets import routes as datasets
 from kernelshift_server.db import Database
 from kernelshift_server.diagnostics import routes as diagnostics
-from kernelshift_server.gate import Gate
+from kernelshift_server.http import openapi
+from kernelshift_server.http.gate import Gate
 from kernelshift_server.jobs import metrics as job_metrics
 from kernelshift_server.jobs import routes as jobs
-from kernelshift_server.metrics import Metrics
 from kernelshift_server.migrate import migrate
 from kernelshift_server.monitors import metrics as monitor_metrics
 from kernelshift_server.monitors import routes as monitors
+from kernelshift_server.operations import health
+from kernelshift_server.operations.metrics import Metrics
 from kernelshift_server.registry import routes as registry
 from kernelshift_server.serving import routes as serving
 from kernelshift_server.serving import shadow

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.limits import parse_json
+from kernelshift_server.http.strict_json import parse_json
 from kernelshift_server.registry import routes as registry_routes
 from tests.server.models import named, numbers, register, upload
 

@@ -10,8 +10,8 @@ def worker() -> None:
     from kernelshift_server.db import Database
     from kernelshift_server.errors import Conflict
     from kernelshift_server.jobs.broker import Broker
-    from kernelshift_server.logs import configure_logging
     from kernelshift_server.migrate import migrate
+    from kernelshift_server.operations.logs import configure_logging
     from kernelshift_server.settings import Settings
     from kernelshift_server.storage import Storage
 

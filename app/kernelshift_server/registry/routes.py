@@ -14,8 +14,16 @@ from kernelshift.model import load
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
 from kernelshift_server.db import Db, after_commit
-from kernelshift_server.openapi import FILE
-from kernelshift_server.paging import Page, Paging, paginate
+from kernelshift_server.http.openapi import FILE
+from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.routing import (
+    AppSettings,
+    CurrentCaller,
+    api_router,
+    body_limit,
+    heavy,
+    needs,
+)
 from kernelshift_server.registry import service
 from kernelshift_server.registry.evaluation import Evaluation, EvaluationRequest, evaluate
 from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
@@ -27,14 +35,6 @@ from kernelshift_server.registry.schemas import (
     VersionUpdate,
 )
 from kernelshift_server.registry.tables import AliasMove, RegisteredModel, ShadowCount, Version
-from kernelshift_server.routing import (
-    AppSettings,
-    CurrentCaller,
-    api_router,
-    body_limit,
-    heavy,
-    needs,
-)
 from kernelshift_server.serving.cache import Models
 from kernelshift_server.serving.shadow import ShadowRead
 from kernelshift_server.settings import MIB

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
-from kernelshift_server.problems import describe_invalid_fields
+from kernelshift_server.http.problems import describe_invalid_fields
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.serving.wire import (

@@ -15,8 +15,8 @@ from starlette.responses import Response, StreamingResponse
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift_server.errors import TooLarge
-from kernelshift_server.exchange import Exchange
-from kernelshift_server.limits import Slots
+from kernelshift_server.http.exchange import Exchange
+from kernelshift_server.http.slots import Slots
 from kernelshift_server.serving import batch
 from kernelshift_server.serving.cache import ModelCache, Served
 from kernelshift_server.serving.native import CSV

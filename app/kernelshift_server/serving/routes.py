@@ -12,10 +12,10 @@ from fastapi.responses import PlainTextResponse
 from kernelshift.parallel import single_threaded_blas
 from kernelshift_server.background import repeating
 from kernelshift_server.datasets.uploads import FileOptions, received_file
-from kernelshift_server.health import require_ready
-from kernelshift_server.openapi import documented_body
+from kernelshift_server.http.openapi import documented_body
+from kernelshift_server.http.routing import AppSettings, api_router, exchange_of, needs
+from kernelshift_server.operations.health import require_ready
 from kernelshift_server.registry.refs import RefInPath
-from kernelshift_server.routing import AppSettings, api_router, exchange_of, needs
 from kernelshift_server.serving import cache, mlflow, native, open_inference, shadow, shortcut
 from kernelshift_server.serving.cache import Models
 from kernelshift_server.serving.open_inference import ModelMetadata, ModelReady, ServerMetadata

@@ -13,7 +13,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift.tables import ReadOptions, as_table, read_table
 from kernelshift_server.datasets.service import limits
-from kernelshift_server.limits import parse_json
+from kernelshift_server.http.strict_json import parse_json
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.settings import Settings

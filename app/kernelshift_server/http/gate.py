@@ -7,16 +7,16 @@ from time import perf_counter
 from starlette.datastructures import State
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kernelshift_server import logs
 from kernelshift_server.auth.keyring import REFRESH_SECONDS, KeyRing, presented_key
 from kernelshift_server.auth.local import require_local
 from kernelshift_server.auth.scopes import ANONYMOUS, LOCAL_USER, Caller
 from kernelshift_server.auth.service import PREFIX
 from kernelshift_server.errors import ServiceError, Unauthorized
-from kernelshift_server.exchange import Exchange
-from kernelshift_server.limits import Slots
-from kernelshift_server.metrics import Metrics
-from kernelshift_server.problems import error_response
+from kernelshift_server.http.exchange import Exchange
+from kernelshift_server.http.problems import error_response
+from kernelshift_server.http.slots import Slots
+from kernelshift_server.operations import logs
+from kernelshift_server.operations.metrics import Metrics
 
 HEALTH_CHECKS = frozenset(["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"])
 # Files from the package. They hold nothing of the user's, and ask for the key once loaded.

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import TypeAdapter
 
-from kernelshift_server.problems import error_schema
+from kernelshift_server.http.problems import error_schema
 
 DESCRIPTION = """\
 Upload labelled source data and unlabelled target data, test them for shift, train an adapted

@@ -1,4 +1,4 @@
-"""Limits on load and on the shape of JSON. The gate counts a body's bytes."""
+"""Reading a JSON body."""
 
 from typing import Any
 
@@ -6,28 +6,10 @@ import numpy as np
 import orjson
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.errors import Overloaded
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
-
-
-class Slots:
-    """Admits a fixed number of requests at once and refuses the rest. For the event loop only."""
-
-    def __init__(self, count: int, what: str) -> None:
-        self.count, self.what, self.taken = count, what, 0
-
-    def take(self) -> None:
-        if self.taken >= self.count:
-            raise Overloaded(f"The service is busy with {self.count} {self.what}. Retry shortly.")
-        self.taken += 1
-
-    def release(self, *error: object) -> None:
-        self.taken -= 1
-
-    __enter__, __exit__ = take, release
 
 
 def parse_json(body: bytes, max_depth: int) -> Any:

@@ -13,7 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from kernelshift_server.auth.scopes import ANONYMOUS
 from kernelshift_server.errors import ServiceError, TimedOut, TooLarge, UnsupportedMedia
-from kernelshift_server.limits import Slots
+from kernelshift_server.http.slots import Slots
 from kernelshift_server.settings import MIB, Settings
 
 # A request that has sent this much is heavy, whatever its route, which bounds memory in flight.

@@ -15,8 +15,8 @@ from fastapi.security import HTTPBearer, SecurityScopes
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.auth.scopes import Caller, Scope
-from kernelshift_server.exchange import Exchange
-from kernelshift_server.limits import parse_json
+from kernelshift_server.http.exchange import Exchange
+from kernelshift_server.http.strict_json import parse_json
 from kernelshift_server.settings import Settings
 
 # The gate has checked the key by now; this puts the scheme in the OpenAPI document.

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.datastructures import State
 
 from kernelshift_server.errors import Unavailable
-from kernelshift_server.routing import api_router, needs
+from kernelshift_server.http.routing import api_router, needs
 
 PATIENCE_SECONDS = 3
 
