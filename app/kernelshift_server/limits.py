@@ -1,0 +1,1 @@
+from kernelshift_server.http.slots import *  # noqa: F403

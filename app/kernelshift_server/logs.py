@@ -1,0 +1,1 @@
+from kernelshift_server.operations.logs import *  # noqa: F403

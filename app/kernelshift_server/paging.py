@@ -1,0 +1,1 @@
+from kernelshift_server.http.paging import *  # noqa: F403

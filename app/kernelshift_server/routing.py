@@ -1,0 +1,1 @@
+from kernelshift_server.http.routing import *  # noqa: F403
