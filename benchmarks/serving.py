@@ -1,14 +1,12 @@
 """Prediction over HTTP under wrk, beside MLServer and MLflow. Needs `wrk` on the path.
 
-python -m benchmarks.serving [--seconds 2] [ours] [peers] [training] [start]
+python -m benchmarks.serving [--seconds 2] [ours] [peers] [training]
 """
 
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -17,7 +15,7 @@ import numpy as np
 import psutil
 
 from benchmarks import serving_peers
-from benchmarks.common import best_time, print_hardware, print_table
+from benchmarks.common import print_hardware, print_table
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from tests.server.models import register, upload
@@ -25,13 +23,8 @@ from tests.server.process import Server, wait_until
 
 PARAMS = {"C": 1.0, "gamma": 1 / 64}
 KEY = "benchmark-key-0123456789abcdef"
+INFER = "/v2/models/m/infer"
 CONNECTIONS = {1: 16, 1000: 4}
-DEPENDENCIES = (
-    "fastapi, pydantic.v1, anyio._backends._asyncio, python_multipart, uvicorn, uvloop, httptools, "
-    "pydantic_settings, sqlalchemy.orm, sqlalchemy.dialects.sqlite, typer, fsspec, psutil, numpy, "
-    "threadpoolctl, scipy.sparse, pyarrow.compute, pyarrow.csv, pyarrow.parquet, orjson, simdjson, "
-    "prometheus_client"
-)
 SCRIPT = """
 wrk.method = "POST"
 wrk.body = io.open("body", "rb"):read("*a")
@@ -142,23 +135,9 @@ def while_training(server, folder):
     ]
 
 
-def start_to_ready(server):
-    def restart():
-        server.stop()
-        start = time.perf_counter()
-        assert server.start().http.get("/readyz").is_success
-        return time.perf_counter() - start
-
-    ready = min(restart() for _ in range(5))
-    server.stop()
-    code = f"import os, {DEPENDENCIES}; os._exit(0)"
-    imports, _ = best_time(lambda: subprocess.run([sys.executable, "-c", code], check=True), 5)
-    return [{"Start to ready, s": ready, "Imports alone, s": imports, "Ratio": ready / imports}]
-
-
 def main(parts, seconds, folder):
     X, y = problem(3300)
-    np.savez(folder / "data.npz", X=X, y=y, **PARAMS)
+    serving_peers.describe_model(folder / "m", X, y, PARAMS)
     model = train("svm", PARAMS | {"scaling": "none"}, [as_table(columns(X, y), label="y")], None)
     print_hardware()
     print(f"{len(model.machine.terms[0].centres):,} support vectors, 64 features\n")
@@ -166,18 +145,18 @@ def main(parts, seconds, folder):
     results, common = [], (model, folder, seconds)
     if "peers" in parts:
         with serving_peers.mlserver(folder) as url:
-            results.append(measure("MLServer", url, tensor, *common))
+            results.append(measure("MLServer", url + INFER, tensor, *common))
         with serving_peers.mlserver(folder, max_batch_size=8, max_batch_time=0.002) as url:
-            results.append(measure("MLServer, adaptive batching", url, tensor, *common))
+            results.append(measure("MLServer, adaptive batching", url + INFER, tensor, *common))
         with serving_peers.mlflow(folder) as url:
-            results.append(measure("MLflow", url, mlflow_inputs, *common))
+            results.append(measure("MLflow", f"{url}/invocations", mlflow_inputs, *common))
     with closing(Server(folder / "log", data_dir=folder / "data", api_key=KEY).start()) as server:
         register(server.http, model=model)
         if "ours" in parts:
             wait_for_warm_up(server)
             for name, path, wording in [
                 ("kernelshift `/v1`", "/v1/models/m/predict", native),
-                ("kernelshift `/v2`", "/v2/models/m/infer", tensor),
+                ("kernelshift `/v2`", INFER, tensor),
                 ("kernelshift `/invocations`", "/mlflow/m/invocations", mlflow_inputs),
             ]:
                 results.append(measure(name, server.url + path, wording, *common))
@@ -185,13 +164,11 @@ def main(parts, seconds, folder):
             print_table(results)
         if "training" in parts:
             print_table(while_training(server, folder))
-        if "start" in parts:
-            print_table(start_to_ready(server))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["ours", "peers", "training", "start"])
+    parser.add_argument("parts", nargs="*", default=["ours", "peers", "training"])
     parser.add_argument("--seconds", type=int, default=2)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -5,31 +5,41 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
+import numpy as np
+from scipy import sparse
 
 from benchmarks.environments import peer_python
 from tests.server.process import free_port, wait_until
 
-# Each peer fits in its own environment, as a pickle belongs to one version of scikit-learn.
-FIT = """
-import numpy as np
-from sklearn.svm import SVC
-data = np.load("data.npz")
-model = SVC(C=float(data["C"]), gamma=float(data["gamma"])).fit(data["X"], data["y"])
-"""
+FIT_FOR_MLSERVER = Path(__file__).parent / "peers" / "mlserver_models.py"
 SAVE_FOR_MLFLOW = """
-import mlflow.sklearn
+import json, mlflow.sklearn, numpy as np
+from sklearn.svm import SVC
+data = np.load("m/data.npz")
+model = SVC(**json.load(open("m/params.json"))).fit(data["X"], data["y"])
 mlflow.sklearn.save_model(model, "mlflow", pip_requirements=[], serialization_format="cloudpickle")
 """
 QUIET = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
 
+def describe_model(folder, X, y, params):
+    """What a peer fits, in its own environment. X is a matrix or a dict of columns."""
+    folder.mkdir()
+    if sparse.issparse(X):
+        sparse.save_npz(folder / "sparse.npz", X, compressed=False)
+        X = {}
+    np.savez(folder / "data.npz", y=y, **(X if isinstance(X, dict) else {"X": X}))
+    (folder / "params.json").write_text(json.dumps(params))
+
+
 @contextmanager
 def mlserver(folder, **model_settings):
-    """Inference in the HTTP process, and no logs, metrics or compression."""
+    """Serves each subfolder's model in the HTTP process, without logs, metrics or compression."""
     python, port = peer_python("mlserver"), free_port()
-    _run(python, FIT + "import joblib; joblib.dump(model, 'model.joblib')", folder)
+    _run(python, FIT_FOR_MLSERVER.read_text(), folder)
     server = {
         "debug": False,
         "parallel_workers": 0,
@@ -37,24 +47,27 @@ def mlserver(folder, **model_settings):
         "gzip_enabled": False,
     }
     server |= {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
-    model = {"name": "m", "implementation": "mlserver_sklearn.SKLearnModel", **model_settings}
     (folder / "settings.json").write_text(json.dumps(server))
-    (folder / "model-settings.json").write_text(json.dumps(model | {"parameters": {"uri": "."}}))
-    url = f"http://127.0.0.1:{port}/v2/models/m"
-    with _serving([python.with_name("mlserver"), "start", "."], folder, f"{url}/ready"):
-        yield f"{url}/infer"
+    model = {"implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "."}}
+    url, ready = f"http://127.0.0.1:{port}", []
+    for each in (path.parent for path in folder.glob("*/model.joblib")):
+        settings = model | model_settings | {"name": each.name}
+        (each / "model-settings.json").write_text(json.dumps(settings))
+        ready.append(f"{url}/v2/models/{each.name}/ready")
+    with _serving([python.with_name("mlserver"), "start", "."], folder, ready):
+        yield url
 
 
 @contextmanager
 def mlflow(folder):
     """The app that `mlflow models serve` starts, with no signature to enforce and no log."""
     python, port = peer_python("mlflow"), free_port()
-    _run(python, FIT + SAVE_FOR_MLFLOW, folder)
+    _run(python, SAVE_FOR_MLFLOW, folder)
     command = [python, "-m", "uvicorn", "mlflow.pyfunc.scoring_server.app:app", "--no-access-log"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     url = f"http://127.0.0.1:{port}"
-    with _serving(command, folder, f"{url}/ping", __pyfunc_model_path__="mlflow"):
-        yield f"{url}/invocations"
+    with _serving(command, folder, [f"{url}/ping"], __pyfunc_model_path__="mlflow"):
+        yield url
 
 
 def _run(python, code, folder):
@@ -62,11 +75,11 @@ def _run(python, code, folder):
 
 
 @contextmanager
-def _serving(command, folder, ready_url, **env):
+def _serving(command, folder, ready_urls, **env):
     def is_ready():
         assert process.poll() is None, (folder / "peer.log").read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(ready_url, trust_env=False).is_success
+            return all(httpx.get(url, trust_env=False).is_success for url in ready_urls)
 
     with (folder / "peer.log").open("w") as log:
         process = subprocess.Popen(
