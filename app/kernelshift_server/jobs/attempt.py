@@ -19,7 +19,7 @@ from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.kinds import KINDS, Work
 from kernelshift_server.jobs.leases import Lease
 from kernelshift_server.jobs.warm_up import warm_up_steps
-from kernelshift_server.logs import configure_logging
+from kernelshift_server.operations.logs import configure_logging
 from kernelshift_server.settings import Settings
 from kernelshift_server.storage import Storage
 

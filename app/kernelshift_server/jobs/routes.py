@@ -7,13 +7,13 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from kernelshift_server.db import Db, now
+from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.routing import AppSettings, api_router, needs
 from kernelshift_server.jobs import service
 from kernelshift_server.jobs.lifespan import background_work
 from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
 from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
-from kernelshift_server.paging import Page, Paging, paginate
 from kernelshift_server.registry.refs import ModelName
-from kernelshift_server.routing import AppSettings, api_router, needs
 from kernelshift_server.serving.cache import Models
 
 router = api_router("Training", lifespan=background_work)
