@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kernelshift.shift import pairwise
 from kernelshift.shift.columns import MAX_SPARSE_OUTPUTS
 from kernelshift.shift.permutations import MAX_FOLD_ROWS, MAX_IMBALANCE
-from kernelshift.shift.two_sample import MAX_CELLS
+from kernelshift.shift.pooled import MAX_CELLS
 from kernelshift_server.diagnostics.sources import Source, row_width
 
 REQUEST_SECONDS = 5.0

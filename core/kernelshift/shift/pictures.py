@@ -46,12 +46,12 @@ class Histogram:
 
 
 def projection(comparison: Comparison) -> Projection:
-    in_x = comparison.splits.in_x
+    in_x = comparison.in_x
     first, second = (np.flatnonzero(side)[:MAX_POINTS] for side in (in_x, ~in_x))
     shown = np.concatenate([first, second])
     x = _standardised(-comparison.witness[shown])
     # Kernel PCA by subspace iteration, which suits dense and sparse rows alike.
-    K = comparison.kernels[0].matrix(comparison.rows[shown])
+    K = comparison.kernels.first.matrix(comparison.kernels.rows[shown])
     known = np.linalg.qr(np.column_stack([np.ones(len(x)), x]))[0]
     y = np.cos(np.arange(len(x)))
     for _ in range(30):

@@ -1,7 +1,7 @@
 """The target's class shares, estimated without its labels.
 
-All three estimates assume that each class looks the same in both domains. `fit_mixture` also tests
-that assumption.
+Both estimates assume that each class looks the same in both domains. `fit_mixture` also tests that
+assumption.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,6 @@ from scipy.optimize import nnls
 MAX_ROUNDS = 2000
 MAX_MATCHING_ROUNDS = 500
 BOOTSTRAP_DRAWS = 200
-# A confusion matrix whose smallest singular value is below this is near singular.
-MIN_SINGULAR_VALUE = 0.05
 
 
 def reweighted(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -53,31 +51,6 @@ def em_proportions(
         previous, shares = shares, counts / counts.sum()
         if np.abs(shares - previous).max() < 1e-6:
             break
-    return shares
-
-
-def bbse_proportions(
-    y: np.ndarray,
-    held_out_predictions: np.ndarray,
-    target_predictions: np.ndarray,
-    n_classes: int,
-    weight: np.ndarray | None = None,
-) -> np.ndarray:
-    """Undo the source's confusion matrix on the target's predictions (Lipton et al. 2018).
-
-    Classes are numbered from 0. If the predictions hardly tell them apart, the source's shares
-    are returned.
-    """
-    cells = np.bincount(held_out_predictions * n_classes + y, weight, n_classes**2)
-    confusion = cells.reshape(n_classes, n_classes)
-    totals = confusion.sum(axis=0)
-    seen = totals > 0
-    confusion = confusion[:, seen] / totals[seen]
-    if np.linalg.svd(confusion, compute_uv=False)[-1] < MIN_SINGULAR_VALUE:
-        return totals / totals.sum()
-    predicted = np.bincount(target_predictions, minlength=n_classes) / len(target_predictions)
-    shares = np.zeros(n_classes)
-    shares[seen] = _shortest_mixture(confusion - predicted[:, None])
     return shares
 
 

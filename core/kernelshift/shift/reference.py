@@ -11,7 +11,7 @@ from kernelshift.kernels import RBF, median_distance
 from kernelshift.kernels.rows import Rows
 from kernelshift.shift.columns import Columns, equal_weights, normal_scores, well_filled_outputs
 from kernelshift.shift.dependence import Lags, Stretches
-from kernelshift.shift.per_column import ColumnShift, column_shifts, column_tests
+from kernelshift.shift.per_column import ColumnShift, ColumnTests
 from kernelshift.shift.permutations import Splits
 from kernelshift.shift.run_length import alarm_threshold, centred, luck_factor
 from kernelshift.tables import Encoder, feature_columns
@@ -132,8 +132,7 @@ class MonitorReference:
         )
         splits = Splits.draw(len(self.values), count, 999, np.random.default_rng(0))
         scores = normal_scores(np.concatenate([self.values, values[-count:]])[splits.order])
-        tests = column_tests(scores, self.columns, splits)
-        shifts = column_shifts(scores, self.columns, splits, tests, ALARM_ALPHA)
+        shifts = ColumnTests(scores, self.columns, splits).shifts(ALARM_ALPHA)
         return count, [shift for shift in shifts[:MAX_ALARM_COLUMNS] if shift.shifted] or shifts[:1]
 
 

@@ -7,23 +7,20 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-from scipy import sparse
 
 from kernelshift import progress
-from kernelshift.arrays import Matrix, sample_indices, stack_rows
 from kernelshift.errors import InvalidInput
-from kernelshift.kernels import RBF, Kernel, make_kernel
+from kernelshift.kernels import make_kernel
 from kernelshift.kernels.bandwidth import KernelName
 from kernelshift.parallel import single_threaded_blas
-from kernelshift.shift import fusion, witness
-from kernelshift.shift.columns import MAX_SPARSE_OUTPUTS, Columns, equally_weighted, ranked
-from kernelshift.shift.copies import independent_rows
-from kernelshift.shift.per_column import ColumnShift, ColumnTests, column_shifts, column_tests
-from kernelshift.shift.permutations import Splits, p_values
+from kernelshift.shift.columns import equally_weighted
+from kernelshift.shift.fusion import fuse
+from kernelshift.shift.per_column import ColumnShift
+from kernelshift.shift.permutations import p_values
+from kernelshift.shift.pooled import Pooled
+from kernelshift.shift.pooled_kernels import TOO_LARGE, Ladder, OneKernel, PooledKernels
 from kernelshift.shift.samples import Samples
-
-MAX_CELLS = 2**26
-"""Values held densely. Beyond this, a random share of the rows is tested."""
+from kernelshift.shift.witness import separability, witness
 
 
 class ShiftOptions(BaseModel):
@@ -52,6 +49,11 @@ class ShiftOptions(BaseModel):
                 f"{self.alpha:g}. Use at least {np.ceil(1 / self.alpha) - 1:.0f}, or raise alpha."
             )
         return self
+
+    @property
+    def kernel_name(self) -> KernelName | None:
+        """None for the default test."""
+        return self.kernel or ("rbf" if self.gamma else None)
 
 
 @dataclass(frozen=True)
@@ -131,128 +133,53 @@ def mmd_test(
 
 
 class Comparison:
-    """Two samples, pooled and shuffled, and what is computed from them on demand."""
+    """Two samples, pooled and shuffled, with the kernels that compare them."""
 
     def __init__(self, samples: Samples, options: ShiftOptions, random_state: Any) -> None:
-        self.samples, self.options = samples, options
-        self.rng = np.random.default_rng(random_state)
-        X, Y = samples.X, samples.Y
-        name = options.kernel or ("rbf" if options.gamma else None)
-        x, y = np.arange(X.shape[0]), np.arange(Y.shape[0])
-        if not name:  # One chosen kernel is the textbook test, of every row as it is.
-            x, y = independent_rows(X, Y, self.rng)
-        self.copies = X.shape[0] + Y.shape[0] - len(x) - len(y)
+        rng, name = np.random.default_rng(random_state), options.kernel_name
+        self.options = options
+        # One chosen kernel is the textbook test, of every row as it is.
+        self.pooled = pooled = Pooled(samples, options.permutations, rng, with_copies=bool(name))
+        self.in_x = pooled.splits.in_x
+        self.kernels: PooledKernels
+        if name:
+            rows = pooled.rows()
+            self.kernels = OneKernel(
+                rows, make_kernel(name, [rows[:500]], rng, gamma=options.gamma)
+            )
+        else:
+            tests = pooled.column_tests
+            self.kernels = Ladder(equally_weighted(tests.scores, tests.columns))
 
-        is_sparse = sparse.issparse(X) or sparse.issparse(Y)
-        room = MAX_CELLS // (min(X.shape[1], MAX_SPARSE_OUTPUTS) if is_sparse else X.shape[1])
-        x = x[sample_indices(len(x), max(room // 2, room - len(y), 2), self.rng)]
-        y = y[sample_indices(len(y), max(room - len(x), 2), self.rng)]
-        self.splits = Splits.draw(len(x), len(y), options.permutations, self.rng)
-        self.positions = np.concatenate([x, y])[self.splits.order]
-        """For each pooled row, its position in its own sample."""
-
-        self.kernel = name and make_kernel(name, [self._pooled(500)], self.rng, gamma=options.gamma)
-
-    def _pooled(self, at_most: int | None = None) -> Matrix:
-        positions, in_x = self.positions[:at_most], self.splits.in_x[:at_most]
-        X, Y = self.samples.X, self.samples.Y
-        if sparse.issparse(X) or sparse.issparse(Y):
-            by_sample = stack_rows([X[positions[in_x]], Y[positions[~in_x]]])
-            return by_sample[np.argsort(np.argsort(~in_x, kind="stable"))]
-        pooled = np.empty((len(positions), X.shape[1]), np.result_type(X, Y))
-        pooled[in_x] = X.take(positions[in_x], axis=0)
-        pooled[~in_x] = Y.take(positions[~in_x], axis=0)
-        return pooled
-
-    @cached_property
-    def _ranked(self) -> tuple[np.ndarray, Columns]:
-        return ranked(self._pooled(), self.samples.columns)
-
-    @cached_property
-    def rows(self) -> Matrix:
-        """The pooled rows as the kernels see them."""
-        return self._pooled() if self.kernel else equally_weighted(*self._ranked)
-
-    @cached_property
-    def kernels(self) -> Sequence[Kernel]:
-        """The one that `mmd2` and the witness use comes first."""
-        return [self.kernel] if self.kernel else self._ladder
-
-    @cached_property
-    def _ladder(self) -> list[RBF]:
-        return fusion.bandwidth_ladder(self.rows)
-
-    @cached_property
-    def _dtype(self) -> type[np.floating]:
-        """float32, unless its rounding is large beside the differences between kernel values."""
-        if not self.kernel:
-            return np.float32
-        few = self.rows[:128]
-        with np.errstate(all="ignore"):
-            exact, rough = (self.kernel.matrix(few, few, kind) for kind in (np.float64, np.float32))
-            if not np.isfinite(np.square(exact).sum()):
-                raise InvalidInput("The values are too large for this kernel. Rescale them.")
-            others = exact[~np.eye(len(exact), dtype=bool)]
-            safe = np.abs(rough - exact).max() <= 1e-4 * others.std() < 1e12
-        return np.float32 if safe else np.float64
-
-    @cached_property
-    def _column_tests(self) -> ColumnTests:
-        return column_tests(*self._ranked, self.splits)
+    def result(self) -> MMDResult:
+        options, pooled, splits = self.options, self.pooled, self.pooled.splits
+        with progress.part(0.1, 0.8):
+            by_kernel = splits.mmd2(self.kernels.blocks, self.kernels.dtype)
+            if not np.isfinite(by_kernel).all():
+                raise InvalidInput(TOO_LARGE)
+            statistics = by_kernel[0] if options.kernel_name else fuse(pooled, by_kernel)
+        p_value = float(p_values(statistics[0], statistics))
+        return MMDResult(
+            mmd2=float(by_kernel[0, 0]),
+            p_value=p_value,
+            shifted=p_value <= options.alpha,
+            separability=separability(self.kernels, self.in_x),
+            test=(options.kernel_name or "fused") + ("_blocks" if splits.folds > 1 else ""),
+            rows_used=len(self.in_x),
+            copies_ignored=pooled.copies_ignored,
+            features=pooled.column_tests.shifts(options.alpha) if options.features else [],
+            over_represented=self._extreme_rows(~self.in_x, -1),
+            under_represented=self._extreme_rows(self.in_x, 1),
+        )
 
     @cached_property
     def witness(self) -> np.ndarray:
-        """At each pooled row, without that row's own term."""
-        return witness.witness(self.rows, self.splits.in_x, self.kernels[0], dtype=self._dtype)
-
-    def result(self) -> MMDResult:
-        with progress.part(0.1, 0.8):
-            mmd2, statistics = self._one_kernel() if self.kernel else self._fused()
-        p_value = float(p_values(statistics[0], statistics))
-        name = self.options.kernel or ("rbf" if self.kernel else "fused")
-        return MMDResult(
-            mmd2=mmd2,
-            p_value=p_value,
-            shifted=p_value <= self.options.alpha,
-            separability=witness.separability(
-                self.rows, self.splits.in_x, self.kernels, self._dtype
-            ),
-            test=name if self.splits.folds == 1 else f"{name}_blocks",
-            rows_used=len(self.positions),
-            copies_ignored=self.copies,
-            features=self._features() if self.options.features else [],
-            over_represented=self._extreme_rows(~self.splits.in_x, -1),
-            under_represented=self._extreme_rows(self.splits.in_x, 1),
-        )
-
-    def _one_kernel(self) -> tuple[float, np.ndarray]:
-        basis = self.kernels[0].basis(self.rows, self._dtype)
-        (statistics,) = self.splits.mmd2(
-            lambda first, second: [basis.block(basis.rows[first], basis.rows[second])], self._dtype
-        )
-        if not np.isfinite(statistics).all():
-            raise InvalidInput("The values are too large for this kernel. Rescale them.")
-        return float(statistics[0]), statistics
-
-    def _fused(self) -> tuple[float, np.ndarray]:
-        scores, columns = self._ranked
-        by_kernel = fusion.ladder_mmd2(self.rows, self._ladder, self.splits)
-        if len(scores) == MAX_SPARSE_OUTPUTS < self.samples.columns.widths.size:
-            by_kernel = np.concatenate([by_kernel, self._on_all_sparse_columns()])
-        fused = fusion.fuse(scores, columns, self.splits, self._column_tests, by_kernel)
-        return float(by_kernel[0, 0]), fused
-
-    def _on_all_sparse_columns(self) -> np.ndarray:
-        """Rarely filled columns get no test of their own, but a kernel sees which are filled."""
-        rows = sparse.csr_array(self._pooled() != 0, dtype=np.float32)
-        return fusion.ladder_mmd2(rows, fusion.bandwidth_ladder(rows)[:1], self.splits)
-
-    def _features(self) -> list[ColumnShift]:
-        return column_shifts(*self._ranked, self.splits, self._column_tests, self.options.alpha)
+        """At each pooled row."""
+        return witness(self.kernels, self.in_x)
 
     def _extreme_rows(self, side: np.ndarray, sign: int) -> list[ExtremeRow]:
         if not self.options.extreme_rows:
             return []
-        positions, values = self.positions[side], self.witness[side]
+        positions, values = self.pooled.positions[side], self.witness[side]
         best = np.argsort(-sign * values, kind="stable")[: self.options.extreme_rows]
         return [ExtremeRow(int(positions[i]), float(values[i])) for i in best]

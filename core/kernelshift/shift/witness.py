@@ -1,61 +1,111 @@
-"""The witness function w(x) = mean k(X, x) - mean k(Y, x): where one sample outweighs the other."""
+"""The witness function w(x) = mean k(X, x) - mean k(Y, x): where one sample outweighs the other.
 
-from collections.abc import Sequence
+It is built on the first rows of each sample, so the pooled rows must be shuffled.
+"""
+
+from functools import reduce
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from kernelshift.arrays import Matrix
-from kernelshift.kernels import Kernel
+from kernelshift.kernels import SquaredDistance
+from kernelshift.parallel import map_threads, slices
+from kernelshift.shift.pooled_kernels import PooledKernels
 
 MAX_CENTRES = 1000
+STRIP_ROWS = 256
+PAIRED_Z_SCORE = 3.5
 
 
-def witness(
-    rows: Matrix,
-    in_x: np.ndarray,
-    kernel: Kernel,
-    *,
-    own_terms: bool = False,
-    dtype: DTypeLike = np.float64,
-) -> np.ndarray:
-    """The witness at every row, built on the first rows of each sample, which must be shuffled."""
+def witness(kernels: PooledKernels, in_x: np.ndarray) -> np.ndarray:
+    """The first kernel's witness at every row, without that row's own term."""
     sides = [np.flatnonzero(side)[:MAX_CENTRES] for side in (in_x, ~in_x)]
-    basis = kernel.basis(rows, dtype)
+    basis = kernels.first.basis(kernels.rows, kernels.dtype)
     centres = basis.rows[np.concatenate(sides)]
-    counts = np.tile([float(len(side)) for side in sides], (rows.shape[0], 1))
+    counts = np.tile([float(len(side)) for side in sides], (len(in_x), 1))
     membership = np.repeat(np.eye(2), [len(side) for side in sides], axis=0)
     sums = basis.product(basis.rows, centres, membership)
-    if not own_terms:
-        for index, side in enumerate(sides):
-            sums[side, index] -= basis.diagonal(basis.rows[side])
-            counts[side, index] -= 1
+    for index, side in enumerate(sides):
+        sums[side, index] -= basis.diagonal(basis.rows[side])
+        counts[side, index] -= 1
     return (sums / counts) @ np.array([1.0, -1.0])
 
 
-def separability(
-    rows: Matrix, in_x: np.ndarray, kernels: Sequence[Kernel], dtype: DTypeLike = np.float32
-) -> float:
+def separability(kernels: PooledKernels, in_x: np.ndarray) -> float:
     """The witness's AUC on rows that it was not built on: 0.5 for no shift, 1 for no overlap.
 
-    Half of the shuffled rows build it and the other half score it, and then the reverse. With
-    several kernels, it is that of their sum.
+    Half of the rows build it and the other half score it, and then the reverse. With several
+    kernels, it is that of their sum.
     """
-    x, y = (np.flatnonzero(side)[: 2 * MAX_CENTRES] for side in (in_x, ~in_x))
-    halves = [np.concatenate([x[start::2], y[start::2]]) for start in (0, 1)]
-    areas = []
-    for built_on, scored in (halves, halves[::-1]):
-        membership = np.column_stack([in_x[built_on], ~in_x[built_on]])
-        sums = [
-            kernel.product(rows[scored], rows[built_on], membership, dtype) for kernel in kernels
-        ]
-        means = np.sum(sums, axis=0) / membership.sum(axis=0)
-        values = means[:, 0] - means[:, 1]
-        areas.append(_auc(values[in_x[scored]], values[~in_x[scored]]))
+    a, b = _halves(kernels.rows, in_x)
+    of_a, of_b = (np.column_stack([in_x[h], ~in_x[h]]).astype(kernels.dtype) for h in (a, b))
+
+    def strip_sums(strip: slice) -> tuple[np.ndarray, np.ndarray]:
+        K = reduce(np.add, kernels.blocks(a[strip], b))
+        return K @ of_b, K.T @ of_a[strip]
+
+    at_a, at_b = zip(*map_threads(strip_sums, slices(len(a), STRIP_ROWS)), strict=True)
+    areas = [
+        _auc(np.concatenate(at_a, dtype=float) / of_b.sum(axis=0), in_x[a]),
+        _auc(np.sum(at_b, axis=0, dtype=float) / of_a.sum(axis=0), in_x[b]),
+    ]
     return max(0.5, float(np.mean(areas)))  # Anything lower is noise.
 
 
-def _auc(higher: np.ndarray, lower: np.ndarray) -> float:
-    lower = np.sort(lower)
+def _halves(rows: Matrix, in_x: np.ndarray) -> list[np.ndarray]:
+    """Positions of two sets of rows, each with half of either sample.
+
+    Twins, such as one record before and after a change, stay together. Across the halves, each
+    would draw the other towards the wrong sample.
+    """
+    used = np.sort(np.concatenate([np.flatnonzero(s)[: 2 * MAX_CENTRES] for s in (in_x, ~in_x)]))
+    twins = _twins(rows[used], in_x[used])
+    is_single = np.ones(len(used), bool)
+    is_single[twins] = False
+    x, y = used[is_single & in_x[used]], used[is_single & ~in_x[used]]
+    halves = []
+    for half in (0, 1):
+        pairs = used[twins[1 - half :: 2]].ravel()
+        halves.append(np.concatenate([x[half::2], y[half::2], pairs]))
+    return halves
+
+
+def _twins(rows: Matrix, in_x: np.ndarray) -> np.ndarray:
+    """Pairs of a row of X and one of Y that are nearest to each other, if rows pair up at all."""
+    basis = SquaredDistance().basis(rows, np.float32)
+
+    def to_others(strip: slice) -> np.ndarray:
+        distances = basis.block(basis.rows[strip], basis.rows)
+        np.fill_diagonal(distances[:, strip], np.inf)
+        return distances
+
+    strips = slices(len(in_x), STRIP_ROWS)
+    if not _pair_up(to_others(strips[0]), in_x):
+        return np.empty((0, 2), np.intp)
+    nearest = np.concatenate(map_threads(lambda strip: to_others(strip).argmin(axis=1), strips))
+    x = np.flatnonzero(in_x & ~in_x[nearest] & (nearest[nearest] == np.arange(len(in_x))))
+    return np.column_stack([x, nearest[x]])
+
+
+def _pair_up(distances: np.ndarray, in_x: np.ndarray) -> bool:
+    """Whether the first rows' nearest neighbours are of the other sample far too often.
+
+    Among independent rows, a shift only makes that rarer. `distances` is overwritten.
+    """
+    probed, nearest = np.arange(len(distances)), distances.argmin(axis=1)
+    least = distances[probed, nearest]
+    distances[probed, nearest] = np.inf
+    second = distances.min(axis=1)
+    # A twin is much nearer than the next row, so a few twins show among many single rows.
+    weights = (second - least) / np.where(second > 0, second, 1)
+    chance = np.where(in_x[probed], np.sum(~in_x), np.sum(in_x)) / (len(in_x) - 1)
+    excess = weights @ ((in_x[nearest] != in_x[probed]) - chance)
+    return bool(excess > PAIRED_Z_SCORE * np.sqrt(np.square(weights) @ (chance * (1 - chance))))
+
+
+def _auc(mean_kernels: np.ndarray, in_x: np.ndarray) -> float:
+    """From each row's mean kernel value with X and with Y."""
+    values = mean_kernels[:, 0] - mean_kernels[:, 1]
+    higher, lower = values[in_x], np.sort(values[~in_x])
     beaten = np.searchsorted(lower, higher, "left") + np.searchsorted(lower, higher, "right")
     return float(beaten.mean() / (2 * len(lower)))

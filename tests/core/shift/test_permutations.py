@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from scipy.stats import norm, rankdata
 
-from kernelshift.kernels import RBF, Linear
+from kernelshift.kernels import RBF
 from kernelshift.shift import permutations
 from kernelshift.shift.columns import normal_scores
 from kernelshift.shift.permutations import Splits, p_values
+from kernelshift.shift.pooled_kernels import OneKernel
 from kernelshift.shift.witness import witness
 
 
@@ -90,25 +91,10 @@ def test_normal_scores_are_the_normal_quantiles_of_midranks(seed, decimals):
     assert_allclose(normal_scores(Z).T, expected - expected.mean(axis=0), atol=1e-6)
 
 
-@pytest.mark.parametrize("kernel", [Linear(), RBF(0.2)])
-def test_the_witness_means_differ_by_the_biased_mmd(kernel):
-    rng = np.random.default_rng(0)
-    X, Y = rng.normal(size=(30, 4)), rng.normal(1, size=(20, 4))
-    Z, in_x = np.vstack([X, Y]), np.arange(50) < 30
-
-    w = witness(Z, in_x, kernel, own_terms=True)
-
-    biased = np.sum((X.mean(axis=0) - Y.mean(axis=0)) ** 2)
-    if isinstance(kernel, RBF):
-        e = np.where(in_x, 1 / 30, -1 / 20)
-        biased = e @ np.exp(-0.2 * cdist(Z, Z, "sqeuclidean")) @ e
-    assert_allclose(w[in_x].mean() - w[~in_x].mean(), biased)
-
-
 def test_without_own_terms_the_witness_means_differ_by_the_unbiased_mmd():
     Z, in_x = np.random.default_rng(0).normal(size=(50, 4)), np.arange(50) < 30
 
-    w = witness(Z, in_x, RBF(0.2))
+    w = witness(OneKernel(Z, RBF(0.2)), in_x)
 
     expected = unbiased_mmd2(np.exp(-0.2 * cdist(Z, Z, "sqeuclidean")), in_x)
-    assert_allclose(w[in_x].mean() - w[~in_x].mean(), expected)
+    assert_allclose(w[in_x].mean() - w[~in_x].mean(), expected, atol=1e-6)

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.metrics.pairwise import rbf_kernel
 
-from kernelshift.shift.proportions import bbse_proportions, em_proportions, fit_mixture
+from kernelshift.shift.proportions import em_proportions, fit_mixture
 
 CENTRES = np.array([[0.0, 0], [2, 0], [0, 2]])
 
@@ -28,18 +28,6 @@ def test_em_recovers_the_shares_from_exact_probabilities():
     X, _ = draw([0.7, 0.2, 0.1], 20_000, np.random.default_rng(0))
     exact = softmax(-0.5 * np.square(X[:, None] - CENTRES).sum(axis=2), axis=1)
     assert_allclose(em_proportions(exact, np.full(3, 1 / 3)), [0.7, 0.2, 0.1], atol=0.015)
-
-
-def test_bbse_inverts_the_confusion_matrix():
-    y = np.repeat([0, 1], 10)
-    held_out = np.repeat([0, 1, 0, 1], [8, 2, 3, 7])
-    # [[0.8, 0.3], [0.2, 0.7]] @ [0.2, 0.8] = [0.4, 0.6]
-    assert_allclose(bbse_proportions(y, held_out, np.repeat([0, 1], [4, 6]), 2), [0.2, 0.8])
-
-
-def test_bbse_keeps_the_source_shares_when_predictions_say_nothing():
-    y = np.repeat([0, 1], [30, 10])
-    assert_allclose(bbse_proportions(y, np.arange(40) % 2, np.ones(9, int), 2), [0.75, 0.25])
 
 
 def test_mixture_shares_minimise_the_mmd():

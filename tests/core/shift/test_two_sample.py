@@ -13,7 +13,7 @@ from scipy.stats import binom, norm
 
 from benchmarks.shift_false_alarms import CASES as NULL_CASES
 from kernelshift import InvalidInput, mmd_test
-from kernelshift.shift import mmd_matrix, two_sample
+from kernelshift.shift import mmd_matrix, pooled
 from kernelshift.shift.pictures import histograms, projection
 from kernelshift.shift.samples import Samples
 from kernelshift.shift.two_sample import Comparison, ShiftOptions
@@ -157,6 +157,20 @@ def test_separability_is_close_to_the_best_possible_auc(distance):
     assert result.separability == pytest.approx(norm.cdf(distance / np.sqrt(2)), abs=0.04)
 
 
+@pytest.mark.parametrize("kernel", [None, "rbf"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "paired"), [(150, 60, 150), (400, 200, 400), (600, 80, 150)]
+)
+def test_rows_that_pair_up_are_as_separable_as_independent_ones(kernel, rows, columns, paired):
+    X, Y = normal(rows, columns)
+    twins, shift = np.vstack([X[:paired], Y[paired:]]), 1.2 * (np.arange(columns) == 0)
+
+    independent, result = (mmd_test(X, Z + shift, kernel=kernel) for Z in (Y, twins))
+
+    assert independent.separability - 0.05 < result.separability < norm.cdf(1.2 / np.sqrt(2)) + 0.04
+    assert mmd_test(X, X, kernel=kernel).separability == 0.5
+
+
 def test_extreme_rows_are_those_of_the_new_and_the_lost_cluster():
     X, Y = normal()
     X[10:30, 0] -= 6
@@ -182,7 +196,7 @@ def test_many_rows_take_the_linear_test_which_uses_them_all():
 
 
 def test_past_the_limit_of_values_a_share_of_the_rows_is_used(monkeypatch):
-    monkeypatch.setattr(two_sample, "MAX_CELLS", 1000)
+    monkeypatch.setattr(pooled, "MAX_CELLS", 1000)
     X, Y = normal(300)
     assert mmd_test(X, Y[:20]).rows_used == mmd_test(X, Y).rows_used == 200
 

@@ -1,0 +1,74 @@
+"""The kernels of a test, ready to be evaluated between any of its pooled rows."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from kernelshift.arrays import Matrix
+from kernelshift.errors import InvalidInput
+from kernelshift.kernels import RBF, Kernel, SquaredDistance
+from kernelshift.kernels.bandwidth import pairwise_distances
+from kernelshift.kernels.standard import LOWEST_EXPONENT
+
+MAX_BANDWIDTHS = 4
+BANDWIDTH_ROWS = 400
+TOO_LARGE = "The values are too large for this kernel. Rescale them."
+
+
+class PooledKernels(Protocol):
+    rows: Matrix
+    """Shuffled, and as the kernels see them."""
+    first: Kernel
+    """The one that the reported MMD^2 and the witness's values use."""
+    dtype: type[np.floating]
+
+    def blocks(self, a: Any, b: Any) -> list[np.ndarray]:
+        """A fresh block of each kernel, between the rows at two slices or arrays of positions."""
+
+
+class OneKernel(PooledKernels):
+    def __init__(self, rows: Matrix, kernel: Kernel) -> None:
+        self.rows, self.first, self.dtype = rows, kernel, _precision(kernel, rows[:128])
+        self._basis = kernel.basis(rows, self.dtype)
+
+    def blocks(self, a: Any, b: Any) -> list[np.ndarray]:
+        return [self._basis.block(self._basis.rows[a], self._basis.rows[b])]
+
+
+class Ladder(PooledKernels):
+    """RBF kernels from the median distance down to half its 1% quantile."""
+
+    def __init__(self, rows: Matrix, at_most: int = MAX_BANDWIDTHS) -> None:
+        self._gammas = (0.5 / _bandwidths(rows[:BANDWIDTH_ROWS])[:at_most] ** 2).tolist()
+        self.rows, self.first, self.dtype = rows, RBF(self._gammas[0]), np.float32
+        self._basis = SquaredDistance().basis(rows, self.dtype)
+
+    def blocks(self, a: Any, b: Any) -> list[np.ndarray]:
+        distances = self._basis.block(self._basis.rows[a], self._basis.rows[b])
+        farthest = float(distances.max())
+        exponents = [distances * -gamma for gamma in self._gammas]
+        for gamma, exponent in zip(self._gammas, exponents, strict=True):
+            if -gamma * farthest < LOWEST_EXPONENT:
+                np.maximum(exponent, LOWEST_EXPONENT, out=exponent)
+        return [np.exp(exponent, out=exponent) for exponent in exponents]
+
+
+def _bandwidths(rows: Matrix) -> np.ndarray:
+    distances = pairwise_distances(rows)
+    if not len(distances):
+        return np.ones(1)
+    near, median = np.quantile(distances, [0.01, 0.5])
+    narrowest = max(near / 2, median / 100)
+    count = min(MAX_BANDWIDTHS, 1 + int(np.ceil(np.log(median / narrowest) / np.log(3))))
+    return np.geomspace(median, narrowest, count)
+
+
+def _precision(kernel: Kernel, rows: Matrix) -> type[np.floating]:
+    """float32, unless its rounding is large beside the differences between kernel values."""
+    with np.errstate(all="ignore"):
+        exact, rough = (kernel.matrix(rows, rows, kind) for kind in (np.float64, np.float32))
+        if not np.isfinite(np.square(exact).sum()):
+            raise InvalidInput(TOO_LARGE)
+        others = exact[~np.eye(len(exact), dtype=bool)]
+        safe = np.abs(rough - exact).max() <= 1e-4 * others.std() < 1e12
+    return np.float32 if safe else np.float64
