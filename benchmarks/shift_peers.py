@@ -87,14 +87,20 @@ def hyppo_seconds(X, Y, permutations):
     return _seconds(partial(test, len(X), int(permutations)))
 
 
-def alibi_monitor_seconds(reference, stream, window):
-    """Seconds to observe the stream. Its calibration, which is not timed, is kept short."""
+def alibi_monitor_seconds(run_length, *cases):
+    """For each reference, stream and window: seconds to calibrate, and to observe the stream."""
     from alibi_detect.cd import MMDDriftOnline
 
-    detector = MMDDriftOnline(
-        reference, 50, int(window), backend="pytorch", device="cpu", n_bootstraps=200, verbose=False
-    )
-    return min(_seconds(lambda: [detector.predict(row) for row in stream]) for _ in range(3))
+    def seconds(reference, stream, window):
+        options = {"backend": "pytorch", "device": "cpu", "n_bootstraps": 1000, "verbose": False}
+        start = time.perf_counter()
+        detector = MMDDriftOnline(reference, int(run_length), int(window), **options)
+        set_up = time.perf_counter() - start
+        rounds = [_seconds(lambda: [detector.predict(row) for row in stream]) for _ in range(3)]
+        return set_up, min(rounds)
+
+    cases = [values.astype(np.float32) for values in cases]  # It is faster in these.
+    return list(map(seconds, cases[::3], cases[1::3], cases[2::3]))
 
 
 if __name__ == "__main__":

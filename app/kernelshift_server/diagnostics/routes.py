@@ -12,10 +12,10 @@ from kernelshift_server.db import Db
 from kernelshift_server.diagnostics import cost, jobs, service
 from kernelshift_server.diagnostics.schemas import MatrixRead, MatrixRequest, MMDRead, MMDRequest
 from kernelshift_server.diagnostics.sources import check_columns, find_sources
+from kernelshift_server.http.routing import AppSettings, CurrentCaller, api_router, heavy, needs
+from kernelshift_server.http.slots import Slots
 from kernelshift_server.jobs.schemas import JobRead
 from kernelshift_server.jobs.tables import Job
-from kernelshift_server.limits import Slots
-from kernelshift_server.routing import AppSettings, CurrentCaller, api_router, heavy, needs
 from kernelshift_server.serving.cache import Models
 from kernelshift_server.storage import Store
 

@@ -9,12 +9,12 @@ from sqlalchemy import select
 from kernelshift_server.background import repeating
 from kernelshift_server.db import Db, after_commit
 from kernelshift_server.errors import Unavailable
+from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.routing import api_router, heavy, needs
 from kernelshift_server.monitors import expiry, service, watcher, webhook
 from kernelshift_server.monitors.observing import MAX_POINTS
 from kernelshift_server.monitors.schemas import MonitorCreate, MonitorRead, Rows
 from kernelshift_server.monitors.tables import Monitor
-from kernelshift_server.paging import Page, Paging, paginate
-from kernelshift_server.routing import api_router, heavy, needs
 
 BRIEF_HISTORY = 20
 
