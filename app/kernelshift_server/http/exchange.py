@@ -1,6 +1,7 @@
 """One request and its reply: who calls, how much they have sent, and what came of it."""
 
 import asyncio
+import io
 import re
 import zlib
 from collections.abc import Awaitable
@@ -76,14 +77,14 @@ class Exchange:
         return message
 
     async def body(self) -> bytes:
-        pieces = []
+        whole = io.BytesIO()  # Joining pieces at the end would hold the event loop, and a copy.
         while True:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            pieces.append(message.get("body", b""))
+            whole.write(message.get("body", b""))
             if not message.get("more_body"):
-                return b"".join(pieces)
+                return whole.getvalue()
 
     def _check_size(self, size: int) -> None:
         limit = getattr(self._settings, self.body_limit)

@@ -7,16 +7,19 @@ def create_thing(body: ThingCreate, settings: AppSettings, caller: CurrentCaller
 """
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response, Security, params
+from fastapi import APIRouter, Depends, Request, Response, Security
+from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer, SecurityScopes
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.auth.scopes import Caller, Scope
 from kernelshift_server.http.exchange import Exchange
-from kernelshift_server.http.strict_json import parse_json
+from kernelshift_server.http.long_json import PIECE_BYTES, parse_in_pieces
+from kernelshift_server.http.strict_json import blank_escapes, parse_json
 from kernelshift_server.settings import Settings
 
 # The gate has checked the key by now; this puts the scheme in the OpenAPI document.
@@ -28,13 +31,10 @@ def exchange_of(request: Request) -> Exchange:
 
 
 class _StrictJsonRequest(Request):
+    parsed: Any
+
     async def json(self) -> Any:
-        if not hasattr(self, "_json"):
-            body = await self.body()
-            if b"\\u0000" in body:  # PostgreSQL cannot store it.
-                raise InvalidInput("The body holds a NUL character. Remove it.")
-            self._json = parse_json(body, self.app.state.settings.max_json_depth)
-        return self._json
+        return self.parsed
 
 
 class StrictJsonRoute(APIRoute):
@@ -42,19 +42,28 @@ class StrictJsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        takes_json = self.body_field and not isinstance(self.body_field.field_info, params.Form)
 
         async def parse_and_handle(request: Request) -> Response:
+            # `curl -d` calls everything a form, and the gate keeps web pages out.
+            headers = exchange_of(request).headers | {b"content-type": b"application/json"}
+            request.scope["headers"] = list(headers.items())
             request = _StrictJsonRequest(request.scope, request.receive)
-            if takes_json and await request.body():
-                await request.json()
-                if b"json" not in exchange_of(request).headers.get(b"content-type", b"").lower():
-                    # `curl -d` calls everything a form, and the gate keeps web pages out.
-                    headers = exchange_of(request).headers | {b"content-type": b"application/json"}
-                    request.scope["headers"] = list(headers.items())
+            if body := await request.body():
+                parse = partial(_parse_for_storing, body, request.app.state.settings.max_json_depth)
+                is_long = len(body) > PIECE_BYTES
+                request.parsed = await run_in_threadpool(parse) if is_long else parse()
             return await handle(request)
 
-        return parse_and_handle
+        return parse_and_handle if self.body_field else handle
+
+
+def _parse_for_storing(body: bytes, max_depth: int) -> Any:
+    def parse(text: bytes, max_depth: int, key: str) -> Any:
+        if b"\\u0000" in blank_escapes(text):  # PostgreSQL cannot store it.
+            raise InvalidInput("The body holds a NUL character. Remove it.")
+        return parse_json(text, max_depth)
+
+    return parse_in_pieces(body, max_depth, parse)
 
 
 def api_router(tag: str, *, prefix: str = "/v1", **options: Any) -> APIRouter:

@@ -1,5 +1,6 @@
 """Reading a JSON body."""
 
+from codecs import BOM_UTF8
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ def parse_json(body: bytes, max_depth: int) -> Any:
     if body.count(b"[") + body.count(b"{") > max_depth and _depth(body) > max_depth:
         raise InvalidInput(f"The JSON body nests deeper than the limit of {max_depth} levels.")
     try:
-        return orjson.loads(body)
+        return orjson.loads(body.removeprefix(BOM_UTF8))  # Windows' editors save one.
     except orjson.JSONDecodeError as error:
         found = error.doc[max(error.pos - 1, 0) : error.pos + 9]
         if "NaN" in found or "Infinity" in found or "infinity" in error.msg:
@@ -28,8 +29,17 @@ def parse_json(body: bytes, max_depth: int) -> Any:
         raise InvalidInput(f"The body is not valid JSON: {error}.") from None
 
 
-def _depth(body: bytes) -> int:
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+def blank_escapes(text: bytes) -> bytes:
+    """Of the same length, and each quote that is left begins or ends a string."""
+    return text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ") if b"\\" in text else text
+
+
+def nesting(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """After each of a text's brackets and quotes: the depth, and whether a string is open."""
     in_string = np.logical_xor.accumulate(marks == ord('"'))
-    return int(np.cumsum(_DEPTH_CHANGE[marks[~in_string]], dtype=np.int32).max(initial=0))
+    return np.cumsum(_DEPTH_CHANGE[marks] * ~in_string, dtype=np.int32), in_string
+
+
+def _depth(text: bytes) -> int:
+    marks = np.frombuffer(blank_escapes(text).translate(None, _NOT_STRUCTURE), np.uint8)
+    return int(nesting(marks)[0].max(initial=0))

@@ -31,12 +31,12 @@ from kernelshift_server.registry.schemas import (
     AliasMoveRead,
     AliasUpdate,
     ModelRead,
+    ShadowRead,
     VersionRead,
     VersionUpdate,
 )
 from kernelshift_server.registry.tables import AliasMove, RegisteredModel, ShadowCount, Version
 from kernelshift_server.serving.cache import Models
-from kernelshift_server.serving.shadow import ShadowRead
 from kernelshift_server.settings import MIB
 from kernelshift_server.storage import Store
 
@@ -202,8 +202,6 @@ def list_alias_moves(
 def list_shadow_counts(name: ModelName, db: Db, paging: Paging) -> Page[ShadowRead]:
     """How often each shadow version's label differed from production's on live rows."""
     service.require_model(db, name)
-    query, by = (
-        select(ShadowCount).filter_by(model=name),
-        [ShadowCount.shadow, ShadowCount.production],
-    )
+    query = select(ShadowCount).filter_by(model=name)
+    by = [ShadowCount.shadow, ShadowCount.production]
     return paginate(db, query, paging, by=by, read=ShadowRead.model_validate)

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from kernelshift.tables import Label
 from kernelshift_server.datasets.schemas import ColumnRead
@@ -111,3 +111,21 @@ class AliasMoveRead(BaseModel):
     is_rollback: bool
     by: str = Field(description="The key's name, or the job.")
     at: datetime
+
+
+class ShadowRead(BaseModel):
+    """Counts of rows, for one pair of versions."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    production: int
+    shadow: int
+    compared: int
+    disagreed: int
+    dropped: int = Field(description="Not compared, as they came faster than the shadow scores.")
+    failed: int = Field(description="Rows that the shadow version could not read.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def disagreement(self) -> float | None:
+        return self.disagreed / self.compared if self.compared else None

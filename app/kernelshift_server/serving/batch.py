@@ -12,9 +12,10 @@ from starlette.datastructures import State
 from kernelshift.tables import Column, write_csv
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.json_arrays import dump_json
 from kernelshift_server.serving.native import csv_columns, heading, identifiers
 from kernelshift_server.serving.scoring import Scored, encoded_blocks, score_blocks
-from kernelshift_server.serving.wire import DatasetCall, dump_json
+from kernelshift_server.serving.wire import DatasetCall
 from kernelshift_server.settings import MIB
 
 

@@ -10,14 +10,13 @@ from kernelshift.model import Prediction
 from kernelshift.tables import ReadOptions
 from kernelshift_server.errors import UnsupportedMedia
 from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.json_arrays import json_reply, read_object
 from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.serving.wire import (
     Call,
     Headers,
     as_rows,
-    json_reply,
     media_type,
-    read_object,
     rows_from_columns,
     rows_from_file,
 )

@@ -1,5 +1,6 @@
 """The service's own protocol: `POST /v1/models/{ref}/predict`."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -8,25 +9,45 @@ from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
-from kernelshift.tables import Table
-from kernelshift.tables.writing import write_csv
+from kernelshift.tables import ReadOptions, Table, write_csv
 from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.json_arrays import json_reply, read_object
 from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.serving.wire import (
     Call,
     DatasetCall,
     Headers,
     as_rows,
-    json_reply,
-    read_object,
+    media_type,
     rows_from_file,
 )
 from kernelshift_server.settings import Settings
 
 CSV = "text/csv"
+FORM = "multipart/form-data"
+
+_INFER_ALL = ReadOptions()
+# What `curl -d` and `curl --data-binary` send, whatever the body is.
+_UNSTATED_TYPES = ("", "application/x-www-form-urlencoded", "text/plain")
+_starts_like_json = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}[{\[]").match
 
 
-def decode(body: bytes, headers: Headers, served: Served, settings: Settings) -> Call | DatasetCall:
+def decode(
+    body: bytes,
+    headers: Headers,
+    served: Served,
+    settings: Settings,
+    options: ReadOptions = _INFER_ALL,
+    name: str | None = None,
+    kind: str | None = None,
+) -> Call | DatasetCall:
+    """JSON or a table file. A form's part has its own `name` and `kind`, a media type."""
+    kind = media_type(headers) if kind is None else kind
+    is_json = kind == "application/json" or (kind in _UNSTATED_TYPES and _starts_like_json(body))
+    if options.format or name or not is_json:
+        rows = rows_from_file(body, served, settings, options, name=name, content_type=kind)
+        return _call(rows, headers, served)
+
     document = read_object(body, served, settings)
     if len(document) == 1 and "rows" in document:
         return _call(as_rows(document["rows"], "rows"), headers, served)
@@ -36,12 +57,6 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
         'The body must be {"rows": [...]} or {"dataset": "ID"}, '
         f"but has the fields {list(document)[:10]}."
     )
-
-
-def decode_file(
-    body: bytes, headers: Headers, served: Served, settings: Settings, **reading: Any
-) -> Call:
-    return _call(rows_from_file(body, served, settings, **reading), headers, served)
 
 
 def _call(rows: Rows, headers: Headers, served: Served) -> Call:

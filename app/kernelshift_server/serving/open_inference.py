@@ -14,15 +14,9 @@ from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift_server.http.problems import describe_invalid_fields
 from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.json_arrays import dump_json, json_reply, read_object
 from kernelshift_server.serving.scoring import Rows
-from kernelshift_server.serving.wire import (
-    Call,
-    Headers,
-    dump_json,
-    json_reply,
-    read_object,
-    rows_from_columns,
-)
+from kernelshift_server.serving.wire import Call, Headers, rows_from_columns
 from kernelshift_server.settings import Settings
 
 HEADER_LENGTH = b"inference-header-content-length"

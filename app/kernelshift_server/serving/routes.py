@@ -29,8 +29,6 @@ from kernelshift_server.serving.schemas import (
 )
 from kernelshift_server.serving.wire import media_type
 
-# What `curl -d` and `curl --data-binary` send, whatever the body is.
-UNSTATED_TYPES = ("", "application/x-www-form-urlencoded", "text/plain")
 TABLE_TYPES = (
     "text/csv",
     "application/vnd.apache.parquet",
@@ -86,17 +84,13 @@ async def predict(
 ) -> Response:
     """Score JSON rows, a stored dataset or a table file. `Accept: text/csv` returns a table."""
     exchange = exchange_of(request)
-    name, kind = None, media_type(exchange.headers)
-    if kind == "multipart/form-data":
+    decode = partial(native.decode, options=options)
+    if media_type(exchange.headers) == native.FORM:
         async with received_file(request, settings.max_body_bytes) as file:
-            name, kind = file.name, file.content_type or ""
+            decode = partial(decode, name=file.name, kind=file.content_type or "")
             body = await run_in_threadpool(file.path.read_bytes)
     else:
         body = await exchange.body()
-    looks_like_json = kind in UNSTATED_TYPES and body[:100].lstrip().startswith((b"{", b"["))
-    if (kind == "application/json" or looks_like_json) and not (options.format or name):
-        return await predictor.answer(exchange, ref, body, native.decode)
-    decode = partial(native.decode_file, options=options, name=name, content_type=kind)
     return await predictor.answer(exchange, ref, body, decode)
 
 

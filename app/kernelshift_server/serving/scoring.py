@@ -1,12 +1,14 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift.parallel import slices
@@ -19,6 +21,8 @@ Rows: TypeAlias = list | np.ndarray | Table
 
 # Numbers in one block of encoded rows and their scores.
 BLOCK_CELLS = 4_000_000
+# Python values that are encoded at once, which holds the interpreter lock.
+LIST_CELLS = 100_000
 
 
 @dataclass(slots=True)
@@ -49,18 +53,15 @@ def encoded_blocks(served: Served, parts: Iterable[Rows]) -> Iterator[tuple[Rows
     for rows in parts:
         for span in slices(len(rows), _block_rows(served)):
             block = rows.take(span) if isinstance(rows, Table) else rows[span]
-            try:
-                X = served.model.encoder.transform(block)
-            except InvalidInput as error:
-                where = f"After the first {start:,} rows, counting anew: " if start else ""
-                raise InvalidInput(f"{where}{error}") from None
-            yield block, X, start
+            yield block, _encoded(served, block, start), start
             start += len(block)
 
 
 def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Scored]:
     for rows, X, start in encoded_blocks(served, parts):
-        yield Scored(served, ref, rows, X, served.model.infer(X), start)
+        with _counting_rows_from(start):
+            prediction = served.model.infer(X)
+        yield Scored(served, ref, rows, X, prediction, start)
 
 
 def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
@@ -69,6 +70,27 @@ def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
     for block in score_blocks(served, ref, [rows]):
         parts.append(block.prediction)
     return Prediction(*map(np.concatenate, zip(*parts, strict=True))), block
+
+
+def _encoded(served: Served, rows: Rows, start: int) -> Matrix:
+    if not isinstance(rows, list):
+        with _counting_rows_from(start):
+            return served.model.encoder.transform(rows)
+    parts = []
+    for span in slices(len(rows), max(LIST_CELLS // len(served.column_names), 200)):
+        with _counting_rows_from(start + span.start):
+            parts.append(served.model.encoder.transform(rows[span]))
+    return stack_rows(parts)
+
+
+@contextmanager
+def _counting_rows_from(start: int) -> Iterator[None]:
+    """The library numbers the rows that it is given, and the caller those of the request."""
+    try:
+        yield
+    except InvalidInput as error:
+        message = re.sub(r"^Row (\d+)", lambda row: f"Row {start + int(row[1])}", str(error))
+        raise InvalidInput(message) from None
 
 
 def _block_rows(served: Served) -> int:

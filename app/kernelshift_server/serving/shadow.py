@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, Metric
-from pydantic import BaseModel, ConfigDict, Field, computed_field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -28,24 +27,6 @@ MAX_CELLS = 2_000_000
 OUTCOMES = ("compared", "disagreed", "dropped", "failed")
 
 Pair = tuple[str, int, int]  # Model, production version, shadow version.
-
-
-class ShadowRead(BaseModel):
-    """Counts of rows, for one pair of versions."""
-
-    model_config = ConfigDict(from_attributes=True)
-
-    production: int
-    shadow: int
-    compared: int
-    disagreed: int
-    dropped: int = Field(description="Not compared, as they came faster than the shadow scores.")
-    failed: int = Field(description="Rows that the shadow version could not read.")
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def disagreement(self) -> float | None:
-        return self.disagreed / self.compared if self.compared else None
 
 
 class Shadows:

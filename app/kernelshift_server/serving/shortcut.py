@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernelshift_server.serving import mlflow, native, open_inference
 from kernelshift_server.serving.predictor import Predictor
-from kernelshift_server.serving.wire import Decoder
+from kernelshift_server.serving.wire import Decoder, Headers, media_type
 
 NATIVE = "/v1/models/{ref}/predict"
 INFER = "/v2/models/{ref}/infer"
@@ -40,6 +40,11 @@ def _match(path: str) -> tuple[str, str] | None:
     return None
 
 
+def _needs_router(scope: Scope, headers: Headers) -> bool:
+    """FastAPI reads a file's options from the query, and its route unpacks a form."""
+    return bool(scope["query_string"]) or media_type(headers) == native.FORM
+
+
 class Shortcut:
     def __init__(self, app: ASGIApp, predictor: Predictor) -> None:
         self.app, self.predictor = app, predictor
@@ -47,8 +52,7 @@ class Shortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST" and (match := _match(scope["path"])):
             (route, ref), exchange = match, scope["exchange"]
-            is_json = exchange.headers.get(b"content-type") == b"application/json"
-            if route != NATIVE or (is_json and not scope["query_string"]):
+            if route != NATIVE or not _needs_router(scope, exchange.headers):
                 exchange.route = route
                 exchange.caller.require("predict")
                 body = await exchange.body()

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +66,7 @@ def test_every_kind_of_body_gives_the_same_answer(client):
         {"content": parquet.getvalue(), "params": {"format": "parquet"}},
         {"files": {"file": ("new.parquet", parquet.getvalue())}},
         typed(rows, "application/x-www-form-urlencoded"),
+        typed(b"\xef\xbb\xbf" + rows, "text/plain"),
         typed(rows, "application/json; charset=utf-8"),
         typed(gzip.compress(rows), "application/json", **{"Content-Encoding": "gzip"}),
         typed(csv_text(columns).upper().replace(",", ";").replace(".", ","), "text/csv"),
@@ -117,11 +119,21 @@ def test_a_bad_value_late_in_a_dataset_is_an_error_and_not_a_cut_reply(client, m
     reply = client.post(URL, json={"dataset": dataset})
 
     assert reply.status_code == 422
-    assert "first 90 rows" in reply.json()["detail"]
-    assert "broken" in reply.json()["detail"]
+    assert reply.json()["detail"].startswith("Row 100, column 'a': 'broken'")
 
 
-@pytest.mark.parametrize("padding", [0, 2000], ids=["small", "large"])
+def test_errors_count_the_rows_of_the_whole_request(client, monkeypatch):
+    register(client)
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", 3500)
+    monkeypatch.setattr(scoring, "LIST_CELLS", 1)
+
+    for bad_row in ([1, "two", 3], [1, 2], [1, 1e300, 3]):
+        reply = client.post(URL, json={"rows": [[1, 2, 3]] * 876 + [bad_row] + [[1, 2, 3]] * 123})
+
+        assert re.match(r"Row 877\b", reply.json()["detail"])
+
+
+@pytest.mark.parametrize("padding", [0, 2000, 20_000], ids=["small", "large", "in pieces"])
 def test_bad_rows_are_refused_with_their_cause(client, padding):
     register(client)
     for last_rows, cause in [
@@ -134,6 +146,7 @@ def test_bad_rows_are_refused_with_their_cause(client, padding):
         ("[1, -Infinity, 3]", "infinity"),
         ("[1, 1e999, 3]", "infinity"),
         ("7", "list"),
+        ('[1, 2, 3], {"a": 1, "b": 2, "c": 3}', "one form"),
         ("[1, 2, 3", "not valid JSON"),
         ("[" * 40 + "]" * 40, "32 levels"),
     ]:

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from kernelshift_server.serving.wire import _read_with_arrays
 from tests.server.models import (
     COLUMNS,
     csv_text,
@@ -163,19 +162,6 @@ def test_nan_is_a_missing_value_where_real_clients_send_it(client):
     assert mlflow.json()["predictions"] == inference.json()["outputs"][0]["data"] == expected
     infinite = json.dumps({"instances": [row | {"length": float("inf")}]})
     assert client.post(INVOCATIONS, content=infinite).status_code == 400
-
-
-cells = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**53), 2**53)
-regular = st.lists(st.lists(cells, min_size=2, max_size=2), min_size=1)
-irregular = st.recursive(cells | st.sampled_from([None, True, "[", "1"]), st.lists, max_leaves=8)
-
-
-@given(regular, st.lists(irregular, max_size=2))
-def test_reading_straight_to_arrays_agrees_with_plain_json_or_declines(rows, more):
-    document = _read_with_arrays(json.dumps({"rows": rows + more}).encode())
-
-    if document is not None or not more:
-        assert document["rows"].tolist() == rows + more
 
 
 def test_no_mixture_of_odd_values_is_a_server_error(client):
