@@ -15,7 +15,6 @@ from kernelshift_server.client.replies import (
     Dataset,
     Evaluation,
     Job,
-    Label,
     Method,
     Model,
     Monitor,
@@ -78,7 +77,7 @@ class Client:
         query = {"name": name or payloads.name_of(data), "label": label}
         with payloads.as_file(data, label, labels) as files, _naming(data):
             query |= payloads.query_of(options)
-            return Dataset(self._call("POST", "/v1/datasets", files=files, params=query))
+            return Dataset.from_json(self._call("POST", "/v1/datasets", files=files, params=query))
 
     def add_labels(
         self,
@@ -93,13 +92,13 @@ class Client:
         query = {"label": label, "on": on} | payloads.query_of(options)
         with payloads.as_file(labels) as files, _naming(labels):
             path = path_of("datasets", dataset.id, "labels")
-            return Dataset(self._call("POST", path, files=files, params=query))
+            return Dataset.from_json(self._call("POST", path, files=files, params=query))
 
     def datasets(self) -> Iterator[Dataset]:
-        return map(Dataset, self._pages("/v1/datasets"))
+        return map(Dataset.from_json, self._pages("/v1/datasets"))
 
     def dataset(self, id: str) -> Dataset:
-        return Dataset(self._call("GET", path_of("datasets", id)))
+        return Dataset.from_json(self._call("GET", path_of("datasets", id)))
 
     def delete_dataset(self, id: str) -> list[str]:
         """Returns the model versions that still hold some of its rows."""
@@ -108,7 +107,7 @@ class Client:
     # Training
 
     def methods(self) -> Iterator[Method]:
-        return map(Method, self._pages("/v1/methods"))
+        return map(Method.from_json, self._pages("/v1/methods"))
 
     def submit(
         self,
@@ -150,7 +149,7 @@ class Client:
                 "seed": seed,
                 "promote": promote,
             }
-            job = Job(self._call("POST", "/v1/jobs", json=request))
+            job = Job.from_json(self._call("POST", "/v1/jobs", json=request))
             uploads.pop_all()  # They stay, for this job and for retraining.
         return job
 
@@ -175,7 +174,9 @@ class Client:
         started, answered = time.monotonic(), None
         while True:
             try:
-                job = Job(self._call("GET", path_of("jobs", id), params={"wait": POLL_SECONDS}))
+                job = Job.from_json(
+                    self._call("GET", path_of("jobs", id), params={"wait": POLL_SECONDS})
+                )
             except Unreachable:
                 if answered is None or time.monotonic() - answered > RESTART_SECONDS:
                     raise
@@ -198,35 +199,37 @@ class Client:
 
     def jobs(self, state: str | None = None) -> Iterator[Job]:
         """Newest first."""
-        return map(Job, self._pages("/v1/jobs", state=state))
+        return map(Job.from_json, self._pages("/v1/jobs", state=state))
 
     def job(self, id: str) -> Job:
-        return Job(self._call("GET", path_of("jobs", id)))
+        return Job.from_json(self._call("GET", path_of("jobs", id)))
 
     def cancel(self, id: str) -> Job:
-        return Job(self._call("POST", path_of("jobs", id, "cancel")))
+        return Job.from_json(self._call("POST", path_of("jobs", id, "cancel")))
 
     # The registry. A `ref` is `name` (its production version), `name:3` or `name@alias`.
 
     def models(self) -> Iterator[Model]:
-        return map(Model, self._pages("/v1/models"))
+        return map(Model.from_json, self._pages("/v1/models"))
 
     def versions(self, model: str) -> Iterator[Version]:
         """Newest first."""
-        return map(Version, self._pages(path_of("models", model, "versions")))
+        return map(Version.from_json, self._pages(path_of("models", model, "versions")))
 
     def version(self, ref: str) -> Version:
-        return Version(self._call("GET", path_of("models", ref)))
+        return Version.from_json(self._call("GET", path_of("models", ref)))
 
     def promote(self, ref: str, *, alias: str = PRODUCTION, force: bool = False) -> Version:
         """Point an alias at a version. `force` allows other columns or classes in production."""
         version = self.version(ref)
         path = path_of("models", version.model, "aliases", alias)
-        return Version(self._call("PUT", path, json={"version": version.version, "force": force}))
+        return Version.from_json(
+            self._call("PUT", path, json={"version": version.version, "force": force})
+        )
 
     def roll_back(self, model: str, *, alias: str = PRODUCTION, force: bool = False) -> Version:
         path = path_of("models", model, "aliases", alias, "rollback")
-        return Version(self._call("POST", path, params={"force": force}))
+        return Version.from_json(self._call("POST", path, params={"force": force}))
 
     def delete_alias(self, model: str, alias: str) -> None:
         self._call("DELETE", path_of("models", model, "aliases", alias))
@@ -240,7 +243,7 @@ class Client:
     ) -> Version:
         """Set these tags and keep the others; None removes one."""
         change = {"tags": dict(tags or {}), "description": description}
-        return Version(self._call("PATCH", path_of("models", ref), json=change))
+        return Version.from_json(self._call("PATCH", path_of("models", ref), json=change))
 
     def delete_version(self, ref: str) -> None:
         self._call("DELETE", path_of("models", ref))
@@ -254,7 +257,9 @@ class Client:
         """Add a file that `kernelshift.save` wrote as a new version."""
         with payloads.as_file(file) as files, _naming(file):
             path = path_of("models", model, "versions")
-            return Version(self._call("POST", path, files=files, params={"promote": promote}))
+            return Version.from_json(
+                self._call("POST", path, files=files, params={"promote": promote})
+            )
 
     def evaluate(
         self,
@@ -262,13 +267,15 @@ class Client:
         data: Data,
         *,
         label: str | None = None,
-        positive: Label | None = None,
+        positive: bool | float | str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Evaluation:
         """Score labelled rows. Those that the version was trained on are left out."""
         with self._stored(data, label, self._as_trained(ref, options)) as dataset:
             request = {"dataset": dataset.id, "positive": positive}
-            return Evaluation(self._call("POST", path_of("models", ref, "evaluate"), json=request))
+            return Evaluation.from_json(
+                self._call("POST", path_of("models", ref, "evaluate"), json=request)
+            )
 
     # Prediction
 
@@ -276,7 +283,9 @@ class Client:
         """Rows without column names follow the version's `columns`."""
 
         def send(**request: Any) -> Prediction:
-            return Prediction(self._call("POST", path_of("models", ref, "predict"), **request))
+            return Prediction.from_json(
+                self._call("POST", path_of("models", ref, "predict"), **request)
+            )
 
         return self._score(ref, data, options, send)
 
@@ -338,7 +347,7 @@ class Client:
                     self.cancel(reply["id"])  # Or its datasets could not be deleted.
                     raise
                 reply = self._call("GET", path_of("mmd", "jobs", reply["id"]))
-        return Shift(reply)
+        return Shift.from_json(reply)
 
     def create_monitor(
         self,
@@ -353,21 +362,23 @@ class Client:
         `settings` are those of POST /v1/monitors, such as `window` and `retrain`.
         """
         request = {"name": name, "model": model, "dataset": dataset and dataset.id, **settings}
-        return Monitor(self._call("POST", "/v1/monitors", json=request))
+        return Monitor.from_json(self._call("POST", "/v1/monitors", json=request))
 
     def observe(self, name: str, rows: Data) -> Monitor:
         """Give a monitor the stream's next rows: a list of rows, a dense matrix or a data frame."""
         body = {"rows": rows if payloads.is_rows(rows) else payloads.as_records(rows)}
-        return Monitor(self._call("POST", path_of("monitors", name, "observe"), json=body))
+        return Monitor.from_json(
+            self._call("POST", path_of("monitors", name, "observe"), json=body)
+        )
 
     def monitors(self) -> Iterator[Monitor]:
-        return map(Monitor, self._pages("/v1/monitors"))
+        return map(Monitor.from_json, self._pages("/v1/monitors"))
 
     def monitor(self, name: str) -> Monitor:
-        return Monitor(self._call("GET", path_of("monitors", name)))
+        return Monitor.from_json(self._call("GET", path_of("monitors", name)))
 
     def reset_monitor(self, name: str) -> Monitor:
-        return Monitor(self._call("POST", path_of("monitors", name, "reset")))
+        return Monitor.from_json(self._call("POST", path_of("monitors", name, "reset")))
 
     def delete_monitor(self, name: str) -> None:
         self._call("DELETE", path_of("monitors", name))
@@ -411,7 +422,8 @@ class Client:
 def _with_kinds(version: Version, options: ReadOptions) -> ReadOptions:
     """A few rows alone can look like another kind: codes like numbers, categories like ids."""
     used = {column["name"] for column in version.report.get("columns", ()) if column["used"]}
-    kinds = {c.name: c.kind for c in version.columns if c.name in used and c.kind != "number"}
+    kinds = {c["name"]: c["kind"] for c in version.columns if c["name"] in used}
+    kinds = {name: kind for name, kind in kinds.items() if kind != "number"}
     return options | {"kinds": {**kinds, **options.get("kinds", {})}}
 
 

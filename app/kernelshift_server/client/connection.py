@@ -1,5 +1,6 @@
 """HTTP for the client: the key, retries, paging, and failures as `ClientError`."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -113,6 +114,20 @@ def _as_json(value: Any) -> bytes:
         return unknown.tolist()
 
     try:
-        return orjson.dumps(value, plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+        text = orjson.dumps(value, plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
         raise ClientError(f"The request cannot be written as JSON. {error}.") from None
+    # orjson writes infinity as null, which the service would take for a missing value.
+    if b"null" in text and _holds_infinity(value):
+        raise ClientError("The request holds infinity. Send finite numbers, and NaN for a gap.")
+    return text
+
+
+def _holds_infinity(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isinf(value)
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_infinity, value.values() if isinstance(value, dict) else value))
+    if hasattr(value, "dtype") and getattr(value.dtype, "kind", None) == "f":
+        return bool((abs(value) == math.inf).any())
+    return hasattr(value, "tolist") and _holds_infinity(value.tolist())

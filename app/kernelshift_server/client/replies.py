@@ -1,103 +1,72 @@
-"""The service's replies. The OpenAPI document at /docs explains each field."""
+"""The service's replies. The OpenAPI document at /docs explains each field.
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+The fields are declared once, in the service's schemas. Only a type checker reads those, as
+importing them would take ten times as long as a command's whole start.
+"""
 
-Label = bool | int | float | str
+# A dict and a pydantic model disagree about methods such as `copy`. The dict's are the real ones.
+# mypy: disable-error-code="misc"
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from kernelshift_server.datasets.schemas import DatasetRead
+    from kernelshift_server.diagnostics.schemas import MMDRead
+    from kernelshift_server.jobs.schemas import JobRead, MethodRead
+    from kernelshift_server.monitors.schemas import MonitorRead
+    from kernelshift_server.registry.evaluation import EvaluationRead
+    from kernelshift_server.registry.schemas import ModelRead, VersionRead
+    from kernelshift_server.serving.schemas import PredictionRead
+else:
+    DatasetRead = EvaluationRead = JobRead = MethodRead = MMDRead = object
+    ModelRead = MonitorRead = PredictionRead = VersionRead = object
 
 
 class Reply(dict[str, Any]):
-    """The JSON object as it came, whose fields are also typed attributes.
+    """The JSON object as it came. Its fields are also attributes, where times are datetimes."""
 
-    These are not the service's own schemas, which take ten times as long to import.
-    """
-
-    _lists: ClassVar[dict[str, type["Reply"]]] = {}
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        super().__init__(fields)
-        for name, kind in self._lists.items():
-            self[name] = [kind(item) for item in self[name]]
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls({name: _with_attributes(value) for name, value in fields.items()})
 
     if not TYPE_CHECKING:  # Hidden, so that type checkers report a misspelt field.
 
         def __getattr__(self, name: str) -> Any:
             if name not in self:
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}")
-            return self[name]
+            is_time = f"_{name}".endswith("_at") and isinstance(self[name], str)
+            return datetime.fromisoformat(self[name]) if is_time else self[name]
 
 
-class Column(Reply):
-    name: str
-    kind: Literal["number", "category", "text", "date", "id"]
+def _with_attributes(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return list(map(_with_attributes, value))
+    return Reply.from_json(value) if isinstance(value, dict) else value
 
 
-class Dataset(Reply):
-    id: str
-    name: str
-    rows: int
-    columns: list[Column]
-    label: str | None
-    classes: list[Label]
-    sha256: str
-    created_at: str
-
-    _lists: ClassVar = {"columns": Column}
+class Dataset(Reply, DatasetRead):
+    """A stored table."""
 
 
-class Job(Reply):
-    id: str
-    kind: str
-    model: str | None
-    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
-    progress: float
-    stage: str
-    error: str | None
-    result: dict[str, Any] | None
-    attempts: int
-    datasets: list[str]
-    created_at: str
-    started_at: str | None
-    finished_at: str | None
+class Job(Reply, JobRead):
+    """Training, or a long shift test."""
 
     @property
     def has_ended(self) -> bool:
         return self.state not in ("queued", "running")
 
 
-class Method(Reply):
-    name: str
-    description: str
-    needs_target: bool
-    params: dict[str, Any]
+class Method(Reply, MethodRead):
+    """A way to train, with the JSON Schema of its parameters."""
 
 
-class Model(Reply):
-    name: str
-    aliases: dict[str, int]
-    latest_version: int
-    created_at: str
+class Model(Reply, ModelRead):
+    """A name in the registry."""
 
 
-class Version(Reply):
-    model: str
-    version: int
-    aliases: list[str]
-    tags: dict[str, str]
-    description: str
-    method: str
-    params: dict[str, Any]
-    classes: list[Label]
-    columns: list[Column]
-    datasets: list[dict[str, str]]
-    seed: int | None
-    rule: dict[str, Any]
-    report: dict[str, Any]
-    job: str | None
-    size: int
-    sha256: str
-    created_at: str
-
-    _lists: ClassVar = {"columns": Column}
+class Version(Reply, VersionRead):
+    """One trained model."""
 
     @property
     def ref(self) -> str:
@@ -105,77 +74,17 @@ class Version(Reply):
         return f"{self.model}:{self.version}"
 
 
-class ClassResult(Reply):
-    label: Label
-    support: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
+class Evaluation(Reply, EvaluationRead):
+    """How well a version does on labelled rows."""
 
 
-class Evaluation(Reply):
-    model: str
-    version: int
-    rows: int
-    trained_on: int
-    unlabelled: int
-    unknown_labels: int
-    unfamiliar: int
-    accuracy: float
-    balanced_accuracy: float
-    classes: list[Label]
-    confusion: list[list[int]]
-    by_class: list[ClassResult]
-    positive: Label | None
-    pr_auc: float | None
-    roc_auc: float | None
-    thresholds: list[dict[str, Any]] | None
-
-    _lists: ClassVar = {"by_class": ClassResult}
+class Prediction(Reply, PredictionRead):
+    """A version's answer for each row."""
 
 
-class Prediction(Reply):
-    model: str
-    version: int
-    classes: list[Label]
-    labels: list[Label]
-    scores: list[float] | list[list[float]]
-    probabilities: list[list[float]]
-    unfamiliar: list[bool]
-    identifiers: dict[str, list[Any]]
+class Shift(Reply, MMDRead):
+    """Whether two samples differ, by how much, and in which columns."""
 
 
-class ColumnShift(Reply):
-    name: str
-    mmd2: float
-    p_value: float
-    shifted: bool
-
-
-class Shift(Reply):
-    mmd2: float
-    p_value: float
-    shifted: bool
-    separability: float
-    test: str
-    rows_used: int
-    features: list[ColumnShift]
-    impact: dict[str, Any] | None
-
-    _lists: ClassVar = {"features": ColumnShift}
-
-
-class Monitor(Reply):
-    name: str
-    model: str | None
-    version: int | None
-    dataset: str | None
-    window: int
-    expected_run_length: int
-    retrain: bool
-    state: Literal["ok", "alarm"]
-    seen: int
-    dropped: int
-    history: list[dict[str, Any]]
-    alarms: list[dict[str, Any]]
-    created_at: str
+class Monitor(Reply, MonitorRead):
+    """A watch on a stream of rows."""

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer()
+from kernelshift_server.commands.options import DataDir, settings_for
 
-DataDir = Annotated[Path | None, typer.Option(help="Where the service keeps everything.")]
+app = typer.Typer()
 
 
 @app.command()
@@ -15,9 +15,8 @@ def backup(
 ) -> None:
     """Copy the embedded service's state into one file. The service may keep running."""
     from kernelshift_server.backup import backup
-    from kernelshift_server.settings import Settings
 
-    count = backup(Settings(data_dir=data_dir) if data_dir else Settings(), archive)
+    count = backup(settings_for(data_dir), archive)
     typer.echo(f"Wrote the database and {count} stored files to {archive}.")
 
 
@@ -28,8 +27,7 @@ def restore(
 ) -> None:
     """Fill an empty data folder from a backup."""
     from kernelshift_server.backup import restore
-    from kernelshift_server.settings import Settings
 
-    settings = Settings(data_dir=data_dir) if data_dir else Settings()
+    settings = settings_for(data_dir)
     count = restore(settings, archive)
     typer.echo(f"Restored the database and {count} stored files into {settings.data_dir}.")

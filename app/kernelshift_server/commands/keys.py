@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelshift_server.auth.scopes import Scope
+from kernelshift_server.commands import output
+from kernelshift_server.commands.options import DataDir, settings_for
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
 keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 app = typer.Typer()
 app.add_typer(keys, name="keys")
-
-DataDir = Annotated[Path | None, typer.Option(help="The service's data folder.")]
 
 
 @keys.command()
@@ -32,7 +32,8 @@ def create(
     with _transaction(data_dir) as db:
         key = create_key(db, scopes=[each.value for each in scope], name=name)
     typer.echo(key)
-    typer.echo("Keep this key: only its hash is stored.", err=True)
+    # In the wrong folder it would be a key to nothing, and leave the service as open as before.
+    output.note(f"Keep this key: only its hash is stored, in {db.get_bind().engine.url.database}.")
 
 
 @keys.command("list")
@@ -73,9 +74,8 @@ def revoke(
 def _transaction(data_dir: Path | None) -> Iterator["Session"]:
     from kernelshift_server.db import Database
     from kernelshift_server.migrate import migrate
-    from kernelshift_server.settings import Settings
 
-    with closing(Database(Settings(data_dir=data_dir) if data_dir else Settings())) as database:
+    with closing(Database(settings_for(data_dir))) as database:
         migrate(database)
         with database.transaction() as db:
             yield db

@@ -77,7 +77,7 @@ def _describe(shift: "Shift", top: int) -> None:
     )
     output.say(f"Separability is {shift.separability:.2f}: 0.5 is no difference, 1 no overlap.")
     if shift.impact:
-        output.say_wrapped(shift.impact["summary"])
+        output.say_wrapped(shift.impact.summary)
     if shown := shift.features[:top]:
         output.say()
         rows = [(c.name, c.mmd2, c.p_value, "yes" if c.shifted else "no") for c in shown]

@@ -1,4 +1,4 @@
-"""Options that several client commands share."""
+"""Options that several commands share."""
 
 import inspect
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from kernelshift_server.commands.output import print_json
 if TYPE_CHECKING:
     from kernelshift_server.client import Client
     from kernelshift_server.client.payloads import ReadOptions
+    from kernelshift_server.settings import Settings
 
 
 def option(help: str, *names: str, metavar: str = "TEXT", **more: Any) -> Any:
@@ -32,6 +33,19 @@ Ignore = Annotated[
 ]
 Seed = Annotated[int, option("The same seed gives the same result.", metavar="N")]
 Table = Annotated[Path, file_argument("A table file.", "FILE")]
+DataDir = Annotated[
+    Path | None,
+    option(
+        "Where the service keeps everything. [default: $KERNELSHIFT_DATA_DIR or kernelshift-data]",
+        metavar="DIR",
+    ),
+]
+
+
+def settings_for(data_dir: Path | None) -> "Settings":
+    from kernelshift_server.settings import Settings
+
+    return Settings(data_dir=data_dir) if data_dir else Settings()
 
 
 @dataclass

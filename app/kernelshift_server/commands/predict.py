@@ -1,5 +1,5 @@
 import csv
-from codecs import iterdecode
+import io
 from collections import Counter
 from operator import itemgetter
 from pathlib import Path
@@ -76,10 +76,12 @@ def _tally_of_csv(stream: IO[bytes]) -> Counter[tuple[str, bool]]:
     """Rows by their label and by whether they are unfamiliar."""
     stream.seek(0)
     csv.field_size_limit(2**31 - 1)
-    rows = csv.reader(iterdecode(stream, "utf-8"))
+    text = io.TextIOWrapper(stream, "utf-8", newline="")
+    rows = csv.reader(text)
     header = next(rows)
     cells = Counter(map(itemgetter(header.index("label"), header.index("unfamiliar")), rows))
-    return Counter({(label, mark.lower() == "true"): n for (label, mark), n in cells.items()})
+    text.detach()  # Or it would close the stream.
+    return Counter({(label, mark == "true"): count for (label, mark), count in cells.items()})
 
 
 def _describe(summary: dict[str, Any]) -> None:

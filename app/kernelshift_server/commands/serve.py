@@ -1,9 +1,9 @@
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kernelshift_server.commands.options import DataDir
 from kernelshift_server.startup import collector_paused
 
 app = typer.Typer()
@@ -13,7 +13,7 @@ app = typer.Typer()
 def serve(
     host: Annotated[str, typer.Option(help="Any but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
-    data_dir: Annotated[Path | None, typer.Option(help="Where everything is kept.")] = None,
+    data_dir: DataDir = None,
     workers: Annotated[int, typer.Option(min=1, help="HTTP processes.")] = 1,
     demo: Annotated[bool, typer.Option("--demo", help="Train an example model.")] = False,
 ) -> None:

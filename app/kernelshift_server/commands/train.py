@@ -119,4 +119,4 @@ def _parameter(entry: str) -> tuple[str, Any]:
 
 def _target_has(label: str, job: "Job", service: Service) -> bool:
     columns = service.client.dataset(job.datasets[-1]).columns
-    return any(column.name.casefold() == label.strip().casefold() for column in columns)
+    return any(column["name"].casefold() == label.strip().casefold() for column in columns)

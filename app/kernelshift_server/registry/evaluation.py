@@ -42,7 +42,7 @@ class ThresholdResult(BaseModel):
     recall: float | None
 
 
-class Evaluation(BaseModel):
+class EvaluationRead(BaseModel):
     model: str
     version: int
     rows: int = Field(description="The rows that the figures are about.")
@@ -61,7 +61,7 @@ class Evaluation(BaseModel):
     thresholds: list[ThresholdResult] | None = None
 
 
-def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) -> Evaluation:
+def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) -> EvaluationRead:
     model, classes = served.model, served.model.classes
     side = _positive_side(served, positive)
     truths, guesses, margins, chances = [], [], [], []
@@ -94,7 +94,7 @@ def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) ->
     ranking = {}
     if side is not None:
         ranking = _ranking(truth == side, np.concatenate(margins), np.concatenate(chances))
-    return Evaluation(
+    return EvaluationRead(
         model=served.name,
         version=served.number,
         rows=len(truth),

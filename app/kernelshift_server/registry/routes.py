@@ -25,7 +25,7 @@ from kernelshift_server.http.routing import (
     needs,
 )
 from kernelshift_server.registry import service
-from kernelshift_server.registry.evaluation import Evaluation, EvaluationRequest, evaluate
+from kernelshift_server.registry.evaluation import EvaluationRead, EvaluationRequest, evaluate
 from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
 from kernelshift_server.registry.schemas import (
     AliasMoveRead,
@@ -154,7 +154,7 @@ def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
 @router.post("/{ref}/evaluate", dependencies=[needs("read"), heavy])
 def evaluate_version(
     ref: RefInPath, body: EvaluationRequest, db: Db, storage: Store, models: Models
-) -> Evaluation:
+) -> EvaluationRead:
     """Score a labelled dataset. Rows that the version was trained on are counted and left out."""
     served = models.get(service.resolve(db, ref).ref)
     dataset = get_dataset(db, body.dataset)

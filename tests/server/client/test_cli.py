@@ -59,6 +59,7 @@ def test_predictions_keep_identifiers_and_run_no_formula(run, write, tmp_path):
     rows = records(3, seed=4)
     for row, id in zip(rows, ["007", "=1+1", "@SUM(A1)"], strict=True):
         row["id"] = id
+    rows[0]["length"] = 1000
     new, out = write("new.csv", rows), tmp_path / "out.csv"
 
     summary = json.loads(run("predict", "mixed", new, "-o", out, "--json").out)
@@ -67,6 +68,7 @@ def test_predictions_keep_identifiers_and_run_no_formula(run, write, tmp_path):
     labels = mixed_model().predict(rows).tolist()
     assert [row["id"] for row in written] == ["007", "'=1+1", "'@SUM(A1)"]
     assert [row["label"] for row in written] == labels
+    assert summary["unfamiliar"] == [row["unfamiliar"] for row in written].count("true") > 0
     assert summary["counts"] == {label: labels.count(label) for label in labels}
     assert run("predict", "mixed", new).out.splitlines() == out.read_text().splitlines()
     assert json.loads(run("predict", "mixed", new, "--json").out)["labels"] == labels

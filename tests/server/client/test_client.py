@@ -1,9 +1,10 @@
 import copy
 import io
+import json
 import os
 import subprocess
 import sys
-from typing import get_type_hints
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import numpy as np
@@ -20,21 +21,18 @@ from kernelshift_server.client import (
     ClientError,
     JobFailed,
     Unreachable,
-    replies,
 )
 from tests.server.models import mixed_model, numbers, numeric_model, records, register
 from tests.server.process import free_port
 
 
-def test_typed_fields_are_those_of_the_api(service):
-    schemas = service.http.get("/openapi.json").json()["components"]["schemas"]
-    others = {"Shift": "MMDRead", "Column": "ColumnRead"}
+def test_a_reply_is_plain_json_whose_fields_are_attributes_at_any_depth(api, service):
+    version = api.version("mixed")
 
-    for kind in replies.Reply.__subclasses__():
-        name = others.get(kind.__name__, kind.__name__)
-        matches = [s for key, s in schemas.items() if key.split("__")[-1] in (name, f"{name}Read")]
-        fields = get_type_hints(kind).keys() - {"_lists"}
-        assert any(fields <= schema["properties"].keys() for schema in matches), name
+    assert json.loads(json.dumps(version)) == service.http.get("/v1/models/mixed").json()
+    assert (version.columns[1].name, version.rule.kind) == ("length", "largest_probability")
+    assert timedelta(0) < datetime.now(UTC) - version.created_at < timedelta(hours=1)
+    assert not hasattr(version, "colums")
 
 
 def test_every_form_of_a_table_gives_the_models_own_predictions(api, write, tmp_path):
@@ -55,6 +53,16 @@ def test_every_form_of_a_table_gives_the_models_own_predictions(api, write, tmp_
             assert answer.labels == mixed_model().predict(rows).tolist()
             assert_allclose(answer.probabilities, mixed_model().predict_proba(rows), atol=1e-5)
             assert answer.identifiers == {"id": [row["id"] for row in rows]}
+
+
+def test_infinity_is_refused_and_not_sent_as_a_gap(api, service):
+    register(service.http, "finite")
+    X = np.array([[0, 1, 2], [0, -np.inf, 2]])
+
+    for form in (X, X.tolist(), X.astype(np.float32), list(X), X.astype(object), X.T.copy().T):
+        with pytest.raises(ClientError, match="infinity"):
+            api.predict("finite", form)
+    assert len(api.predict("finite", np.where(np.isinf(X), np.nan, X)).labels) == 2
 
 
 def test_a_frame_keeps_its_kinds_gaps_and_labels(api):
