@@ -27,16 +27,16 @@ from benchmarks.environments import peer_python
 from kernelshift import MKLClassifier
 from kernelshift.adapt.contrasts import marginal
 from kernelshift.kernels.composite import columns_of, unwrapped
-from kernelshift.mkl import descent, generalized, norms
+from kernelshift.mkl import descent, generalized, norms, simplex
 from kernelshift.mkl.params import MKLParams
 
 ROWS = 3000
 BANDWIDTHS = [{"widths": np.geomspace(0.25, 4, 10).tolist()}]
 LOOPS = {
-    "simple_mkl": descent.simple_mkl,
+    "simple_mkl": simplex.simple_mkl,
     "lp": norms.lp,
     "elastic_net": norms.elastic_net,
-    "dtmkl": descent.dtmkl,
+    "dtmkl": simplex.dtmkl,
 }
 ALGORITHMS = [*LOOPS, "gmkl", "easy_mkl"]
 
@@ -124,8 +124,8 @@ def peer_loop(algorithm, task, ours):
     if algorithm == "gmkl":
         objective = generalized.PenalisedSum(task, 1, ours.report_["penalty"])
         start = LibSVMOnProduct(task, task.bank.uniform)
-        return descent.descend(objective, start.weights, start)[1].learned()
-    with patch.object(descent, "SVM", LibSVM), patch.object(norms, "SVM", LibSVM):
+        return descent.descend(objective, start.weights, start)[0].svm.learned()
+    with patch.object(simplex, "SVM", LibSVM), patch.object(norms, "SVM", LibSVM):
         return LOOPS[algorithm](task)
 
 

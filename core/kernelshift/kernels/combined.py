@@ -10,7 +10,7 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels.base import Basis, Kernel
-from kernelshift.kernels.standard import LOWEST_EXPONENT, DifferenceBasis
+from kernelshift.kernels.standard import LOWEST_EXPONENT, DifferenceBasis, LinearBasis, RBFBasis
 from kernelshift.parallel import slices
 
 
@@ -75,6 +75,19 @@ class ExponentBasis(ViewBasis):
 
     def diagonal(self, a: Any) -> np.ndarray:
         return np.zeros(len(a))
+
+
+def dense_factors(measure: Basis) -> tuple[np.ndarray, np.ndarray] | None:
+    """A and B such that the measure on its own rows is A B', if they are dense and narrow."""
+    inner = measure.inner if isinstance(measure, ViewBasis) else measure
+    if inner.costly:
+        return None
+    if isinstance(inner, LinearBasis):
+        return inner.rows.head, inner.rows.head
+    if isinstance(measure, ExponentBasis) and isinstance(inner, RBFBasis):
+        A = inner.rows.head
+        return A, np.column_stack([A[:, :-2], A[:, -1], A[:, -2]])
+    return None
 
 
 class Member(NamedTuple):

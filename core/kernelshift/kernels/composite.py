@@ -95,14 +95,17 @@ def shared_measures(
     members = []
     for numbers in families.values():
         family = [unwrapped(kernels[number])[0] for number in numbers]
-        if not isinstance(family[0], RBF | Laplace):
+        first, spans = unwrapped(kernels[numbers[0]])
+        if isinstance(first, RBF | Laplace):
+            narrowest = max(family, key=lambda kernel: kernel.gamma)
+            measures.append(ExponentBasis(narrowest, Z, dtype, columns_of(spans, Z.shape[1])))
+            ratios = [kernel.gamma / narrowest.gamma for kernel in family]
+        elif isinstance(first, Product) and first.is_rbf:
+            measures.append(ExponentBasis(RBF(1.0), Z, dtype, *first.stretches(Z.shape[1])))
+            ratios = [1.0]
+        else:
             measures.append(kernels[numbers[0]].basis(Z, dtype))
-            members.append([Member(numbers[0])])
-            continue
-        narrowest = max(family, key=lambda kernel: kernel.gamma)
-        spans = unwrapped(kernels[numbers[0]])[1]
-        measures.append(ExponentBasis(narrowest, Z, dtype, columns_of(spans, Z.shape[1])))
-        ratios = [kernel.gamma / narrowest.gamma for kernel in family]
+            ratios = [None]
         members.append(list(map(Member, numbers, ratios)))
     return measures, members
 
@@ -116,21 +119,24 @@ class Product(Kernel):
 
     @property
     def size(self) -> int:
-        return 1 if self._is_rbf else len(self.kernels)
+        return 1 if self.is_rbf else len(self.kernels)
 
     @property
-    def _is_rbf(self) -> bool:
+    def is_rbf(self) -> bool:
         return all(isinstance(unwrapped(kernel)[0], RBF) for kernel in self.kernels)
 
-    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
-        if not self._is_rbf:
-            return ProductBasis([kernel.basis(Z, dtype) for kernel in self.kernels])
-        # Exponents add, so this is one RBF kernel on stretched columns.
-        gammas = np.zeros(Z.shape[1])
+    def stretches(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """The columns used, and their factors. Exponents add, so RBF kernels multiply to one."""
+        gammas = np.zeros(width)
         for kernel, spans in map(unwrapped, self.kernels):
-            gammas[columns_of(spans, Z.shape[1])] += kernel.gamma
+            gammas[columns_of(spans, width)] += kernel.gamma
         used = np.flatnonzero(gammas)
-        return ViewBasis(RBF(1.0), Z, dtype, used, np.sqrt(gammas[used]))
+        return used, np.sqrt(gammas[used])
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        if self.is_rbf:
+            return ViewBasis(RBF(1.0), Z, dtype, *self.stretches(Z.shape[1]))
+        return ProductBasis([kernel.basis(Z, dtype) for kernel in self.kernels])
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ ALGORITHMS = {
     "accuracy": Algorithm("heuristics:accuracy"),
     "alignment": Algorithm("heuristics:alignment"),
     "centered_alignment": Algorithm("heuristics:centered_alignment"),
-    "simple_mkl": Algorithm("descent:simple_mkl"),
+    "simple_mkl": Algorithm("simplex:simple_mkl"),
     "lp": Algorithm("norms:lp"),
     "elastic_net": Algorithm("norms:elastic_net"),
     "gmkl": Algorithm("generalized:gmkl", default_bank="columns"),
@@ -32,5 +32,5 @@ ALGORITHMS = {
     "mark": Algorithm("boosting:mark", ends_in_svm=False),
     "s3mkl": Algorithm("semi_supervised:s3mkl", ends_in_svm=False, reads_target=True),
     "unsupervised": Algorithm("unsupervised:unsupervised", reads_target=True),
-    "dtmkl": Algorithm("descent:dtmkl", reads_target=True),
+    "dtmkl": Algorithm("simplex:dtmkl", reads_target=True),
 }

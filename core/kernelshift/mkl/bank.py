@@ -21,7 +21,7 @@ from kernelshift.kernels import Kernel, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
 from kernelshift.kernels.combined import Parallel
 from kernelshift.kernels.composite import Product, Sum, columns_of, shared_measures, unwrapped
-from kernelshift.mkl.compiled import CompiledSum, StoredBasis
+from kernelshift.mkl.sums import CompiledSum, StoredBasis, compiled_sum
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, slices
@@ -49,6 +49,9 @@ class Tiles:
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each with its kernel's number."""
         return ((member.number, tile) for member, tile in self.basis.each(self.left, self.right))
+
+    def total(self) -> np.ndarray:
+        return self.basis.block(self.left, self.right)
 
     def row_sums(self, factors: np.ndarray) -> np.ndarray:
         return self.basis.row_sums(self.left, self.right, factors)
@@ -104,6 +107,11 @@ class Bank(ABC):
     def uniform(self) -> np.ndarray:
         return np.full(len(self), 1 / len(self))
 
+    @cached_property
+    def rounding(self) -> np.ndarray:
+        """For each row, the error of the kernels' mean that float64 would remove."""
+        return self.gram(self.uniform).rounding
+
     def separate_terms(self, rows: np.ndarray, coef: np.ndarray) -> list[Any]:
         """sum_m K_m(x, rows) @ coef[m] as a model's terms."""
         spread = sparse.eye_array(self.n_rows, format="csc")[:, rows]
@@ -124,7 +132,7 @@ class Bank(ABC):
             measures[place] = StoredBasis(
                 measure.square(measure.rows), measure.dtype, measure.rounding(measure.rows)
             )
-        self.basis = CompiledSum(measures, self.basis.members)
+        self.basis = compiled_sum(measures, self.basis.members)
 
     def normalised(self, count: int, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
         """With mean(diag) - mean(all) = 1 on a sample of the first `count` rows.
@@ -207,8 +215,7 @@ class Bank(ABC):
         """The nonzero rows of `coef`, shuffled, and their values in a precision that suffices."""
         rows = np.random.default_rng(0).permutation(np.unique(coef.indices))
         c = coef.tocsr()[rows]
-        rounding = self.gram(self.uniform).rounding[rows]
-        coarse = (c.power(2).T @ np.square(rounding)).max() > self.tol**2
+        coarse = (c.power(2).T @ np.square(self.rounding[rows])).max() > self.tol**2
         c = c.astype(np.float64 if coarse else self.dtype)
         return rows, c.toarray() if c.shape[1] <= MAX_DENSE_OUTPUTS else c
 
@@ -241,7 +248,7 @@ class RowBank(Bank):
     """For the rows to be predicted."""
 
     def make_basis(self, dtype: DTypeLike) -> CompiledSum:
-        return CompiledSum(*shared_measures(self.kernels, self.Z, dtype))
+        return compiled_sum(*shared_measures(self.kernels, self.Z, dtype))
 
     def subset(self, numbers: np.ndarray) -> Self:
         kernels = tuple(self.kernels[number] for number in numbers)

@@ -5,79 +5,34 @@ numpy, as serving does not load numba.
 """
 
 from math import factorial, log
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from numpy.typing import DTypeLike
 
-from kernelshift.arrays import Matrix
-from kernelshift.kernels.base import Basis
-from kernelshift.kernels.combined import Member, Parallel, SumBasis
-from kernelshift.kernels.standard import LOWEST_EXPONENT
+from kernelshift.jit import jit
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+compiled = jit(fastmath=True)
 
-LOWEST_POWER = np.float32(LOWEST_EXPONENT / log(2))
+# Going lower would reach subnormal numbers, which are slow.
+LOWEST_POWER = np.float32(-86)
 # Taylor's series of 2^u, highest term first. For |u| <= 1/2 it is exact to float32's precision.
 SERIES = tuple(np.float32(log(2) ** k / factorial(k)) for k in range(7, -1, -1))
 
-
-class CompiledSum(SumBasis):
-    def block(self, a: Parallel, b: Parallel) -> np.ndarray:
-        if self.dtype != np.float32:
-            return super().block(a, b)
-        total = np.zeros((len(a), len(b)), self.dtype)
-        for family, values in self.measured(a, b):
-            if family[0].ratio is None:
-                values *= family[0].weight
-                total += values
-            else:
-                weights = np.array([member.weight for member in family], np.float32)
-                _add_powers(values, _rates(family), weights, total)
-        return total
-
-    def row_sums(self, a: Parallel, b: Parallel, factors: np.ndarray) -> np.ndarray:
-        """Of each member's block times `factors`, which is as large or a single row."""
-        out = np.empty((sum(map(len, self.members)), len(a)))
-        for family, values in self.measured(a, b):
-            if family[0].ratio is None or self.dtype != np.float32:
-                for member, tile in self.members_of(family, values):
-                    out[member.number] = np.vecdot(tile, factors)
-            else:
-                numbers = [member.number for member in family]
-                out[numbers] = _power_sums(values, _rates(family), factors)
-        return out
+# The inner products of this many rows with a tile's columns stay in the processor's cache.
+STRIP_ROWS = 32
+RUN = 2048
 
 
-class StoredBasis(Basis):
-    """Looks values up in a matrix. Prepared rows are positions in it."""
+class Packed(NamedTuple):
+    """Kernels whose measures are inner products, between some columns of `left` and of `right`."""
 
-    costly = False
-
-    def __init__(self, K: np.ndarray, dtype: DTypeLike, rounding: np.ndarray) -> None:
-        self.K = K
-        self.dtype = np.dtype(dtype)
-        self.errors = rounding
-        # Unsigned, so that the compiled loop need not check for negative positions.
-        self.rows = np.arange(len(K), dtype=np.uint32)
-
-    def prepare(self, X: Matrix) -> np.ndarray:
-        return X
-
-    def block(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        out = np.empty((len(a), len(b)), self.dtype)
-        _gather(self.K, a, b, out)
-        return out
-
-    def diagonal(self, a: np.ndarray) -> np.ndarray:
-        return self.K.diagonal()[a]
-
-    def rounding(self, a: np.ndarray) -> np.ndarray:
-        return self.errors[a]
-
-
-def _rates(family: list[Member]) -> np.ndarray:
-    return (np.array([member.ratio for member in family]) / log(2)).astype(np.float32)
+    left: np.ndarray
+    right: np.ndarray
+    measures: np.ndarray
+    """A row each: where its columns start and stop, its first kernel, and its number of rates."""
+    rates: np.ndarray
+    weights: np.ndarray
+    """These two have an entry for each kernel."""
 
 
 @compiled
@@ -94,24 +49,37 @@ def _power(x: np.float32) -> np.float32:
 
 
 @compiled
-def _add_powers(
+def add_powers(
     values: np.ndarray, rates: np.ndarray, weights: np.ndarray, total: np.ndarray
 ) -> None:
-    """total += sum_m weights[m] 2^(rates[m] values)."""
-    for i in range(len(values)):
-        row, out = values[i], total[i]
+    """total += sum_m weights[m] 2^(rates[m] values). With no rate, weights[0] values."""
+    flat, out = values.reshape(-1), total.reshape(-1)
+    for start in range(0, len(flat), RUN):
+        run, sums = flat[start : start + RUN], out[start : start + RUN]
+        if not len(rates):
+            weight = weights[0]
+            for j in range(len(run)):
+                sums[j] += weight * run[j]
         for m in range(len(rates)):
             rate, weight = rates[m], weights[m]
-            for j in range(len(row)):
-                out[j] += weight * _power(rate * row[j])
+            for j in range(len(run)):
+                sums[j] += weight * _power(rate * run[j])
 
 
 @compiled
-def _power_sums(values: np.ndarray, rates: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """For each rate, the row sums of 2^(rate values) .* factors."""
-    out = np.empty((len(rates), len(values)))
+def power_sums(values: np.ndarray, rates: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """For each rate, the row sums of 2^(rate values) .* factors. With none, of values .* factors.
+
+    `factors` is as large as `values`, or a single row.
+    """
+    out = np.empty((max(len(rates), 1), len(values)))
     for i in range(len(values)):
         row, own = values[i], factors[i % len(factors)]
+        if not len(rates):
+            total = np.float32(0)
+            for j in range(len(row)):
+                total += own[j] * row[j]
+            out[0, i] = total
         for m in range(len(rates)):
             rate, total = rates[m], np.float32(0)
             for j in range(len(row)):
@@ -121,8 +89,51 @@ def _power_sums(values: np.ndarray, rates: np.ndarray, factors: np.ndarray) -> n
 
 
 @compiled
-def _gather(K: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def gather(K: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(rows)):
         source, row = K[rows[i]], out[i]
         for j in range(len(columns)):
             row[j] = source[columns[j]]
+
+
+@compiled
+def _transposed(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    out = np.empty((X.shape[1], len(rows)), X.dtype)
+    for j in range(len(rows)):
+        for k in range(X.shape[1]):
+            out[k, j] = X[rows[j], k]
+    return out
+
+
+@compiled
+def fused_block(bank: Packed, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The weighted sum of the kernels between these rows and columns."""
+    right, out = _transposed(bank.right, columns), np.zeros((len(rows), len(columns)), np.float32)
+    scratch = np.empty((STRIP_ROWS, len(columns)), np.float32)
+    for top in range(0, len(rows), STRIP_ROWS):
+        left = _transposed(bank.left, rows[top : top + STRIP_ROWS])
+        values, total = scratch[: left.shape[1]], out[top : top + STRIP_ROWS]
+        for start, stop, first, n_rates in bank.measures:
+            np.dot(left[start:stop].T, right[start:stop], values)
+            add_powers(values, bank.rates[first : first + n_rates], bank.weights[first:], total)
+    return out
+
+
+@compiled
+def fused_row_sums(
+    bank: Packed, rows: np.ndarray, columns: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """For each kernel, the row sums of its values times `factors`, as in `power_sums`."""
+    right, out = _transposed(bank.right, columns), np.empty((len(bank.rates), len(rows)))
+    scratch = np.empty((STRIP_ROWS, len(columns)), np.float32)
+    for top in range(0, len(rows), STRIP_ROWS):
+        left = _transposed(bank.left, rows[top : top + STRIP_ROWS])
+        values = scratch[: left.shape[1]]
+        own = factors if len(factors) == 1 else factors[top : top + STRIP_ROWS]
+        for start, stop, first, n_rates in bank.measures:
+            np.dot(left[start:stop].T, right[start:stop], values)
+            sums = power_sums(values, bank.rates[first : first + n_rates], own)
+            for m in range(len(sums)):
+                for i in range(len(values)):
+                    out[first + m, top + i] = sums[m, i]
+    return out

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from kernelshift.arrays import dense
+from kernelshift.arrays import Matrix, dense
 from kernelshift.kernels import RBF
 from kernelshift.kernels.composite import Product, columns_of, on_columns, unwrapped
 from kernelshift.mkl.bank import RowBank, Tiles
@@ -38,10 +38,6 @@ class PenalisedSum(Objective):
 
     def gradient(self, weights: np.ndarray, svm: SVM) -> np.ndarray:
         return self.slope(svm) + self.penalty * weights ** (self.power - 1)
-
-    def move(self, weights: np.ndarray, gradient: np.ndarray, step: float) -> np.ndarray:
-        moved = np.maximum(weights - step * gradient, 0)
-        return moved if moved.any() else weights / 10
 
     def gap(self, weights: np.ndarray, gradient: np.ndarray) -> float:
         """The first-order gain from doubling or dropping weights, or from reviving one."""
@@ -73,23 +69,37 @@ class PenalisedProduct(PenalisedSum):
             whole[: coef.shape[0]] += coef.toarray()
             coef = sparse.csc_array(whole)
         rows, c = svm.task.bank.support(coef)
-        X = bank.Z[rows].astype(np.float64)
-        X = X if sparse.issparse(X) else X - bank.Z[0]
+        if not len(rows):
+            return np.zeros(len(bank))
+        X, units = _within_one(bank.Z[rows])
+        X = X.astype(c.dtype)
         squares = X * X
 
         def by_feature(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
-            ((_, K),) = tiles
-            V = (K * dense(c[a] @ c[b].T)).astype(np.float64, copy=False)
-            own = V.sum(axis=1) @ squares[a] + V.sum(axis=0) @ squares[b]
+            V = tiles.total()
+            V *= c[a] * c[b].T if c.shape[1] == 1 else dense(c[a] @ c[b].T)
+            if a == b:  # These add nothing but rounding, and are the largest.
+                np.fill_diagonal(V, 0)
+            height, width = (np.ones(size, V.dtype) for size in V.shape)
+            own = V @ width @ squares[a] + height @ V @ squares[b]
             return own - 2 * (X[a] * (V @ X[b])).sum(axis=0)
 
-        sums = svm.task.bank.sum_over_tiles(rows, by_feature, c.dtype == np.float64)
+        sums = units**2 * svm.task.bank.sum_over_tiles(rows, by_feature, c.dtype == np.float64)
         return np.array(
             [
                 kernel.gamma * sums[columns_of(spans, len(sums))].sum() / 2
                 for kernel, spans in map(unwrapped, bank.kernels)
             ]
         )
+
+
+def _within_one(X: Matrix) -> tuple[Matrix, np.ndarray]:
+    """Rows with the same differences, in units for each column that suit float32; and the units."""
+    if not sparse.issparse(X):
+        X = X - X.mean(axis=0, dtype=np.float64)
+    units = dense(abs(X).max(axis=0)).astype(np.float64)
+    units[units == 0] = 1
+    return (sparse.csr_array(X / units) if sparse.issparse(X) else X / units), units
 
 
 def gmkl(task: Task) -> Learned:
@@ -105,5 +115,6 @@ def gmkl(task: Task) -> Learned:
     # By default, scaling all the starting weights together neither gains nor loses.
     gain = max(-objective.slope(start) @ bank.uniform, start.objective / 100)
     penalty = params.penalty or gain / np.sum(bank.uniform**power)
-    weights, svm, report = descend(replace(objective, penalty=penalty), bank.uniform, start)
-    return svm.learned(weights, **report, form="product" if multiplies else "sum", penalty=penalty)
+    end, report = descend(replace(objective, penalty=penalty), bank.uniform, start)
+    form = "product" if multiplies else "sum"
+    return end.svm.learned(end.weights, **report, form=form, penalty=penalty)

@@ -1,7 +1,8 @@
 """Weights under a norm constraint, by alternating the SVM with a closed-form update.
 
 For fixed parts w_m of the weight vector, with N_m = |w_m|^2 = beta_m^2 s_m, an update minimises
-sum_m N_m / beta_m under the constraint. So J never rises.
+sum_m N_m / beta_m under the constraint. So J never rises. The updates are short and keep their
+direction, so we stride further along them, in the weights' logarithms, wherever that lowers J.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,13 @@ from kernelshift.mkl.svm import SVM
 from kernelshift.mkl.task import Learned, Task
 
 Weights = np.ndarray
+
+# In lengths of one update.
+FIRST_STRIDE = 2.0
+MAX_GROWTH = 3
+# The most that a longer stride adds to the logarithm of a weight, which must be able to recover.
+MAX_LEAP = 1.0
+TINY = 1e-300
 
 
 def lp(task: Task) -> Learned:
@@ -73,6 +81,13 @@ def elastic_update(N: np.ndarray, v: float) -> Weights:
     return solved(brentq(excess, -3 * np.log(len(N)) - 1, 1))
 
 
+def _next_stride(stride: float, earlier: np.ndarray, step: np.ndarray, weights: Weights) -> float:
+    """The stride that would have left nothing of the `earlier` step (Barzilai and Borwein)."""
+    before, left = (weights * earlier) @ earlier, (weights * earlier) @ step
+    wanted = stride * before / (before - left) if before > left else np.inf
+    return float(np.clip(wanted, 1, MAX_GROWTH * stride))
+
+
 def _alternate(
     task: Task,
     update: Callable[[np.ndarray], Weights],
@@ -83,13 +98,21 @@ def _alternate(
     task.bank.keep_distances()
     svm = SVM(task, rescaled(task.bank.uniform))
     objectives, converged = [svm.objective], False
+    stride, earlier = FIRST_STRIDE, None
     for done in range(params.max_rounds):
         progress.report("learning weights", (done + 1) / (done + 10))
         N = np.square(svm.weights) * svm.squared_norms
         following = update(N) if N.any() else svm.weights
         if converged := bool(is_final(svm, following)):
             break
-        svm = svm.at(following)
+        step = np.log((following + TINY) / (svm.weights + TINY))
+        if earlier is not None:
+            stride = _next_stride(stride, earlier, step, following)
+        beyond = np.clip((stride - 1) * step, -MAX_LEAP, MAX_LEAP)
+        leap = svm.at(rescaled(following * np.exp(beyond)))
+        if stride > 1 and leap.objective > svm.objective:
+            leap, stride = svm.at(following), 1.0
+        svm, earlier = leap, step
         objectives.append(svm.objective)
 
     # The updates only approach zero, and a kernel with next to no weight would still cost time.

@@ -13,7 +13,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.kernels import Basis
 from kernelshift.kernels.combined import Member
 from kernelshift.mkl.bank import Bank
-from kernelshift.mkl.compiled import CompiledSum, StoredBasis
+from kernelshift.mkl.sums import CompiledSum, StoredBasis
 from kernelshift.parallel import map_threads
 
 # Symmetry and definiteness are checked on this many rows, to float32's precision.

@@ -63,7 +63,7 @@ class Task:
         assert self.contrast is not None
         bank, rows = self.bank, np.arange(self.bank.n_rows)
         shifts = bank.products(rows, self.contrast)
-        rounding = bank.gram(np.ones(len(bank))).rounding.mean()
+        rounding = len(bank) * bank.rounding.mean()
         if rounding and not (shifts @ self.contrast).min() > RESOLVED * rounding:
             shifts = bank.products(rows, self.contrast, precise=True)
         return shifts

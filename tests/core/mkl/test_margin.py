@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from sklearn.svm import SVC
 
 from kernelshift import MMDSVC, MKLClassifier
-from kernelshift.mkl.descent import OnSimplex
 from kernelshift.mkl.generalized import PenalisedProduct, PenalisedSum
 from kernelshift.mkl.norms import elastic_update, lp_gap
+from kernelshift.mkl.simplex import OnSimplex
 from kernelshift.mkl.svm import SVM
 from tests.core.mkl.problems import (
     BANK,
@@ -101,6 +101,22 @@ def test_the_weights_reach_the_least_j_under_their_constraint(algorithm, params,
     assert libsvm_objective(combine(model.kernel_weights_, K)) == pytest.approx(expected, rel=5e-5)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "params"),
+    [("lp", {"p": 1}), ("elastic_net", {}), ("simple_mkl", {}), ("gmkl", {})],
+)
+def test_kernels_that_are_much_alike_take_few_rounds(algorithm, params):
+    model = MKLClassifier(algorithm, max_rounds=25, **params).fit(*blobs(300, 3))
+    assert model.report_["converged"]
+
+
+@pytest.mark.parametrize("bank", [BANK, [{"kernel": "linear"}, {}]])
+def test_a_penalty_that_drops_every_kernel_leaves_the_larger_class(bank):
+    model = MKLClassifier("gmkl", kernels=bank, penalty=1e9).fit(X[:-1], Y[:-1])
+    assert model.kernel_weights_.max() < 1e-6
+    assert not model.predict(TARGET).any()
+
+
 def test_the_lp_gap_bounds_the_excess_and_tends_to_zero():
     best = exact("lp", weight_tol=1e-8).fit(X, Y)
     task = make_task(X, Y)
@@ -111,7 +127,7 @@ def test_the_lp_gap_bounds_the_excess_and_tends_to_zero():
 
 @pytest.mark.parametrize(("ratio", "p"), [(1, 1), (0, 2)])
 def test_the_elastic_net_ends_in_the_two_norms(ratio, p):
-    limits = {"weight_tol": 1e-9, "max_rounds": 4}
+    limits = {"weight_tol": 1e-9, "max_rounds": 2}
     elastic = exact("elastic_net", l1_ratio=ratio, **limits).fit(X, Y)
     assert_allclose(elastic.kernel_weights_, exact("lp", p=p, **limits).fit(X, Y).kernel_weights_)
 
