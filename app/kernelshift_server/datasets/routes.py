@@ -25,11 +25,8 @@ from kernelshift_server.datasets.uploads import (
 )
 from kernelshift_server.db import Db
 from kernelshift_server.errors import Conflict
-from kernelshift_server.jobs.service import unfinished_jobs_using
-from kernelshift_server.monitors.service import monitors_needing
-from kernelshift_server.paging import Page, Paging, paginate
-from kernelshift_server.registry.service import versions_holding
-from kernelshift_server.routing import (
+from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.routing import (
     AppSettings,
     CurrentCaller,
     api_router,
@@ -37,6 +34,9 @@ from kernelshift_server.routing import (
     heavy,
     needs,
 )
+from kernelshift_server.jobs.service import unfinished_jobs_using
+from kernelshift_server.monitors.service import monitors_needing
+from kernelshift_server.registry.service import versions_holding
 from kernelshift_server.storage import Store
 
 router = api_router("Datasets", prefix="/v1/datasets")

@@ -83,7 +83,10 @@ def key(value: Any) -> str:
 
 def number_readings(text: str) -> dict[str, float]:
     """The number that `text` spells under each decimal mark that fits it."""
-    text = _CURRENCY.sub(r"\1", fold(text).replace("\u2212", "-"))
+    text = fold(text).replace("\u2212", "-")
+    if text[:1].isalpha():
+        return {}
+    text = _CURRENCY.sub(lambda currency: currency[1] or "", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + _CURRENCY.sub("", text[1:-1])
     divisor = 100 if text.endswith("%") else 1

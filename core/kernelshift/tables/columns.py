@@ -35,6 +35,9 @@ def listed(names: Iterable[object], at_most: int = 20) -> str:
 
 def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
     """Each wanted name that is present, whatever its case and spaces, with its spelling there."""
+    wanted, present = list(wanted), dict.fromkeys(present)
+    if all(name in present for name in wanted):
+        return {name: name for name in wanted}
     spellings = {fold(name): name for name in present}
     return {name: spellings[folded] for name in wanted if (folded := fold(name)) in spellings}
 

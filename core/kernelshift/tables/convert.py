@@ -22,11 +22,12 @@ Cells: TypeAlias = Any
 """A `pyarrow.Array` or `ChunkedArray`."""
 
 TIME = pa.timestamp("ms")
+_TEXT_TYPES = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
 
 def is_text(cells: Cells) -> bool:
-    return cells.type in (pa.string(), pa.large_string(), pa.string_view())
+    return cells.type.id in _TEXT_TYPES
 
 
 def is_time(cells: Cells) -> bool:
@@ -44,6 +45,8 @@ def as_cells(name: str, values: Any) -> Cells:
         return values
     if isinstance(values, str | dict) or not hasattr(values, "__len__"):
         raise InvalidInput(f"Column {name!r} must be a list of values.")
+    if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "biuf":
+        values = getattr(values, "values", values)  # Arrow is slow to unwrap a pandas column.
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
         cells = pa.array(values, from_pandas=True)
         if not pa.types.is_nested(cells.type):
@@ -68,6 +71,8 @@ def texts(name: str, values: Sequence[Any]) -> list[str]:
 
 def plain(name: str, cells: Cells) -> Cells:
     """The column as numbers, times, booleans or strings, whichever Arrow type it came in."""
+    if cells.type in (pa.float64(), pa.string()):
+        return cells
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     if is_numeric(cells) or is_time(cells) or pa.types.is_boolean(cells.type):
@@ -115,8 +120,10 @@ def to_strings(cells: Cells, codes: Sequence[str], usual: Sequence[str] = cell.M
         cells = cells.cast(TIME, safe=False).cast(pa.string())
         cells = pc.replace_substring_regex(cells, r"( 00:00:00)?\.000$", "")
     cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    spellings = pa.array(missing_spellings(codes, usual))
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), spellings), None, cells)
+    spellings = missing_spellings(codes, usual)
+    lower = pc.ascii_lower if "".join(codes).isascii() else pc.utf8_lower  # The first is quicker.
+    is_missing = pc.is_in(lower(cells), pa.array(spellings, pa.string()))
+    return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
 
 def missing_spellings(codes: Sequence[str], usual: Sequence[str] = cell.MISSING) -> list[str]:
@@ -179,9 +186,18 @@ def _parse_dates(cells: Cells, column: Column) -> np.ndarray:
         parts = pc.extract_regex(cells, r"(?s)^(?P<day>.*?)(?P<clock> \d\d?:\d\d.*|)$")
         days, clocks = pc.struct_field(parts, "day"), pc.struct_field(parts, "clock")
         with suppress(BadCell):
-            times = _parse_distinct(clocks, column, lambda clock: parse(f"1970/1/1{clock}"))
-            return _parse_distinct(days, column, parse) + np.nan_to_num(times)
+            return _parse_distinct(days, column, parse) + np.nan_to_num(
+                _times_of_day(clocks, column)
+            )
     return _parse_distinct(cells, column, parse)
+
+
+def _times_of_day(clocks: Cells, column: Column) -> np.ndarray:
+    try:
+        times = pc.binary_join_element_wise("1970-01-01", clocks, "").cast(TIME)
+    except pa.ArrowInvalid:
+        return _parse_distinct(clocks, column, lambda clock: cell.parse_date(f"1970/1/1{clock}"))
+    return _floats(times.cast(pa.int64())) / 1000
 
 
 def parse_each(values: Sequence[Any], column: Column, parse: Callable[[str], float]) -> np.ndarray:

@@ -22,6 +22,8 @@ from kernelshift.tables.columns import Kind
 from kernelshift.tables.convert import Cells, is_numeric, is_text, is_time, plain, to_strings
 
 SAMPLE_ROWS = 2000
+MOST_DISTINCT = 20_000
+"""Of a column, where its first rows leave a doubt."""
 _ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"(^|[\W_])(no|nr|number|key|index|row|serial)\.?$", re.I)
@@ -38,7 +40,7 @@ def infer_kind(
     cells = plain(name, cells)
     if is_time(cells):
         return "date"
-    numbers = _plain_numbers(cells)
+    numbers = plain_numbers(cells)
     if numbers is not None and not categorical and (numbers != np.round(numbers)).any():
         return "number"  # The usual case, and there may be thousands.
 
@@ -49,7 +51,7 @@ def infer_kind(
     if date_format and _fits(quantities[0].as_py(), date_format):
         return "date"
     named_id = bool(_ID_NAME.search(name))
-    numbers = None if categorical else _plain_numbers(quantities)
+    numbers = None if categorical else plain_numbers(quantities)
     if numbers is None:
         if not (categorical or named_id) and (kind := _quantity_kind(quantities.to_pylist())):
             return kind
@@ -64,7 +66,8 @@ def names_identifier(name: str) -> bool:
     return bool(_ID_NAME.search(name) or _SERIAL_NAME.search(name))
 
 
-def _plain_numbers(cells: Cells) -> np.ndarray | None:
+def plain_numbers(cells: Cells) -> np.ndarray | None:
+    """The values, if all are numbers or are spelled as a program would."""
     if not (is_numeric(cells) or is_text(cells)):
         return None
     try:
@@ -97,13 +100,15 @@ def _quantity_kind(texts: list[str]) -> Kind | None:
     numbers = [text for text in counts if len(text) < 40 and number_readings(text)]
     if any(re.match(_CODE, text) for text in numbers):
         return None
-    dates = [text for text in counts if iso_date(text) is not None or date_readings(text)]
-    found: dict[Kind, list[str]] = {"number": numbers, "date": dates}
-    for kind, values in found.items():
+
+    def prevail(values: list[str]) -> bool:
         most_cells = 2 * sum(counts[text] for text in values) >= counts.total()
-        if most_cells or (len(values) >= 10 and len(counts) - len(values) <= 3):
-            return kind
-    return None
+        return most_cells or (len(values) >= 10 and len(counts) - len(values) <= 3)
+
+    if prevail(numbers):
+        return "number"
+    dates = [text for text in counts if iso_date(text) is not None or date_readings(text)]
+    return "date" if prevail(dates) else None
 
 
 def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:
@@ -111,7 +116,9 @@ def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:
     unique_share = len(levels) / len(texts)
     if named_id:
         return "id" if unique_share > 0.5 or name.lower() == "id" else "category"
-    words = np.mean([len(_UNSPACED_SCRIPT.sub(" x ", level).split()) for level in levels])
+    joined = " ".join(levels)
+    word_count = len((joined if joined.isascii() else _UNSPACED_SCRIPT.sub(" x ", joined)).split())
+    words = word_count / len(levels)
     many = len(levels) >= _ENOUGH_ROWS
     if words >= 6 or (words >= 3 and (many or unique_share > 0.5)):
         return "text"
@@ -122,7 +129,8 @@ def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that the numbers prove: 12,5 and 1.234,5 prove a comma; 1,234 and 7 nothing."""
-    readings = (number_readings(text) for text in texts if "." in text or "," in text)
+    marked = islice((text for text in texts if "." in text or "," in text), MOST_DISTINCT)
+    readings = map(number_readings, marked)
     proofs = Counter(islice((next(iter(found)) for found in readings if len(found) == 1), 5))
     return max(proofs, key=proofs.__getitem__, default=None)
 

@@ -118,7 +118,9 @@ def typed_tables(
                 for field in fields
             }
         except BadCell as error:
-            line = f" ({source.line_word} {block.lines[error.row]})" if block.lines else ""
+            line = (
+                f" ({source.line_word} {block.lines[error.row]})" if block.lines is not None else ""
+            )
             raise InvalidInput(f"Row {rows + error.row + 1}{line}, {error.fault}") from None
         label_cells = finder.add(block.cells[label]) if label else None
         table = Table(columns, pa.table(data), None, label, label_cells, finder.classes())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,11 +11,9 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables import inference
 from kernelshift.tables.cells import fold, number_readings
 from kernelshift.tables.columns import Column, listed, match_names, require_names
-from kernelshift.tables.convert import Cells, is_text, plain, to_strings
+from kernelshift.tables.convert import Cells, is_numeric, is_text, plain, to_strings
 from kernelshift.tables.files.source import UNNAMED, Source
 from kernelshift.tables.options import ReadOptions
-
-_MOST_DISTINCT = 20_000
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class _Sample:
     """The first rows of each column; `widen` looks through the whole file instead."""
 
     def __init__(self, source: Source, headings: Sequence[str]) -> None:
-        first = next(source.blocks(headings), None)
+        first = source.first_block(headings, inference.SAMPLE_ROWS)
         if first is None:
             raise InvalidInput("The data has column names but no rows.")
         self._source = source
@@ -102,13 +101,18 @@ class _Sample:
         cells = plain(heading, self.cells[heading])
         return cells.drop_null().to_pylist() if is_text(cells) else []
 
+    def is_plain(self, heading: str) -> bool:
+        """Whether the numbers are typed, or have no mark but a point."""
+        cells = self.cells[heading]
+        return is_numeric(cells) or inference.plain_numbers(cells) is not None
+
     def widen(self, headings: Sequence[str]) -> None:
         if not headings:
             return
         seen = {heading: pa.array([], pa.string()) for heading in headings}
         for block in self._source.blocks(headings):
             for heading, cells in block.cells.items():
-                if len(seen[heading]) < _MOST_DISTINCT:
+                if len(seen[heading]) < inference.MOST_DISTINCT:
                     values = pc.unique(to_strings(plain(heading, cells), ()).drop_null())
                     seen[heading] = pc.unique(pa.concat_arrays([seen[heading], values]))
         self.cells |= seen
@@ -176,12 +180,17 @@ def _with_decimal_marks(
     fields: list[Field], sample: _Sample, options: ReadOptions, point_may_group: bool
 ) -> list[Field]:
     """A column's own numbers settle its decimal mark; failing that, the other columns' do."""
-    headings = [field.heading for field in fields if field.column.kind == "number"]
     if options.decimal:
         return [replace(field, decimal=options.decimal) for field in fields]
+    numbers = [field.heading for field in fields if field.column.kind == "number"]
+    # There may be thousands of plain columns, so these are settled as one.
+    plain_ones = {} if point_may_group else dict.fromkeys(filter(sample.is_plain, numbers))
+    plain_mark = inference.decimal_mark(chain.from_iterable(map(sample.texts, plain_ones)))
+    headings = [heading for heading in numbers if heading not in plain_ones]
 
     def find_marks() -> dict[str, str | None]:
         own = {heading: inference.decimal_mark(sample.texts(heading)) for heading in headings}
+        own |= dict.fromkeys(plain_ones, plain_mark)
         proven = set(own.values()) - {None}
         shared = proven.pop() if len(proven) == 1 else None
         return {heading: mark or shared for heading, mark in own.items()}

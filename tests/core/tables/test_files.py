@@ -29,7 +29,7 @@ from kernelshift.tables import (
     read_blocks,
     read_table,
 )
-from kernelshift.tables.files import delimited
+from kernelshift.tables.files import lines
 from kernelshift.tables.stored import read_stored, write_stored
 
 CLEAN = """\
@@ -279,14 +279,13 @@ notes = st.text('ab ,;"\n\t', max_size=8).map(lambda text: f"x{text}x")
 @given(
     st.lists(st.tuples(st.floats(-1e30, 1e30), notes), min_size=1, max_size=40),
     st.sampled_from(",;\t"),
-    st.integers(20, 200),
+    st.integers(8, 60),
 )
 def test_what_the_csv_module_writes_is_read_exactly_wherever_chunks_end(rows, separator, size):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([("v", "note"), *rows])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_HEAD_BYTES", size)
-        patch.setattr(delimited, "_CHUNK_BYTES", size)
+        patch.setattr(lines, "PARSER_BLOCK_BYTES", size)
         table = read(text.getvalue(), decimal=".", separator=separator)
 
     assert [tuple(record.values()) for record in table.records(99)] == rows

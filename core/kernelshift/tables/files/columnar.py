@@ -1,6 +1,6 @@
 """Parquet, Arrow, and columns that are already in memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.convert import equally_long
+from kernelshift.tables.convert import Cells, equally_long
 from kernelshift.tables.files.source import Block, File, Source, column_names, rows_per_block
 from kernelshift.tables.options import Limits
 
+_GATHERED_BYTES, _GATHERED_BATCHES = 2**22, 1000
 _PANDAS_INDEX = "__index_level_"
 _FRAME_SIGNATURES = (0xFD2FB528, 0x184D2204)  # Zstandard and LZ4.
 
@@ -39,15 +40,19 @@ class _Columnar(Source):
     def __init__(self, file: File) -> None:
         self._file = file
         with self._opened() as stream:
-            self._stored_schema = self._schema(stream)
-            stored = [name for name in self._stored_schema.names if _PANDAS_INDEX not in name]
+            schema = self._read_schema(stream)
+            self._types = dict(zip(schema.names, schema.types, strict=True))
+            stored = [name for name in schema.names if _PANDAS_INDEX not in name]
         self.names = column_names(stored, file.limits)
-        self._stored: Mapping[str, str] = dict(zip(self.names, stored, strict=True))
+        self._stored = dict(zip(self.names, stored, strict=True))
 
-    def _schema(self, stream: pa.NativeFile) -> pa.Schema:
+    def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
+        """Also refuses a file that declares more than the limits allow."""
         raise NotImplementedError
 
-    def _batches(self, stream: pa.NativeFile, stored: list[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(
+        self, stream: pa.NativeFile, stored: list[str], rows: int
+    ) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
 
     @contextmanager
@@ -63,64 +68,93 @@ class _Columnar(Source):
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
     ) -> Iterator[Block]:
-        size = 0
+        return self._blocks(names, rows_per_block(len(names)))
+
+    def first_block(self, names: Sequence[str], rows: int) -> Block | None:
+        return next(self._blocks(names, min(rows, rows_per_block(len(names)))), None)
+
+    def _blocks(self, names: Sequence[str], rows: int) -> Iterator[Block]:
+        stored, size = [self._stored[name] for name in names], 0
         with self._opened() as stream:
-            for batch in self._batches(stream, [self._stored[name] for name in names]):
-                batch.validate(full=True)
-                size += sum(map(_expanded_bytes, batch.columns))
-                self._file.limits.check(rows=len(batch), bytes=size)
-                if len(batch):
-                    yield Block({name: self._cells(batch, self._stored[name]) for name in names})
+            for gathered in _gathered(self._batches(stream, stored, rows), rows):
+                table = gathered.select(stored)
+                table.validate(full=True)
+                columns = table.columns
+                size += sum(map(_expanded_bytes, columns))
+                self._file.limits.check(rows=len(table), bytes=size)
+                yield Block(dict(zip(names, map(self._as_stored, stored, columns), strict=True)))
 
-    def _cells(self, batch: pa.RecordBatch, stored: str) -> pa.Array:
-        cells, stored_type = batch[stored], self._stored_schema.field(stored).type
-        return cells if cells.type == stored_type else cells.cast(stored_type)
+    def _as_stored(self, stored: str, cells: Cells) -> Cells:
+        return cells if cells.type == self._types[stored] else cells.cast(self._types[stored])
 
 
-def _expanded_bytes(cells: pa.Array) -> int:
+def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """A writer that streams may make a batch of each row, and blocks cost time for each column."""
+    some, count, size = [], 0, 0
+    for batch in filter(len, batches):
+        some.append(batch)
+        count, size = count + len(batch), size + batch.get_total_buffer_size()
+        if 2 * count >= rows or size >= _GATHERED_BYTES or len(some) == _GATHERED_BATCHES:
+            yield pa.Table.from_batches(some)
+            some, count, size = [], 0, 0
+    if some:
+        yield pa.Table.from_batches(some)
+
+
+def _expanded_bytes(cells: Cells) -> int:
     """A dictionary's values are about to be written out for each row."""
     if pa.types.is_dictionary(cells.type) and not pa.types.is_primitive(cells.type.value_type):
-        lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
-        return pc.sum(lengths.take(cells.indices)).as_py() or 0
+        lengths = (
+            pc.binary_length(part.dictionary.cast(pa.large_binary())).take(part.indices)
+            for part in cells.chunks
+        )
+        return sum(pc.sum(each).as_py() or 0 for each in lengths)
     return max(cells.nbytes, len(cells))
 
 
 class Parquet(_Columnar):
     format = "Parquet"
 
-    def _schema(self, stream: pa.NativeFile) -> pa.Schema:
+    def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
         file = pq.ParquetFile(stream)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        self._file.limits.check(
-            rows=file.metadata.num_rows, bytes=sum(group.total_byte_size for group in groups)
-        )
+        self._metadata = metadata = file.metadata
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        size = sum(group.total_byte_size for group in groups)
+        self._file.limits.check(rows=metadata.num_rows, bytes=size)
+        # Repeated strings stay in their dictionary until their full size has been checked. Arrow
+        # cannot read delta-coded strings that way.
+        self._as_dictionaries = [
+            position
+            for position, column in enumerate(metadata.schema)
+            if column.physical_type == "BYTE_ARRAY"
+            and not any("DELTA" in " ".join(group.column(position).encodings) for group in groups)
+        ]
         return file.schema_arrow
 
-    def _batches(self, stream: pa.NativeFile, stored: list[str]) -> Iterator[pa.RecordBatch]:
-        # Repeated strings stay in their dictionary until their full size has been checked.
-        metadata = pq.read_metadata(stream)
-        columns = enumerate(metadata.schema)
-        positions = [i for i, column in columns if column.physical_type == "BYTE_ARRAY"]
-        delta_coded = {
-            position
-            for group in map(metadata.row_group, range(metadata.num_row_groups))
-            for position in positions
-            if any("DELTA" in encoding for encoding in group.column(position).encodings)
-        }
-        strings = [i for i in positions if i not in delta_coded]
-        file = pq.ParquetFile(stream, read_dictionary=strings, buffer_size=2**16, pre_buffer=False)
-        return file.iter_batches(min(rows_per_block(len(stored)), 2**16), columns=stored)
+    def _batches(
+        self, stream: pa.NativeFile, stored: list[str], rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        file = pq.ParquetFile(
+            stream,
+            metadata=self._metadata,
+            read_dictionary=self._as_dictionaries,
+            buffer_size=2**16,
+            pre_buffer=False,
+        )
+        return file.iter_batches(min(rows, 2**16), columns=stored)
 
 
 class Arrow(_Columnar):
     format = "Arrow"
 
-    def _schema(self, stream: pa.NativeFile) -> pa.Schema:
+    def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
         self._file.limits.check(bytes=_declared_bytes(stream))
         return self._reader(stream).schema
 
-    def _batches(self, stream: pa.NativeFile, stored: list[str]) -> Iterator[pa.RecordBatch]:
-        return (batch.select(stored) for batch in self._reader(stream))
+    def _batches(
+        self, stream: pa.NativeFile, stored: list[str], rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        return iter(self._reader(stream))
 
     def _reader(self, stream: pa.NativeFile) -> pa.RecordBatchReader:
         # Arrow's file format is its stream format between a signature and a footer.

@@ -1,7 +1,7 @@
 """CSV and TSV.
 
-Arrow reads each chunk in which every line is one full row. Any other chunk goes to the `csv`
-module, which is slower but knows its line, so no row is dropped or merged in silence.
+Arrow reads each chunk in which it finds exactly the rows that `csv_rows` does. Any other chunk goes
+to the `csv` module, which is slower but knows its line, so no row is dropped or merged in silence.
 """
 
 import csv
@@ -10,20 +10,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables.convert import Cells
+from kernelshift.tables.files.csv_rows import Rows, find_rows
 from kernelshift.tables.files.header import HEAD_ROWS, find_header
-from kernelshift.tables.files.source import LONGEST_LINE, Block, File, Source, decode
+from kernelshift.tables.files.lines import LONGEST_LINE, block_bytes, chunk_sizes, chunks_of, decode
+from kernelshift.tables.files.source import Block, File, Source
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also stand in numbers and prose.
-_HEAD_BYTES = 2**20
-_CHUNK_BYTES = 2**23
 _NULLS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?"]
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
@@ -34,7 +34,7 @@ class Delimited(Source):
 
     def __init__(self, file: File) -> None:
         self._file = file
-        text = decode(next(file.chunks([_HEAD_BYTES]), b""), 1)
+        text = decode(next(chunks_of(file, chunk_sizes()), b""), 1)
         lines = list(io.StringIO(text, newline=""))
         if "\0" in "".join(lines[:1]):
             raise InvalidInput("The file is not UTF-8 text. Set `encoding` or `format`.")
@@ -56,48 +56,43 @@ class Delimited(Source):
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
     ) -> Iterator[Block]:
-        chunks = self._file.chunks(chain([_HEAD_BYTES], repeat(_CHUNK_BYTES)))
+        chunks = chunks_of(self._file, chunk_sizes(len(self.names)))
         head = b"".join(next(chunks).splitlines(keepends=True)[self._lines_above :])
-        line = self._lines_above + 1
-        for chunk in filter(None, chain([head], chunks)):
-            table = self._read_regular(chunk, names, numbers, decimal)
-            if table is None:
-                block, count = self._read_irregular(chunk, chunks, names, line)
+        chunks = filter(None, chain([head], chunks))
+        line, unfinished = self._lines_above + 1, b""
+        while chunk := unfinished + next(chunks, b""):
+            rows = find_rows(chunk, self._separator)
+            if rows and (cells := self._read_regular(rows, names, numbers, decimal)):
+                block, count = Block(cells, line + rows.lines), rows.line_count
+                unfinished = rows.unfinished
             else:
-                count = len(table)
-                cells = dict(zip(names, table.columns, strict=True))
-                block = Block(cells, range(line, line + count))
+                block, count = self._read_irregular(chunk, chunks, names, line)
+                unfinished = b""
             line += count
-            if block.lines:
+            if len(block.cells[names[0]]):
                 yield block
 
     def _read_regular(
-        self, chunk: bytes, names: Sequence[str], numbers: Sequence[str], decimal: str
-    ) -> pa.Table | None:
-        quoted = b'"' in chunk
-        if quoted:
-            last_line = chunk[chunk.rfind(b"\n", 0, -1) + 1 :]
-            if last_line.count(b'"') % 2 or f'{self._separator} "'.encode() in chunk:
-                return None
+        self, rows: Rows, names: Sequence[str], numbers: Sequence[str], decimal: str
+    ) -> dict[str, Cells] | None:
+        # Arrow can lose a byte of a cell whose line break falls between two of its blocks.
+        size = len(rows.text) + 1 if rows.multiline else block_bytes(len(self.names))
+        reading = pyarrow.csv.ReadOptions(column_names=self.names, block_size=size)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._separator, newlines_in_values=rows.multiline, ignore_empty_lines=False
+        )
         as_text = dict.fromkeys(names, pa.string())
         attempts = [as_text | dict.fromkeys(numbers, pa.float64())] if numbers else []
         for types in [*attempts, as_text]:
+            converting = pyarrow.csv.ConvertOptions(
+                column_types=types, include_columns=names, null_values=_NULLS, decimal_point=decimal
+            )
             with suppress(pa.ArrowInvalid):
                 table = pyarrow.csv.read_csv(
-                    pa.BufferReader(chunk),
-                    pyarrow.csv.ReadOptions(
-                        column_names=self.names, block_size=max(2**20, 2000 * len(self.names))
-                    ),
-                    pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=types,
-                        include_columns=names,
-                        null_values=_NULLS,
-                        decimal_point=decimal,
-                    ),
+                    pa.BufferReader(rows.text), reading, parsing, converting
                 )
-                merged = quoted and len(table) != chunk.count(b"\n", 0, -1) + 1
-                return None if merged or _has_blank_row(table) else table
+                cells = dict(zip(names, table.columns, strict=True))
+                return cells if len(table) == len(rows.lines) else None
         return None
 
     def _read_irregular(
@@ -161,15 +156,3 @@ def _sniff(lines: list[str]) -> str:
 
     counts = {separator: regular_rows(separator) for separator in _SEPARATORS}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
-
-
-def _has_blank_row(table: pa.Table) -> bool:
-    blank = pa.scalar(True)
-    for cells in table.columns:
-        if cells.type == pa.string():
-            blank = pc.and_(blank, pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
-        else:
-            blank = pc.and_(blank, cells.is_null())
-        if not pc.any(blank).as_py():
-            return False
-    return True

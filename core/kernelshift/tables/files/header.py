@@ -40,7 +40,11 @@ def _header_position(rows: Sequence[Row], expected: Sequence[str]) -> int:
     unnamed = {position: len(set(used[1:]) - cells) for position, cells in filled.items()}
 
     if wanted := set(map(fold, expected)):
-        matches = {row: len(wanted.intersection(map(fold, rows[row]))) for row in filled}
+        matches = {}
+        for row in filled:
+            matches[row] = len(wanted.intersection(map(fold, rows[row])))
+            if matches[row] == len(wanted) and unnamed[row] == 0:
+                return row
         best = max(filled, key=lambda row: (matches[row], -unnamed[row]))
         if matches[best]:
             return best

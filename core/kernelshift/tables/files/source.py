@@ -1,15 +1,13 @@
 """What the readers have in common."""
 
-import gzip
 import io
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import pyarrow as pa
+import numpy as np
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import as_text, fold
@@ -19,7 +17,6 @@ from kernelshift.tables.options import Limits, ReadOptions
 
 UNNAMED = "Unnamed: "  # As pandas names a column without a heading, and then saves it.
 CELLS_PER_BLOCK = 2**20
-LONGEST_LINE = 2**26
 
 Content = Path | bytes | Callable[[], IO[bytes]]
 """A function opens a text file anew for each pass."""
@@ -39,50 +36,10 @@ class File:
             return io.BytesIO(content)
         return content() if callable(content) else content.open("rb")
 
-    def chunks(self, sizes: Iterable[int]) -> Iterator[bytes]:
-        """A text file as UTF-8, decompressed, in pieces of whole lines of about these sizes."""
-        with self.open() as raw:
-            zipped = raw.read(2) == b"\x1f\x8b"
-            raw.seek(0)
-            stream: Any = gzip.GzipFile(fileobj=raw) if zipped else raw
-            total = 0
-            try:
-                if self.options.encoding != "utf-8":
-                    "".encode(self.options.encoding)  # Refuses codecs that are not for text.
-                    stream = io.BufferedReader(
-                        pa.transcoding_input_stream(
-                            pa.PythonFile(stream, "r"), self.options.encoding, "utf-8"
-                        )
-                    )
-                for size in sizes:
-                    chunk, rest = stream.read(size), stream.readline(LONGEST_LINE)
-                    if not chunk:
-                        return
-                    self.limits.check(bytes=total + len(chunk) + len(rest))
-                    if len(rest) == LONGEST_LINE:
-                        raise InvalidInput(f"A line is longer than {LONGEST_LINE:,} bytes.")
-                    yield (chunk if total else chunk.removeprefix(b"\xef\xbb\xbf")) + rest
-                    total += len(chunk) + len(rest)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
-            except (AttributeError, LookupError, UnicodeError) as error:
-                raise InvalidInput(f"`encoding` does not fit the file: {error}.") from None
-
-
-def decode(chunk: bytes, first_line: int) -> str:
-    try:
-        return chunk.decode()
-    except UnicodeDecodeError as error:
-        line = first_line + chunk.count(b"\n", 0, error.start)
-        raise InvalidInput(
-            f"Line {line} is not UTF-8 text. Save the file as UTF-8, or set `encoding` (such as "
-            "cp1252 or utf-16); if it is Parquet or a workbook, set `format`."
-        ) from None
-
 
 class Block(NamedTuple):
     cells: dict[str, Cells]
-    lines: Sequence[int] | None = None
+    lines: Sequence[int] | np.ndarray | None = None
     """Where each row stands in the file, if that is not simply its position."""
 
 
@@ -101,6 +58,10 @@ class Source:
     ) -> Iterator[Block]:
         """The cells of `names`. Those of `numbers` may come already parsed."""
         raise NotImplementedError
+
+    def first_block(self, names: Sequence[str], rows: int) -> Block | None:
+        """A sample, which need not be longer than `rows`."""
+        return next(self.blocks(names), None)
 
 
 def column_names(headings: Sequence[Any], limits: Limits) -> list[str]:

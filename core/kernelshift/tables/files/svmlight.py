@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +11,14 @@ from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER
 from kernelshift.tables.convert import Cells
+from kernelshift.tables.files.lines import chunk_sizes, chunks_of
 from kernelshift.tables.files.source import File
-
-_CHUNK_BYTES = 2**23
 
 
 def sparse_blocks(file: File) -> Iterator[tuple[Matrix, Cells]]:
     """Rows and their labels."""
     first_line, rows = 1, 0
-    for chunk in file.chunks(repeat(_CHUNK_BYTES)):
+    for chunk in chunks_of(file, chunk_sizes()):
         lines = chunk.splitlines()
         try:
             matrix, labels = _parse(lines)

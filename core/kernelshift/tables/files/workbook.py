@@ -5,7 +5,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
+from string import ascii_uppercase, digits
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -13,15 +14,16 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import as_text, fold
 from kernelshift.tables.columns import listed, match_names
-from kernelshift.tables.convert import as_cells
+from kernelshift.tables.convert import Cells, as_cells
 from kernelshift.tables.files.header import HEAD_ROWS, find_header
 from kernelshift.tables.files.source import Block, File, Source
 from kernelshift.tables.options import LimitExceeded
 
 MOST_CELLS = 30_000_000
 MOST_BYTES = 2**30  # Decompressed. A workbook cannot be read in blocks.
-_ROW = re.compile(rb"""\sr=["'][A-Z]*([0-9]{1,10})["']""")
-_COLUMN = re.compile(rb"""\sr=["']([A-Z]{1,7})[0-9]""")
+# The `r` attribute of a row or cell. Calamine skips an element that is empty but for its format,
+# and a row whose cells give their own places says nothing more.
+_PLACE = re.compile(rb"""r=(?<=\sr=)["']([A-Z]{0,7}[0-9]{1,10})["'](?![^>]{0,200}(?:/>|><c r=))""")
 
 Grid = list[list[Any]]
 
@@ -40,16 +42,9 @@ class Workbook(Source):
             raise InvalidInput(f"The file cannot be read as an xlsx workbook: {error}") from None
         head = grid[: file.options.header_row or HEAD_ROWS]
         self.names, above = find_header([list(map(as_text, row)) for row in head], file)
-        self._lines = [
-            position + 1
-            for position in range(above, len(grid))
-            if any(as_text(cell).strip() for cell in grid[position])
-        ]
-        rows = [grid[line - 1] for line in self._lines]
-        self._cells = {
-            name: as_cells(name, [_value(row[i]) for row in rows])
-            for i, name in enumerate(self.names)
-        }
+        self._lines = [i + 1 for i in range(above, len(grid)) if any(map(_is_filled, grid[i]))]
+        columns = zip(*(grid[line - 1] for line in self._lines), strict=True)
+        self._cells = dict(zip(self.names, map(_column, self.names, columns), strict=False))
 
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
@@ -58,9 +53,17 @@ class Workbook(Source):
             yield Block({name: self._cells[name] for name in names}, self._lines)
 
 
-def _value(cell: Any) -> Any:
+def _is_filled(cell: Any) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def _column(name: str, cells: Sequence[Any]) -> Cells:
     # Midnight comes as a date; among those, Arrow would drop the other cells' time of day.
-    return str(cell) if isinstance(cell, date) else None if cell == "" else cell
+    if not {date, datetime}.isdisjoint(map(type, cells)):
+        cells = [str(cell) if isinstance(cell, date) else cell for cell in cells]
+    if "" in cells:
+        cells = [None if cell == "" else cell for cell in cells]
+    return as_cells(name, cells)
 
 
 def _check_size(stream: IO[bytes], file: File) -> None:
@@ -73,9 +76,11 @@ def _check_size(stream: IO[bytes], file: File) -> None:
             rows, columns, tail = 0, 0, b""
             with archive.open(member) as part:
                 while piece := part.read(2**22):
-                    text, tail = tail + piece, piece[-32:]
-                    rows = max([rows, *map(int, set(_ROW.findall(text)))])
-                    columns = max([columns, *map(_column_number, set(_COLUMN.findall(text)))])
+                    places, tail = b" ".join(_PLACE.findall(tail + piece)), piece[-32:]
+                    numbers = set(places.translate(None, ascii_uppercase.encode()).split())
+                    letters = set(places.translate(None, digits.encode()).split())
+                    rows = max([rows, *map(int, numbers)])
+                    columns = max([columns, *map(_column_number, letters)])
             cells += rows * columns
     if cells > MOST_CELLS:
         raise LimitExceeded(
@@ -91,7 +96,7 @@ def _column_number(letters: bytes) -> int:
 def _choose_sheet(book: CalamineWorkbook, file: File) -> Grid:
     def read(name: str) -> Grid:
         return book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
+            skip_empty_area=False, empty_as_none=True
         )
 
     if wanted := file.options.sheet:
