@@ -1,12 +1,16 @@
 """What an operator can set, each as a `KERNELSHIFT_*` environment variable."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 2**20
 GIB = 2**30
+DAY = 24 * 3600
+
+Retention = Annotated[float, Field(gt=0, le=1e10)]  # Much longer ago, there are no dates.
 
 
 class Settings(BaseSettings):
@@ -43,8 +47,9 @@ class Settings(BaseSettings):
     job_threads: PositiveInt | None = None
     job_memory_bytes: PositiveInt = 8 * GIB
     job_seconds: PositiveFloat = 6 * 3600
-    job_lease_seconds: PositiveFloat = 30
+    job_lease_seconds: float = Field(30, ge=2)  # A runner renews it a few times a second.
+    job_retention_seconds: Retention = 90 * DAY
 
     # Monitors.
     monitor_buffer_rows: PositiveInt = 10_000
-    monitor_retention_seconds: PositiveFloat = 7 * 24 * 3600
+    monitor_retention_seconds: Retention = 7 * DAY

@@ -5,11 +5,10 @@ row, so whatever it does late has no effect.
 """
 
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import JSON, ColumnElement, Double, case, cast, func, literal, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from kernelshift_server.db import now
 from kernelshift_server.jobs.tables import TRAINING, Job, State
@@ -17,25 +16,38 @@ from kernelshift_server.jobs.tables import TRAINING, Job, State
 MAX_CRASHES = 3
 # A lost worker is rarely the job's fault, but one that takes its whole machine down must end too.
 MAX_LOSSES = 10
+MAX_RETRY_DELAY_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Lease:
+class Lease(NamedTuple):
     job_id: str
     attempt: int
+
+
+class LeaseLost(Exception):
+    """The job was cancelled or taken over."""
+
+
+class End(NamedTuple):
+    """How an attempt ended. `record_end` says what becomes of its job."""
+
+    how: Literal["succeeded", "discarded", "failed", "postponed", "interrupted", "crashed", "lost"]
+    reason: str = ""
 
 
 def count_runnable(db: Session) -> int:
     return db.scalar(select(func.count()).select_from(Job).where(_runnable(db))) or 0
 
 
-def claim(db: Session, *, runner: str, seconds: float) -> Job | None:
+def claim(db: Session, *, runner: str, seconds: float) -> Lease | None:
     """Start an attempt at the oldest job that waits."""
+    if not count_runnable(db):  # Looking takes no write lock.
+        return None
     oldest = select(Job.id).where(_runnable(db)).order_by(Job.id).limit(1)
     # Without `correlate(None)`, the subquery would refer to the row being updated.
     chosen = oldest.with_for_update(skip_locked=True).correlate(None).scalar_subquery()
     statement = update(Job).where(Job.id == chosen, Job.state == State.queued)
-    return db.scalar(
+    claimed = db.execute(
         statement.values(
             state=State.running,
             stage="starting",
@@ -43,12 +55,16 @@ def claim(db: Session, *, runner: str, seconds: float) -> Job | None:
             runner=runner,
             held_until=_clock(db) + seconds,
             started_at=now(),
-        ).returning(Job)
-    )
+        ).returning(Job.id, Job.attempts)
+    ).first()
+    return Lease(*claimed) if claimed else None
 
 
-def is_held(db: Session, lease: Lease) -> bool:
-    return db.scalar(select(Job.id).where(_held(lease))) is not None
+def held_job(db: Session, lease: Lease) -> Job:
+    """With its spec, in the same read, as a cancellation may erase that."""
+    if job := db.scalar(select(Job).where(_held(lease)).options(undefer(Job.spec))):
+        return job
+    raise LeaseLost
 
 
 def renew(db: Session, lease: Lease, *, seconds: float, stage: str, progress: float) -> bool:
@@ -56,27 +72,28 @@ def renew(db: Session, lease: Lease, *, seconds: float, stage: str, progress: fl
     return _write(db, lease, held_until=_clock(db) + seconds, stage=stage, progress=progress)
 
 
-def succeed(db: Session, lease: Lease, result: dict[str, Any]) -> bool:
-    """False if the attempt is over, in which case the transaction must not commit."""
-    return _write(db, lease, **ending(State.succeeded), progress=1.0, result=result)
+def succeed(db: Session, lease: Lease, result: dict[str, Any]) -> None:
+    """Raises `LeaseLost` if the attempt is over, so that the transaction does not commit."""
+    if not _write(db, lease, **finished(State.succeeded), progress=1.0, result=result):
+        raise LeaseLost
 
 
-def fail(db: Session, lease: Lease, error: str) -> None:
-    _write(db, lease, **ending(State.failed), error=error.replace("\0", ""))  # For PostgreSQL.
-
-
-def requeue(db: Session, lease: Lease, *, stage: str = State.queued, delay: float = 0) -> None:
-    _write(db, lease, state=State.queued, stage=stage, progress=0.0, held_until=_clock(db) + delay)
-
-
-def record_crash(db: Session, lease: Lease, cause: str) -> None:
-    error = f"The job's process crashed {MAX_CRASHES} times. {cause}"
-    _strike(db, lease, Job.crashes, limit=MAX_CRASHES, error=error)
-
-
-def record_loss(db: Session, lease: Lease) -> None:
-    error = f"The job lost its worker {MAX_LOSSES} times. Check the workers' logs and memory."
-    _strike(db, lease, Job.losses, limit=MAX_LOSSES, error=error)
+def record_end(db: Session, lease: Lease, end: End) -> None:
+    """An attempt that succeeded or was discarded has nothing left to write."""
+    match end.how:
+        case "failed":
+            _fail(db, lease, end.reason)
+        case "postponed":
+            delay = min(2 ** (lease.attempt - 1), MAX_RETRY_DELAY_SECONDS)
+            _requeue(db, lease, stage=f"waiting: {end.reason}", delay=delay)
+        case "interrupted":
+            _requeue(db, lease)
+        case "crashed":
+            error = f"The job's process crashed {MAX_CRASHES} times. {end.reason}"
+            _strike(db, lease, Job.crashes, limit=MAX_CRASHES, error=error)
+        case "lost":
+            error = f"The job lost its worker {MAX_LOSSES} times. Check its log and memory."
+            _strike(db, lease, Job.losses, limit=MAX_LOSSES, error=error)
 
 
 def recover(db: Session, *, dead_runner: str | None = None) -> None:
@@ -84,13 +101,22 @@ def recover(db: Session, *, dead_runner: str | None = None) -> None:
     lost = Job.runner == dead_runner if dead_runner else Job.held_until < _clock(db)
     found = select(Job.id, Job.attempts).where(Job.state == State.running, lost)
     for job_id, attempt in db.execute(found.with_for_update(skip_locked=True)).all():
-        record_loss(db, Lease(job_id, attempt))
+        record_end(db, Lease(job_id, attempt), End("lost"))
 
 
-def ending(state: State) -> dict[str, Any]:
+def finished(state: State) -> dict[str, Any]:
+    """The values that end a job for good."""
     # Requests of other kinds can hold the caller's rows, and nothing needs them any more.
     spec = case((Job.kind == TRAINING, Job.spec), else_=literal({}, JSON))
     return {"state": state, "stage": state, "finished_at": now(), "spec": spec}
+
+
+def _fail(db: Session, lease: Lease, error: str) -> None:
+    _write(db, lease, **finished(State.failed), error=error.replace("\0", ""))  # For PostgreSQL.
+
+
+def _requeue(db: Session, lease: Lease, *, stage: str = State.queued, delay: float = 0) -> None:
+    _write(db, lease, state=State.queued, stage=stage, progress=0.0, held_until=_clock(db) + delay)
 
 
 def _strike(db: Session, lease: Lease, counter: Any, *, limit: int, error: str) -> None:
@@ -99,9 +125,9 @@ def _strike(db: Session, lease: Lease, counter: Any, *, limit: int, error: str) 
         update(Job).where(_held(lease)).values({counter: counter + 1}).returning(counter)
     )
     if count is not None and count >= limit:
-        fail(db, lease, error)
+        _fail(db, lease, error)
     else:
-        requeue(db, lease)
+        _requeue(db, lease)
 
 
 def _write(db: Session, lease: Lease, **values: Any) -> bool:

@@ -6,10 +6,10 @@ from contextlib import ExitStack, asynccontextmanager
 from fastapi import FastAPI
 
 from kernelshift_server.background import repeating
-from kernelshift_server.cleanup import cleaning_up
+from kernelshift_server.cleanup import INTERVAL_SECONDS, cleaning_up
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.broker import Broker
-from kernelshift_server.jobs.service import job_submitted
+from kernelshift_server.jobs.service import expire_jobs, job_submitted
 from kernelshift_server.jobs.supervisor import supervising
 
 
@@ -22,6 +22,10 @@ async def background_work(app: FastAPI) -> AsyncIterator[None]:
         with database.transaction() as db:
             leases.recover(db)
 
+    def expire_old_jobs() -> None:
+        with database.transaction() as db:
+            expire_jobs(db, settings)
+
     with ExitStack() as tasks:
         app.state.broker = None
         if settings.broker_url:
@@ -30,5 +34,6 @@ async def background_work(app: FastAPI) -> AsyncIterator[None]:
         else:
             tasks.enter_context(supervising(settings, database, bell=job_submitted))
         tasks.enter_context(repeating(recover_lost_jobs, seconds=settings.job_lease_seconds / 6))
+        tasks.enter_context(repeating(expire_old_jobs, seconds=INTERVAL_SECONDS))
         tasks.enter_context(cleaning_up(database, storage))
         yield

@@ -1,4 +1,4 @@
-"""A training process as its parent sees it. `kernelshift_server.trainer` is the other side."""
+"""A training process as its parent sees it. `trainer.py` is the other side."""
 
 import json
 import multiprocessing
@@ -6,19 +6,18 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
 import psutil
 from pydantic import SecretStr
 
+from kernelshift_server.jobs.leases import End, Lease
 from kernelshift_server.settings import Settings
 
+TRAINER = "kernelshift_server.jobs.trainer"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-class ProcessDied(Exception):
-    pass
 
 
 class TrainingProcess:
@@ -26,36 +25,36 @@ class TrainingProcess:
 
     def __init__(self, settings: Settings) -> None:
         self._pipe, other_end = multiprocessing.Pipe()
-        threads = dict.fromkeys(THREAD_VARIABLES, str(settings.job_threads))
         with other_end:
             # -P: a file in the working folder must not stand in for a module.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "kernelshift_server.trainer", str(other_end.fileno())],
+                [sys.executable, "-P", "-m", TRAINER, str(other_end.fileno())],
                 pass_fds=[other_end.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | (threads if settings.job_threads else {}),
+                env=_environment(settings),
             )
         self._usage = psutil.Process(self._process.pid)
-        values = {
-            name: value.get_secret_value() if isinstance(value, SecretStr) else value
-            for name, value in settings
-        }
-        self.send(values)
+        self._send({name: _revealed(value) for name, value in settings})
 
-    def send(self, message: dict[str, Any]) -> None:
-        self.has_begun = False  # Whether it has answered since our last order.
-        with suppress(OSError):  # `receive` reports a death.
-            self._pipe.send_bytes(json.dumps(message, default=str).encode())
+    def begin(self, lease: Lease) -> None:
+        self.stage, self.progress = "starting", 0.0
+        self.began_at: float | None = None  # The process may still be busy with its own start.
+        self._send(lease)
 
-    def receive(self, timeout: float) -> dict[str, Any] | None:
+    def wait_for_end(self, seconds: float) -> End | None:
+        """Of the attempt that was begun. Meanwhile, keeps `stage` and `progress` up to date."""
+        deadline = time.monotonic() + seconds
         try:
-            if not self._pipe.poll(timeout):
-                return None
-            message = json.loads(self._pipe.recv_bytes())
+            while (left := deadline - time.monotonic()) > 0 and self._pipe.poll(left):
+                message = json.loads(self._pipe.recv_bytes())
+                if "stage" not in message:
+                    return End(**message)
+                self.began_at = self.began_at or time.monotonic()
+                self.stage = message["stage"]
+                self.progress = max(self.progress, message["fraction"])
         except (EOFError, OSError):
-            raise ProcessDied(_describe_exit(self._process.wait())) from None
-        self.has_begun = True
-        return message
+            return End("crashed" if self.began_at else "lost", _describe(self._process.wait()))
+        return None
 
     def memory(self) -> int:
         try:
@@ -71,10 +70,28 @@ class TrainingProcess:
         self._process.wait()
         self._pipe.close()
 
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # `wait_for_end` reports a death.
+            self._pipe.send_bytes(json.dumps(message, default=str).encode())
 
-def _describe_exit(code: int) -> str:
-    if code == -signal.SIGKILL:
+
+def _environment(settings: Settings) -> dict[str, str]:
+    variables = dict(os.environ)
+    if settings.job_threads:
+        variables |= dict.fromkeys(THREAD_VARIABLES, str(settings.job_threads))
+    # numba caches beside the code, or else here. A read-only container allows neither by default.
+    if not os.access(variables.get("HOME", ""), os.W_OK):
+        variables.setdefault("XDG_CACHE_HOME", str(settings.data_dir.absolute() / "cache"))
+    return variables
+
+
+def _revealed(value: Any) -> Any:
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
+
+
+def _describe(exit_code: int) -> str:
+    if exit_code == -signal.SIGKILL:
         return "It was killed (SIGKILL), as happens when the machine runs out of memory."
-    if code < 0:
-        return f"It ended on a signal: {signal.strsignal(-code)}."
-    return f"It exited with status {code}; the server's log has the details."
+    if exit_code < 0:
+        return f"It ended on a signal: {signal.strsignal(-exit_code)}."
+    return f"It exited with status {exit_code}; the server's log has the details."

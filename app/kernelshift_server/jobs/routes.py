@@ -12,7 +12,7 @@ from kernelshift_server.http.routing import AppSettings, api_router, needs
 from kernelshift_server.jobs import service
 from kernelshift_server.jobs.lifespan import background_work
 from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
-from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
+from kernelshift_server.jobs.tables import UNFINISHED, Job, State
 from kernelshift_server.registry.refs import ModelName
 from kernelshift_server.serving.cache import Models
 
@@ -51,7 +51,7 @@ def list_jobs(
     """Newest first."""
     query = select(Job).where(Job.state == state) if state else select(Job)
     if model:
-        query = query.where(Job.kind == TRAINING, Job.spec["model"].as_string() == model)
+        query = query.where(Job.model == model)
     return paginate(db, query, paging, by=[Job.id], read=JobRead.of)
 
 

@@ -6,23 +6,18 @@ The embedded supervisor and the Celery worker both call `Runner.run_waiting_jobs
 import logging
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
 
 from kernelshift_server.db import Database
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.jobs import leases
-from kernelshift_server.jobs.leases import Lease
-from kernelshift_server.jobs.process import ProcessDied, TrainingProcess
-from kernelshift_server.jobs.tables import Job
+from kernelshift_server.jobs.leases import End, Lease
+from kernelshift_server.jobs.process import TrainingProcess
 from kernelshift_server.settings import GIB, MIB, Settings
 
 logger = logging.getLogger(__name__)
 
 BUDGET_CHECK_SECONDS = 0.05
 RENEW_SECONDS = 0.4  # A renewal also publishes progress and notices a cancellation.
-MAX_RETRY_DELAY_SECONDS = 60
 # Memory that a large job has freed often stays with its process, which is then replaced.
 IDLE_MEMORY_BYTES = GIB
 # Warming up takes seconds of CPU. Unless a job waits, it should neither slow the server's start
@@ -58,21 +53,22 @@ class Runner:
 
     def run_waiting_jobs(self) -> None:
         with self._lock:
-            while not self.stopping.is_set() and (job := self._claim()):
-                logger.info("Job %s: attempt %d starts", job.id, job.attempts)
+            while not self.stopping.is_set() and (lease := self._claim()):
+                logger.info("Job %s: attempt %d starts", *lease)
                 try:
                     process = self._live_process()
-                    self._run_job(job, process)
+                    process.begin(lease)
+                    end = self._watch(lease, process)
                 except BaseException:
                     self.close()
                     raise
+                logger.info("Job %s: %s", lease.job_id, end.how)  # The reason could quote a row.
+                self._record(lease, end)
                 if process.memory() > min(IDLE_MEMORY_BYTES, self.settings.job_memory_bytes):
                     self.close()
 
-    def _claim(self) -> Job | None:
+    def _claim(self) -> Lease | None:
         with self.database.transaction() as db:
-            if not leases.count_runnable(db):  # Looking takes no write lock.
-                return None
             return leases.claim(db, runner=self.name, seconds=self.settings.job_lease_seconds)
 
     def _live_process(self) -> TrainingProcess:
@@ -83,85 +79,56 @@ class Runner:
             self._warm_at = time.monotonic() + WARM_UP_AFTER_KILL_SECONDS
         return self._process
 
-    def _run_job(self, job: Job, process: TrainingProcess) -> None:
-        lease = Lease(job.id, job.attempts)
-        process.send({"lease": asdict(lease), "kind": job.kind, "spec": job.spec})
-        try:
-            last = self._watch(lease, process)
-        except ProcessDied as death:
-            last = {"event": "crashed" if process.has_begun else "lost", "reason": str(death)}
-        logger.info("Job %s: %s", job.id, last["event"])  # The reason could quote a row.
-        match last["event"]:
-            case "failed":
-                self._record(leases.fail, lease, last["reason"])
-            case "crashed":
-                self._record(leases.record_crash, lease, last["reason"])
-            case "lost":
-                self._record(leases.record_loss, lease)
-            case "postponed":
-                delay = min(2 ** (lease.attempt - 1), MAX_RETRY_DELAY_SECONDS)
-                self._record(leases.requeue, lease, stage=f"waiting: {last['reason']}", delay=delay)
-            case "interrupted":
-                self._record(leases.requeue, lease)
-
-    def _watch(self, lease: Lease, process: TrainingProcess) -> dict[str, Any]:
-        """Wait for the attempt's last event, killing the process where that is the way to end."""
+    def _watch(self, lease: Lease, process: TrainingProcess) -> End:
+        """Wait for the attempt's end, killing the process where that is the way to end it."""
         renewed = time.monotonic()
-        started = None  # A process that is still starting has not begun to spend the job's time.
-        stage, progress = "starting", 0.0
         while not self.stopping.is_set():
-            if message := process.receive(BUDGET_CHECK_SECONDS):
-                if message["event"] != "progress":
-                    return message
-                started = started or time.monotonic()
-                stage, progress = message["stage"], max(progress, message["fraction"])
-            if started and (reason := self._over_budget(process, time.monotonic() - started)):
-                self.close()
-                return {"event": "failed", "reason": reason}
+            if end := process.wait_for_end(BUDGET_CHECK_SECONDS):
+                return end
+            if reason := self._over_budget(process):
+                return self._kill(End("failed", reason))
             if time.monotonic() - renewed >= RENEW_SECONDS:
                 renewed = time.monotonic()
-                if not self._renew(lease, stage, progress):
-                    return self._abandon(process)
-        self.close()
-        return {"event": "interrupted"}
+                if not self._renew(lease, process):
+                    # It was cancelled or taken over, unless our process has only just finished it.
+                    return process.wait_for_end(RENEW_SECONDS) or self._kill(End("discarded"))
+        return self._kill(End("interrupted"))
 
-    def _over_budget(self, process: TrainingProcess, seconds: float) -> str | None:
+    def _kill(self, end: End) -> End:
+        self.close()
+        return end
+
+    def _over_budget(self, process: TrainingProcess) -> str | None:
+        if process.began_at is None:
+            return None
         if process.memory() > self.settings.job_memory_bytes:
             return (
                 f"The job passed its memory budget of {self.settings.job_memory_bytes // MIB:,} "
                 "MiB. Use fewer rows or columns, or raise KERNELSHIFT_JOB_MEMORY_BYTES."
             )
-        if seconds > self.settings.job_seconds:
+        if time.monotonic() - process.began_at > self.settings.job_seconds:
             return (
                 f"The job passed its time budget of {self.settings.job_seconds:g} seconds. "
                 "Use fewer rows or a cheaper method, or raise KERNELSHIFT_JOB_SECONDS."
             )
         return None
 
-    def _renew(self, lease: Lease, stage: str, progress: float) -> bool:
+    def _renew(self, lease: Lease, process: TrainingProcess) -> bool:
         seconds = self.settings.job_lease_seconds
         try:
             with self.database.transaction() as db:
-                return leases.renew(db, lease, seconds=seconds, stage=stage, progress=progress)
+                return leases.renew(
+                    db, lease, seconds=seconds, stage=process.stage, progress=process.progress
+                )
         except Unavailable:
             return True  # Training goes on through an outage; the final write decides.
 
-    def _abandon(self, process: TrainingProcess) -> dict[str, Any]:
-        """The job was cancelled or taken over, unless our process has only just finished it."""
-        deadline = time.monotonic() + RENEW_SECONDS
-        while (left := deadline - time.monotonic()) > 0:
-            message = process.receive(left)
-            if message and message["event"] != "progress":
-                return message
-        self.close()
-        return {"event": "discarded"}
-
-    def _record(self, change: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    def _record(self, lease: Lease, end: End) -> None:
         """Outwait an outage. If we must stop first, the lease runs out instead."""
         while True:
             try:
                 with self.database.transaction() as db:
-                    return change(db, *args, **kwargs)
+                    return leases.record_end(db, lease, end)
             except Unavailable:
                 if self.stopping.wait(1):
                     return None

@@ -1,20 +1,22 @@
-"""Submitting, finding and cancelling jobs."""
+"""Submitting, finding, cancelling and forgetting jobs."""
 
 import threading
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.datasets.service import get_dataset
-from kernelshift_server.db import after_commit, insert
+from kernelshift_server.db import after_commit, insert, now
 from kernelshift_server.errors import Conflict, NotFound, Overloaded
 from kernelshift_server.jobs.checks import check_training
-from kernelshift_server.jobs.leases import ending
+from kernelshift_server.jobs.leases import finished
 from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
+from kernelshift_server.registry.tables import Version
 from kernelshift_server.settings import Settings
 
 job_submitted = threading.Event()
@@ -39,7 +41,13 @@ def submit_training(
     check_training(request, sources, target, settings)
     datasets = [dataset.id for dataset in (*sources, target) if dataset]
     return submit(
-        db, settings, kind=TRAINING, spec=spec, datasets=datasets, idempotency_key=idempotency_key
+        db,
+        settings,
+        kind=TRAINING,
+        model=request.model,
+        spec=spec,
+        datasets=datasets,
+        idempotency_key=idempotency_key,
     )
 
 
@@ -49,6 +57,7 @@ def submit(
     *,
     kind: str,
     spec: dict[str, Any],
+    model: str | None = None,
     datasets: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Job:
@@ -60,7 +69,7 @@ def submit(
         raise Overloaded(
             f"{queued} jobs are waiting, which is the limit. Retry when some have run."
         )
-    values = {"kind": kind, "spec": spec, "datasets": list(datasets)}
+    values = {"kind": kind, "model": model, "spec": spec, "datasets": list(datasets)}
     statement = insert(db, Job).values(**values, idempotency_key=idempotency_key)
     inserted = db.scalar(statement.on_conflict_do_nothing().returning(Job))
     job = inserted or _submitted_before(db, idempotency_key, spec)
@@ -72,7 +81,9 @@ def submit(
 def get_job(db: Session, job_id: str) -> Job:
     job = db.get(Job, job_id) if job_id.isalnum() else None
     if job is None:
-        raise NotFound(f"There is no job {job_id[:100]!r}. GET /v1/jobs lists them.")
+        raise NotFound(
+            f"There is no job {job_id[:100]!r}, or it has expired. GET /v1/jobs lists them."
+        )
     return job
 
 
@@ -80,7 +91,7 @@ def cancel(db: Session, job_id: str) -> Job:
     """End the job now; its runner notices and kills the process. Cancelling twice is harmless."""
     job = get_job(db, job_id)
     unfinished = update(Job).where(Job.id == job_id, Job.state.in_(UNFINISHED))
-    db.execute(unfinished.values(ending(State.cancelled)))
+    db.execute(unfinished.values(finished(State.cancelled)))
     db.refresh(job)
     if job.state != State.cancelled:
         raise Conflict(f"Job {job_id} has already {job.state}, so there is nothing to cancel.")
@@ -90,6 +101,13 @@ def cancel(db: Session, job_id: str) -> Job:
 def unfinished_jobs_using(db: Session, dataset_id: str) -> list[str]:
     jobs = db.execute(select(Job.id, Job.datasets).where(Job.state.in_(UNFINISHED)))
     return sorted(job_id for job_id, datasets in jobs if dataset_id in datasets)
+
+
+def expire_jobs(db: Session, settings: Settings) -> None:
+    """Forget old jobs. One whose version still exists stays, as retraining repeats its request."""
+    oldest = now() - timedelta(seconds=settings.job_retention_seconds)
+    has_version = exists().where(Version.job_id == Job.id)
+    db.execute(delete(Job).where(Job.finished_at < oldest, ~has_version))
 
 
 def _submitted_before(db: Session, key: str | None, spec: dict[str, Any]) -> Job | None:

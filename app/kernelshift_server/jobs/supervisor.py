@@ -7,7 +7,7 @@ frees the lock when its holder dies, so whoever takes it next need not wait for 
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from kernelshift_server.background import repeating
@@ -25,30 +25,26 @@ def supervising(settings: Settings, database: Database, bell: threading.Event) -
     name = f"{socket.gethostname()}:{settings.data_dir.resolve()}"
     lock = settings.data_dir / "jobs.lock"
     lock.mkdir(mode=0o700, exist_ok=True)
-    stopping, electing = threading.Event(), threading.Lock()
-    in_charge = False
+    stopping = threading.Event()
 
-    def take_charge() -> bool:
-        nonlocal in_charge
-        with electing:
-            if not in_charge:
-                with suppress(BlockingIOError), ExitStack() as trying:
-                    trying.enter_context(locked(lock, wait=False))
-                    with database.transaction() as db:
-                        leases.recover(db, dead_runner=name)
-                    charge.push(trying.pop_all())
-                    in_charge = True
-            return in_charge
+    def take_charge() -> None:
+        with suppress(BlockingIOError), locked(lock, wait=False), ExitStack() as runners:
+            with database.transaction() as db:
+                leases.recover(db, dead_runner=name)
+            for _ in range(settings.job_processes):
+                runner = Runner(settings, database, name=name, stopping=stopping)
+                runners.enter_context(closing(runner))
+                work = partial(_work, runner)
+                runners.enter_context(repeating(work, seconds=POLL_SECONDS, bell=bell))
+            stopping.wait()
 
-    def work(runner: Runner) -> None:
-        if take_charge():
-            runner.run_waiting_jobs()
-            runner.keep_warm()
+    with repeating(take_charge, seconds=POLL_SECONDS):
+        try:
+            yield
+        finally:
+            stopping.set()
 
-    with ExitStack() as charge, ExitStack() as stack:
-        for _ in range(settings.job_processes):
-            runner = Runner(settings, database, name=name, stopping=stopping)
-            stack.callback(runner.close)
-            stack.enter_context(repeating(partial(work, runner), seconds=POLL_SECONDS, bell=bell))
-        stack.callback(stopping.set)
-        yield
+
+def _work(runner: Runner) -> None:
+    runner.run_waiting_jobs()
+    runner.keep_warm()

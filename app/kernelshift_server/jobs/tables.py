@@ -22,11 +22,14 @@ TRAINING = "training"
 
 class Job(Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "state", "id"),)
+    __table_args__ = (Index(None, "state", "id"), Index(None, "model", "id"))
 
     id: Mapped[str] = mapped_column(String(24), primary_key=True, default=new_id)
     kind: Mapped[str] = mapped_column(String(40))
-    spec: Mapped[dict[str, Any]]
+    model: Mapped[str | None] = mapped_column(Text)
+    """The model that a training job is for."""
+    spec: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    """Loaded only when used, as that of a shift test can hold its rows."""
     datasets: Mapped[list[Any]]
     idempotency_key: Mapped[str | None] = mapped_column(String(255), unique=True)
 
@@ -47,7 +50,3 @@ class Job(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
-
-    @property
-    def model(self) -> str | None:
-        return self.spec["model"] if self.kind == TRAINING else None

@@ -3,21 +3,17 @@
 Run as a program, it fills numba's cache, for instance while an image is built.
 """
 
-import pkgutil
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from kernelshift_server.jobs.kinds import KINDS
-
 
 def warm_up_steps() -> list[Callable[[], object]]:
     """The most needed first, as a job that arrives cuts the list short."""
     from kernelshift.methods import METHODS
 
-    imports = [partial(pkgutil.resolve_name, function) for function in KINDS.values()]
     # The solver has separate compiled code for more rows than a working set holds, for float64
     # (which a tight tolerance selects), and for sparse linear problems.
     solver_paths = [
@@ -25,7 +21,7 @@ def warm_up_steps() -> list[Callable[[], object]]:
         partial(_practise, "svm", rows=1200, tol=1e-7),
         partial(_practise, "svm", rows=1200, is_sparse=True, kernel="linear"),
     ]
-    return [*imports, *solver_paths, *(partial(_practise, method) for method in METHODS)]
+    return [*solver_paths, *(partial(_practise, method) for method in METHODS)]
 
 
 def _practise(method: str, *, rows: int = 90, is_sparse: bool = False, **params: object) -> None:

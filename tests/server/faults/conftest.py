@@ -5,11 +5,12 @@ import pytest
 
 from kernelshift_server.cleanup import collect_orphans, stored_keys
 from kernelshift_server.db import Database
+from kernelshift_server.jobs.process import TRAINER
 from kernelshift_server.settings import Settings
 from kernelshift_server.storage import Storage
 from tests.server.backends import Worker, stored_files
 from tests.server.process import Server, wait_until
-from tests.server.training import get_job
+from tests.server.training import finish, get_job, hard_job, quick_job, submit
 
 
 class Deployment:
@@ -54,10 +55,20 @@ class Deployment:
         for runner in self.runners:
             try:
                 children = psutil.Process(runner.process.pid).children(recursive=True)
-                found += [c for c in children if "kernelshift_server.trainer" in c.cmdline()]
+                found += [c for c in children if TRAINER in c.cmdline()]
             except psutil.NoSuchProcess:
                 continue
         return found
+
+    def start_training(self, rows, *arguments, **settings):
+        """Start, and get a hard job of so many rows under way. Returns it and its process."""
+        http = self.start(*arguments, **settings).http
+        job = submit(http, hard_job(http, rows))
+        return job, self.wait_for_training(job)
+
+    def assert_next_job_runs(self):
+        """It makes the first version, so nothing earlier left one."""
+        assert finish(self.http, submit(self.http, quick_job(self.http)))["result"]["version"] == 1
 
     def wait_for_training(self, job_id, attempt=1):
         """The only training process, once it is well into that attempt."""

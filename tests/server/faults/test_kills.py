@@ -1,7 +1,9 @@
 """Processes that die, freeze or are told to stop."""
 
 import io
+import os
 import random
+import signal
 import time
 from contextlib import suppress
 
@@ -42,15 +44,16 @@ def is_gone(process):
 
 def test_a_job_outlives_its_training_process_and_then_its_runner(deployment):
     # Embedded, the restart itself must free the job: this lease outlasts the test.
-    http = deployment.start(job_lease_seconds=4 if deployment.components else 3600).http
-    job = submit(http, hard_job(http, SECONDS_OF_WORK))
-    deployment.wait_for_training(job).kill()
+    lease = 4 if deployment.components else 3600
+    job, trainer = deployment.start_training(SECONDS_OF_WORK, job_lease_seconds=lease)
+    trainer.kill()
 
     trainer = deployment.wait_for_training(job, attempt=2)
     deployment.runners[0].kill()
     wait_until(lambda: is_gone(trainer))
     deployment.runners[0].start()
 
+    http = deployment.http
     assert finish(http, job)["attempts"] >= 3
     assert version_numbers(http) == [1]
     assert predict(http)["version"] == 1
@@ -126,9 +129,8 @@ def test_the_late_result_of_a_paused_runner_is_discarded(deployment):
 
 
 def test_cancel_frees_the_core_and_the_next_job_runs(deployment):
-    http = deployment.start().http
-    job = submit(http, hard_job(http, MINUTES_OF_WORK))
-    trainer = deployment.wait_for_training(job)
+    job, trainer = deployment.start_training(MINUTES_OF_WORK)
+    http = deployment.http
     assert trainer.nice() >= 10
 
     assert http.post(f"/v1/jobs/{job}/cancel").json()["state"] == "cancelled"
@@ -139,26 +141,24 @@ def test_cancel_frees_the_core_and_the_next_job_runs(deployment):
             time.sleep(0.01)
     assert is_gone(trainer)
 
-    assert finish(http, submit(http, quick_job(http)))["result"]["version"] == 1
+    deployment.assert_next_job_runs()
     assert get_job(http, job)["state"] == "cancelled"
 
 
 def test_three_crashes_fail_a_job_for_good(deployment):
-    http = deployment.start().http
-    job = submit(http, hard_job(http, MINUTES_OF_WORK))
+    job, _ = deployment.start_training(MINUTES_OF_WORK)
     for attempt in (1, 2, 3):
         deployment.wait_for_training(job, attempt).kill()
 
-    assert "crashed 3 times. It was killed (SIGKILL)" in finish(http, job, "failed")["error"]
-    assert finish(http, submit(http, quick_job(http)))["result"]["version"] == 1
+    error = finish(deployment.http, job, "failed")["error"]
+    assert "crashed 3 times. It was killed (SIGKILL)" in error
+    deployment.assert_next_job_runs()
 
 
 def test_a_runner_that_is_asked_to_stop_hands_its_job_back(deployment):
-    http = deployment.start(job_lease_seconds=3600).http
-    job = submit(http, hard_job(http, MINUTES_OF_WORK))
-    trainer = deployment.wait_for_training(job)
+    job, trainer = deployment.start_training(MINUTES_OF_WORK, job_lease_seconds=3600)
 
-    deployment.runners[0].process.terminate()
+    os.killpg(deployment.runners[0].process.pid, signal.SIGTERM)  # As systemd signals all.
     deployment.runners[0].process.wait(60)
 
     assert is_gone(trainer)
@@ -192,9 +192,10 @@ def test_the_memory_budget_fails_that_job_alone(deployment):
 
 @embedded_only
 def test_one_of_several_http_processes_runs_the_jobs_and_another_takes_over(deployment):
-    http = deployment.start("--workers", "2", job_lease_seconds=3600).http
-    job = submit(http, hard_job(http, SECONDS_OF_WORK))
-    in_charge = deployment.wait_for_training(job).parent()
+    job, trainer = deployment.start_training(
+        SECONDS_OF_WORK, "--workers", "2", job_lease_seconds=3600
+    )
+    http, in_charge = deployment.http, trainer.parent()
     in_charge.kill()
     wait_until(lambda: is_gone(in_charge))
 

@@ -1,17 +1,22 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import pytest
+from sqlalchemy import event, update
 
 from kernelshift.methods import METHODS
 from kernelshift.training import train
-from kernelshift_server.jobs import attempt, leases, training
+from kernelshift_server.db import now
+from kernelshift_server.jobs import attempt, leases, service, training
 from kernelshift_server.jobs.runner import Runner
+from kernelshift_server.jobs.tables import Job
 from tests.server.backends import stored_files
 from tests.server.training import (
     blobs,
     finish,
+    get_job,
     predict,
     quick_job,
     submit,
@@ -37,13 +42,8 @@ def run_next(client):
     """What a training process does with the oldest job, on this thread."""
     state = client.app.state
     with state.database.transaction() as db:
-        job = leases.claim(db, runner="test", seconds=600)
-    order = {
-        "lease": {"job_id": job.id, "attempt": job.attempts},
-        "kind": job.kind,
-        "spec": job.spec,
-    }
-    return attempt.run_attempt(order, state.settings, state.database, state.storage)
+        lease = leases.claim(db, runner="test", seconds=600)
+    return attempt.run_attempt(lease, state.settings, state.database, state.storage)
 
 
 def test_a_job_from_submission_to_a_served_version(client, body):
@@ -114,8 +114,8 @@ def test_what_can_be_seen_at_once_is_refused_at_once(client, body):
 def test_a_fault_in_the_rows_fails_the_job_with_its_cause(client, body):
     submit(client, body, weight="x3")  # Half of its values are negative.
     last = run_next(client)
-    assert last["event"] == "failed"
-    assert "negative" in last["reason"]
+    assert last.how == "failed"
+    assert "negative" in last.reason
     assert version_numbers(client) == []
 
 
@@ -149,6 +149,36 @@ def test_the_queue_is_bounded_and_cancelling_makes_room(make_client):
     assert client.get("/v1/jobs/nothing").status_code == 404
 
 
+def test_following_a_job_does_not_read_its_request(client, body):
+    """That of a shift test can hold a whole body of rows."""
+    job, statements = submit(client, body), []
+    engine = client.app.state.database.engine
+    event.listen(engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
+    assert client.get("/v1/jobs?model=blobs").json()["items"] == [get_job(client, job)]
+    assert "jobs.stage" in str(statements)
+    assert "jobs.spec" not in str(statements)
+
+
+def test_old_jobs_expire_unless_their_version_exists(client, body):
+    state = client.app.state
+    with_version, version_deleted, cancelled, waiting = (submit(client, body) for _ in range(4))
+    for _ in range(2):
+        run_next(client)
+    client.delete("/v1/models/blobs:2").raise_for_status()
+    client.post(f"/v1/jobs/{cancelled}/cancel")
+
+    def left_after(days):
+        then = now() - timedelta(days)
+        with state.database.transaction() as db:
+            db.execute(update(Job).values(created_at=then))
+            db.execute(update(Job).where(Job.id != waiting).values(finished_at=then))
+            service.expire_jobs(db, state.settings)
+        return {job["id"] for job in client.get("/v1/jobs").json()["items"]}
+
+    assert left_after(days=89) == {with_version, version_deleted, cancelled, waiting}
+    assert left_after(days=91) == {with_version, waiting}
+
+
 @pytest.mark.parametrize("successor_ends_first", [False, True])
 def test_an_attempt_that_is_taken_over_stores_nothing(
     client, body, monkeypatch, successor_ends_first
@@ -164,7 +194,7 @@ def test_an_attempt_that_is_taken_over_stores_nothing(
         return train(*args, **kwargs)
 
     monkeypatch.setattr(training, "train", lose_the_lease_and_train)
-    assert run_next(client) == {"event": "discarded"}
+    assert run_next(client).how == "discarded"
     if not successor_ends_first:
         run_next(client)
 

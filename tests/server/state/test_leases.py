@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kernelshift_server.jobs import leases, service
-from kernelshift_server.jobs.leases import Lease
+from kernelshift_server.jobs.leases import End, Lease, LeaseLost
 from kernelshift_server.jobs.tables import Job
 
 
@@ -27,11 +27,7 @@ def add_job(call, settings):
 
 @pytest.fixture
 def claim(call):
-    def run(seconds=60, runner="a"):
-        job = call(leases.claim, runner=runner, seconds=seconds)
-        return job and Lease(job.id, job.attempts)
-
-    return run
+    return lambda seconds=60, runner="a": call(leases.claim, runner=runner, seconds=seconds)
 
 
 def test_each_job_is_claimed_once_however_many_try(add_job, claim):
@@ -54,11 +50,11 @@ def test_an_attempt_that_was_taken_over_can_change_nothing(call, add_job, claim)
     new = claim()
 
     assert not call(leases.renew, old, seconds=60, stage="late", progress=0.5)
-    assert not call(leases.succeed, old, {"by": "old"})
-    call(leases.fail, old, "late")
-    call(leases.record_crash, old, "late")
-    call(leases.requeue, old)
-    assert call(leases.succeed, new, {"by": "new"})
+    with pytest.raises(LeaseLost):
+        call(leases.succeed, old, {"by": "old"})
+    for how in ("failed", "crashed", "interrupted"):
+        call(leases.record_end, old, End(how, "late"))
+    call(leases.succeed, new, {"by": "new"})
 
     row = call(service.get_job, job)
     assert (row.state, row.result, row.error, row.crashes) == ("succeeded", {"by": "new"}, None, 0)
@@ -68,8 +64,9 @@ def test_a_cancelled_job_cannot_succeed_and_keeps_no_rows(call, add_job, claim):
     job = add_job()
     lease = claim()
     call(service.cancel, job)
-    assert not call(leases.succeed, lease, {})
-    assert call(service.get_job, job).spec == {}
+    with pytest.raises(LeaseLost):
+        call(leases.succeed, lease, {})
+    assert call(lambda db: db.get(Job, job).spec) == {}
     assert claim() is None
 
 
@@ -88,21 +85,20 @@ def test_only_lapsed_leases_and_dead_runners_are_recovered(call, add_job, claim)
 
 def test_a_postponed_job_lets_later_ones_pass(call, add_job, claim):
     _, later = add_job(), add_job()
-    call(leases.requeue, claim(), delay=60)
+    for _ in range(6):  # The delay grows with the attempts.
+        call(leases.record_end, claim(), End("interrupted"))
+    call(leases.record_end, claim(), End("postponed"))
     assert (claim(), claim()) == (Lease(later, 1), None)
 
 
 @pytest.mark.parametrize(
-    ("mishap", "limit", "reason"),
-    [
-        (lambda db, lease: leases.record_crash(db, lease, "Why."), 3, "crashed 3 times. Why."),
-        (leases.record_loss, 10, "lost its worker 10 times"),
-    ],
+    ("how", "limit", "reason"),
+    [("crashed", 3, "crashed 3 times. Why."), ("lost", 10, "lost its worker 10 times")],
 )
-def test_mishaps_end_a_job_at_their_limit(database, call, add_job, claim, mishap, limit, reason):
+def test_mishaps_end_a_job_at_their_limit(database, call, add_job, claim, how, limit, reason):
     job = add_job()
     for _ in range(limit):
-        call(mishap, claim())
+        call(leases.record_end, claim(), End(how, "Why."))
     with database.transaction() as db:
         row = db.get(Job, job)
     assert (row.state, row.attempts) == ("failed", limit)

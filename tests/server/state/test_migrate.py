@@ -8,12 +8,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect, select
+from sqlalchemy import insert, inspect, select
 
 import kernelshift_server.main  # noqa: F401  It imports every feature's tables.
 from kernelshift_server import migrate as migration
 from kernelshift_server.db import Base, Installation
 from kernelshift_server.errors import Conflict
+from kernelshift_server.jobs.tables import Job
 from kernelshift_server.migrate import current_revision, known_revisions, migrate, upgrade
 from tests.server.backends import embedded_only
 from tests.server.process import environment
@@ -66,6 +67,16 @@ def test_sqlite_is_copied_before_a_migration_and_only_then(empty_database, setti
     with empty_database.engine.connect() as connection:
         assert current_revision(connection) == known_revisions()[-1]
         assert connection.exec_driver_sql("PRAGMA foreign_keys").scalar() == 1
+
+
+def test_earlier_jobs_keep_their_model(empty_database):
+    with empty_database.engine.begin() as connection:
+        upgrade(connection, "0005")
+        for kind in ("training", "mmd"):
+            connection.execute(insert(Job).values(kind=kind, spec={"model": "m"}, datasets=[]))
+    migrate(empty_database)
+    with empty_database.transaction() as db:
+        assert db.scalars(select(Job.model).order_by(Job.kind)).all() == [None, "m"]
 
 
 MIGRATE_ON_CUE = """
