@@ -88,9 +88,12 @@ class Storage:
         ):
             yield Path(folder)
 
-    def add(self, db: Session, folder: str, path: Path) -> str:
-        """Move a finished scratch file into the store, to stay if `db` commits. Returns its key."""
-        key = f"{folder}/{new_id()}-{file_sha256(path)}{path.suffix}"
+    def add(self, db: Session, folder: str, path: Path, *, sha256: str | None = None) -> str:
+        """Move a finished scratch file into the store, to stay if `db` commits. Returns its key.
+
+        A caller that hashed the file while writing it passes `sha256`.
+        """
+        key = f"{folder}/{new_id()}-{sha256 or file_sha256(path)}{path.suffix}"
         self._tie_to_transaction(db, key, keep_on_commit=True)
         self.put(path, key)
         return key
