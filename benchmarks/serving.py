@@ -5,9 +5,10 @@ python -m benchmarks.serving [--seconds 2] [ours] [peers] [training]
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -107,6 +108,19 @@ def wait_for_warm_up(server):
     wait_until(lambda: trainer.cpu_percent(0.5) < 5, 200)
 
 
+@contextmanager
+def busy_loops():
+    """The least that a program can be which keeps every core busy at training's priority."""
+    command = ["nice", "sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(command) for _ in range(os.cpu_count())]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
 def while_training(server, folder):
     source = upload(server.http, columns(*problem(40_000, seed=2)), label="y")
     url, body = f"{server.url}/v1/models/m/predict", native(problem(1)[0])
@@ -117,6 +131,8 @@ def while_training(server, folder):
 
     wait_for_warm_up(server)
     idle = p99s()
+    with busy_loops():
+        control = p99s()
     request = {"model": "other", "sources": [source], "method": "svm", "params": {"C": 100}}
     jobs = [server.http.post("/v1/jobs", json=request).headers["Location"] for _ in range(20)]
     wait_until(lambda: server.http.get(jobs[0]).json()["progress"] > 0)
@@ -130,6 +146,7 @@ def while_training(server, folder):
             "Idle p99 ms": idle[c],
             "Training p99 ms": busy[c],
             "Ratio": busy[c] / idle[c],
+            "Beside empty loops, p99 ms": control[c],
         }
         for c in idle
     ]
