@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from kernelshift_server.main import create_app
 from kernelshift_server.settings import Settings
 from tests.server.backends import backend, components  # noqa: F401
+from tests.server.keys import bearer
 from tests.server.process import Server
 
 
@@ -23,8 +24,7 @@ def make_client(base_settings):
 
         def make(**overrides):
             app = create_app(Settings(**base_settings | overrides))
-            key = overrides.get("api_key")
-            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            headers = bearer(overrides.get("api_key"))
             return running.enter_context(
                 TestClient(app, "http://127.0.0.1", headers=headers, client=("127.0.0.1", 50000))
             )

@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.server.keys import KEY
 from tests.server.models import metric, numeric_model, register
 from tests.server.process import wait_until
 
-KEY = "a-long-enough-test-key"
 PREDICT = "/v1/models/m/predict"
 ROW = [2.0, -2.0, 0.0]
 

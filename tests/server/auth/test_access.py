@@ -9,26 +9,14 @@ from typer.testing import CliRunner
 
 from kernelshift_server import server
 from kernelshift_server.auth.scopes import Scope
-from kernelshift_server.auth.service import create_key
 from kernelshift_server.cli import app as cli
 from kernelshift_server.errors import ServiceError
 from kernelshift_server.settings import Settings
+from tests.server.keys import KEY, bearer, key_with
 from tests.server.models import named, numbers, register, upload
 from tests.server.process import environment, wait_until
 
 HEALTH_CHECKS = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
-KEY = "a-long-enough-test-key"
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-def key_with(client, *scopes):
-    with client.app.state.database.transaction() as db:
-        key = create_key(db, scopes=scopes, name="tester")
-    client.app.state.keys.refresh()
-    return bearer(key)
 
 
 def route_table(app):

@@ -3,10 +3,9 @@
 import pytest
 
 from kernelshift_server.client import Client
+from tests.server.keys import KEY
 from tests.server.models import csv_text, mixed_model, records, register
 from tests.server.process import Server
-
-KEY = "a-key-that-must-never-be-printed"
 
 
 @pytest.fixture(scope="package")

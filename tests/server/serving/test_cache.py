@@ -1,6 +1,7 @@
 import pytest
 
 from kernelshift_server.errors import Unavailable
+from tests.server.keys import KEY
 from tests.server.models import metric, numbers, numeric_model, register
 from tests.server.process import wait_until
 
@@ -25,7 +26,7 @@ def test_a_change_shows_at_once_here_and_soon_in_another_process(make_client):
 
 
 def test_loaded_models_and_known_keys_outlast_the_database_and_store(make_client, monkeypatch):
-    client = make_client(api_key="a-long-enough-test-key")
+    client = make_client(api_key=KEY)
     register(client)
     register(client)
     predict(client)
