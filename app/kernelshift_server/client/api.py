@@ -403,19 +403,17 @@ class Client:
         try:
             if payloads.is_rows(data) and not options:
                 return send(json={"rows": data})
-            if not isinstance(data, Dataset):
-                with payloads.as_file(data) as files:
-                    return send(files=files, params=payloads.query_of(options))
+            query = payloads.query_of(options)
+            if isinstance(data, Dataset):
+                return send(json={"dataset": data.id}, params=query)
+            with payloads.as_file(data) as files:
+                return send(files=files, params=query)
         except ApiError as error:
-            if (
-                error.status != 413
-                or options.get("keep")
-                or not isinstance(data, str | os.PathLike)
-            ):
+            is_path = isinstance(data, str | os.PathLike)
+            if error.status != 413 or options.get("keep") or not is_path:
                 raise
-            # Too large for one request, but a stored dataset of any size is scored in blocks.
-            options = self._as_trained(ref, options)
-        with self._stored(data, None, options) as dataset:
+        # Too large for one request, but a stored dataset of any size is scored in blocks.
+        with self._stored(data, None, self._as_trained(ref, options)) as dataset:
             return send(json={"dataset": dataset.id})
 
 

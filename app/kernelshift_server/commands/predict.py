@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from collections import Counter
 from operator import itemgetter
 from pathlib import Path
@@ -45,6 +46,7 @@ def predict(
     if out and out.exists() and out.samefile(file):
         raise typer.BadParameter("That would overwrite the input.", param_hint="--output")
 
+    tally: Counter[tuple[Any, bool]]
     read_options = reading.options | {"keep": keep or []}
     with output.whole_file(out) as stream:
         if suffix == ".json" or (service.as_json and not out):
@@ -53,14 +55,14 @@ def predict(
             answer = service.client.predict(ref, file, **read_options)
             stream.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
             version = answer.version
-            tally = Counter(zip(map(str, answer.labels), answer.unfamiliar, strict=True))
+            tally = Counter(zip(answer.labels, answer.unfamiliar, strict=True))
         else:
             version = service.client.predict_csv(ref, file, stream, **read_options)
             tally = _tally_of_csv(stream) if out else Counter()
     if out:
         labels: Counter[str] = Counter()
         for (label, _), count in tally.items():
-            labels[label] += count
+            labels[label if isinstance(label, str) else json.dumps(label)] += count
         summary = {
             "model": ref.partition(":")[0].partition("@")[0],
             "version": version,

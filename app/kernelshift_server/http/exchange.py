@@ -68,7 +68,7 @@ class Exchange:
         """The body's next piece, decompressed and counted against the limit."""
         if not self._received and not self.status:
             self._check_size(int(self.headers.get(b"content-length", 0)))
-        if self.headers.get(b"content-encoding", b"identity") == b"identity":
+        if self.headers.get(b"content-encoding", b"identity").lower() == b"identity":
             message = await self._receive_raw()
         else:
             message = await self._receive_inflated()

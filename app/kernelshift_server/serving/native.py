@@ -1,7 +1,7 @@
 """The service's own protocol: `POST /v1/models/{ref}/predict`."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from starlette.responses import Response
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift.tables import ReadOptions, Table, write_csv
+from kernelshift.tables.cells import as_text
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import json_reply, read_object
 from kernelshift_server.serving.scoring import Rows
@@ -27,8 +28,13 @@ CSV = "text/csv"
 FORM = "multipart/form-data"
 
 _INFER_ALL = ReadOptions()
-# What `curl -d` and `curl --data-binary` send, whatever the body is.
-_UNSTATED_TYPES = ("", "application/x-www-form-urlencoded", "text/plain")
+# What `curl -d` and HTTP libraries send, whatever the body is.
+_UNSTATED_TYPES = (
+    "",
+    "application/x-www-form-urlencoded",
+    "text/plain",
+    "application/octet-stream",
+)
 _starts_like_json = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}[{\[]").match
 
 
@@ -42,29 +48,41 @@ def decode(
     kind: str | None = None,
 ) -> Call | DatasetCall:
     """JSON or a table file. A form's part has its own `name` and `kind`, a media type."""
+    as_csv = _prefers_csv(headers.get(b"accept", b""))
     kind = media_type(headers) if kind is None else kind
     is_json = kind == "application/json" or (kind in _UNSTATED_TYPES and _starts_like_json(body))
     if options.format or name or not is_json:
         rows = rows_from_file(body, served, settings, options, name=name, content_type=kind)
-        return _call(rows, headers, served)
+        return Call(rows, partial(_reply, served, rows, as_csv))
 
+    if options is not _INFER_ALL and options != _INFER_ALL:
+        raise InvalidInput(
+            "Options such as `missing` and `keep` are for a table file, and would have no effect "
+            "on JSON rows or a stored dataset. Remove them, or send the rows as a file."
+        )
     document = read_object(body, served, settings)
     if len(document) == 1 and "rows" in document:
-        return _call(as_rows(document["rows"], "rows"), headers, served)
+        rows = as_rows(document["rows"], "rows")
+        return Call(rows, partial(_reply, served, rows, as_csv))
     if len(document) == 1 and isinstance(document.get("dataset"), str):
-        return DatasetCall(document["dataset"], _wants_csv(headers))
+        return DatasetCall(document["dataset"], as_csv)
     raise InvalidInput(
         'The body must be {"rows": [...]} or {"dataset": "ID"}, '
         f"but has the fields {list(document)[:10]}."
     )
 
 
-def _call(rows: Rows, headers: Headers, served: Served) -> Call:
-    return Call(rows, partial(_reply, served, rows, _wants_csv(headers)))
+@lru_cache(maxsize=32)
+def _prefers_csv(accept: bytes) -> bool:
+    """By the Accept header's weights, and among equal ones by its order."""
 
+    def weight(entry: bytes) -> float:
+        found = re.search(rb";\s*q=([01](\.\d*)?)", entry)
+        return float(found[1]) if found else 1.0
 
-def _wants_csv(headers: Headers) -> bool:
-    return headers.get(b"accept", b"").lower().startswith(b"text/csv")
+    entries = [entry.strip() for entry in accept.lower().split(b",")]
+    ours = [entry for entry in entries if entry.startswith((b"text/csv", b"application/json"))]
+    return max(ours, key=weight, default=b"").startswith(b"text/csv")
 
 
 def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Prediction) -> Response:
@@ -92,7 +110,8 @@ def csv_columns(
     def by_class(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
         if values.ndim == 1:
             return {prefix: values}
-        return {f"{prefix}_{c}": v for c, v in zip(served.model.classes, values.T, strict=True)}
+        names = (f"{prefix}_{as_text(label)}" for label in served.model.classes)
+        return dict(zip(names, values.T, strict=True))
 
     answer = {
         "label": prediction.labels,

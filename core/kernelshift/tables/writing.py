@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kernelshift.parallel import map_threads, slices
+from kernelshift.tables.cells import as_text
 
 # RE2's \s is only ASCII, and the last four signs are the full-width forms of the first four.
 _FORMULA = r"^([\s\pZ\pC]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|[\t\r])"
@@ -35,7 +36,9 @@ def _cells(values: np.ndarray | list[Any]) -> pa.Array:
     try:
         text = pa.array(values, pa.string())
     except pa.ArrowTypeError:
-        text = pa.array([None if value is None else str(value) for value in values], pa.string())
+        text = pa.array(
+            [None if value is None else as_text(value) for value in values], pa.string()
+        )
     is_formula = pc.match_substring_regex(text, _FORMULA)
     if not pc.any(is_formula).as_py():
         return text

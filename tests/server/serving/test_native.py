@@ -67,6 +67,7 @@ def test_every_kind_of_body_gives_the_same_answer(client):
         {"files": {"file": ("new.parquet", parquet.getvalue())}},
         typed(rows, "application/x-www-form-urlencoded"),
         typed(b"\xef\xbb\xbf" + rows, "text/plain"),
+        typed(rows, "application/octet-stream"),
         typed(rows, "application/json; charset=utf-8"),
         typed(gzip.compress(rows), "application/json", **{"Content-Encoding": "gzip"}),
         typed(csv_text(columns).upper().replace(",", ";").replace(".", ","), "text/csv"),
@@ -174,6 +175,28 @@ def test_a_wrong_body_is_refused_with_its_cause(client):
         assert reply.status_code == 422, body
         assert cause in reply.json()["detail"], body
     assert client.post(URL, json={"dataset": "none"}).status_code == 404
+
+
+def test_options_for_a_file_are_refused_where_they_would_be_ignored(client):
+    register(client)
+
+    for body in ({"rows": [[-99, 2, 3]]}, {"dataset": upload(client, named(numbers(5)))}):
+        for query in ({"missing": "-99"}, {"keep": "a"}):
+            assert "table file" in client.post(URL, json=body, params=query).json()["detail"]
+        assert client.post(URL, json=body, params={"label": ""}).status_code == 200
+
+
+def test_the_reply_is_csv_when_the_caller_prefers_that(client):
+    register(client, model=numeric_model((False, True)))
+
+    def reply(accept):
+        return client.post(URL, json={"rows": [[2, 0, 0]]}, headers={"Accept": accept}).text
+
+    for accept in ("TEXT/CSV", "application/json;q=0.5, text/csv", "text/html, text/csv; q=0.9"):
+        (row,) = csv.DictReader(io.StringIO(reply(accept)))
+        assert float(row[f"probability_{row['label']}"]) > 0.5
+    for accept in ("*/*", "text/csv;q=0.1, application/json", "application/json, text/csv"):
+        assert json.loads(reply(accept))["labels"] == [True]
 
 
 def test_rows_far_from_the_training_data_are_marked_and_counted(client):

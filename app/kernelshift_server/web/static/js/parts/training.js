@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { action, checkbox, field, labelled, NAME_HINT, NAME_RULE, row, select } from "../ui.js";
 import { paramsForm } from "./params.js";
 import { follow } from "./progress.js";
-import { verdictOf, versionLink } from "./verdict.js";
+import { refOf, verdictOf, versionLink } from "./verdict.js";
 
 const RECOMMENDED = "auto";
 
@@ -37,7 +37,7 @@ export function trainingForm(methods, data) {
       promote: promote.checked,
     };
     const { result } = await follow(await api.post("jobs", { ...request, ...data() }), outlet);
-    const version = await api.get(api.path`models/${`${result.model}:${result.version}`}`);
+    const version = await api.get(api.path`models/${refOf(result)}`);
     const served = version.aliases.includes("production");
     const report = h("a.button.primary", { href: versionLink(version) }, "Read the report");
     fill(
