@@ -29,7 +29,9 @@ def split(X, y, rows, **settings):
     return Case(X[train], y[train], X[test], y[test], **settings)
 
 
-def synthetic(rows, columns, classes=2, noise=0.02, weights=None, test_rows=TEST_ROWS, seed=0, **settings):
+def synthetic(
+    rows, columns, classes=2, noise=0.02, weights=None, test_rows=TEST_ROWS, seed=0, **settings
+):
     informative = max(2, min(columns // 2, 32))
     X, y = make_classification(
         rows + test_rows,
@@ -113,3 +115,24 @@ WIDE = {
     "linear: 4,000 documents": partial(documents, 4000, kernel="linear"),
     "linear: 3,000 documents, 20 classes": partial(documents, 3000, classes=20, kernel="linear"),
 }
+
+
+def drawn(count, seed=1):
+    """Names and makers of cases that nobody chose."""
+    rng = np.random.default_rng(seed)
+
+    def log_uniform(low, high):
+        return float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.2g}")
+
+    for number in range(count):
+        rows = int(log_uniform(200, 15_000))
+        # The peers' time limits the size of the table, and C with the linear kernel.
+        columns = int(log_uniform(2, min(5000, 2e6 / rows)))
+        kernel = str(rng.choice(["rbf", "rbf", "rbf", "linear"]))
+        C = log_uniform(0.01, 1000 if kernel == "rbf" else 3)
+        most = min(100, rows // 30, 2 ** (columns // 2 - 1))
+        classes = int(log_uniform(3, most)) if most > 3 and rng.random() < 0.5 else 2
+        noise = float(rng.choice([0, 0.02, 0.2]))
+        name = f"{rows:,} x {columns:,}, {classes} classes, {kernel}, C = {C:g}, {noise:.0%} noise"
+        settings = {"test_rows": 1000, "seed": 1000 * seed + number, "C": C, "kernel": kernel}
+        yield name, partial(synthetic, rows, columns, classes, noise, **settings)

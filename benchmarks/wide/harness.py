@@ -17,7 +17,8 @@ from benchmarks.common import memory_mib
 from tests.server.process import Server, environment
 
 KERNELSHIFT = Path(sys.executable).with_name("kernelshift")
-# A call is repeated until this much time is spent, so that quick ones get many tries.
+# A call is repeated until this much time is spent, so that quick ones get many tries. The first
+# three get thrice as long, as a first call pays for fresh memory.
 BUDGET_SECONDS = 1.0
 MAX_REPEATS = 20
 
@@ -54,7 +55,7 @@ def measure(function, *, server=None, budget=BUDGET_SECONDS):
     before = {pid: memory_mib("VmRSS", pid) for pid in pids}
 
     seconds, mib = [], 0.0
-    while not seconds or (sum(seconds) < budget and len(seconds) < MAX_REPEATS):
+    while len(seconds) < MAX_REPEATS and sum(seconds) <= budget * (3 if len(seconds) < 3 else 1):
         start = time.perf_counter()
         result = function()
         seconds.append(time.perf_counter() - start)

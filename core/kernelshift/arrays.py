@@ -49,6 +49,11 @@ def dense(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
+def is_empty(X: Matrix) -> np.ndarray:
+    """Which rows are all zeros."""
+    return np.logical_not(X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1))
+
+
 def stack_rows(parts: list[Matrix]) -> Matrix:
     """One matrix of all rows; sparse if any part is."""
     if any(sparse.issparse(part) for part in parts):

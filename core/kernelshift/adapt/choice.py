@@ -73,9 +73,7 @@ def make_space(
     if is_sparse:
         return ExactSpace(data, kernel, scalings, rng, tol)
     if all(scaling.is_identity for scaling in scalings):
-        # The bias absorbs a common offset, which would otherwise swamp the kernel's digits.
-        centred = Scaling(offset=data.X.mean(axis=0, dtype=np.float64))
-        scalings = (centred, centred)
+        scalings = (data.centring(),) * 2
     primal = tol >= MIN_PRIMAL_TOL and _is_slow_for_smo(data, scalings[0], C)
     return (PrimalSpace if primal else ExactSpace)(data, kernel, scalings, rng, tol)
 
@@ -87,4 +85,5 @@ def _is_slow_for_smo(data: TrainingData, scaling: Scaling, C: float) -> bool:
     if duel_rows < (3 if data.n_classes == 2 else 10) * data.X.shape[1]:
         return False
     stiffness = C * squared_norms(scaling.apply(data.X[:: 1 + len(data.y) // 100])).mean()
-    return duel_rows * stiffness > MAX_SMO_STIFFNESS or duel_rows > 20_000
+    newton_cost = 1 + (data.X.shape[1] / 100) ** 2
+    return duel_rows * stiffness > MAX_SMO_STIFFNESS * newton_cost or duel_rows > 20_000

@@ -10,16 +10,11 @@ from kernelshift.adapt import graph
 from kernelshift.adapt.projection import Directions, Projection
 from kernelshift.adapt.space import FittedSVM, Space
 from kernelshift.arrays import Matrix
-from kernelshift.kernels import Linear
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.folds import cross_validate
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
-from kernelshift.solver import Duals, Gram, KernelGram, solve_svm
-
-# Below this many rows, float32 saves no time worth having.
-MIN_FLOAT32_ROWS = 256
-MIN_FLOAT32_TOL = 1e-4
+from kernelshift.solver import Duals, Gram, KernelGram, solve_svm, training_dtype
 
 
 class ExactSpace(Space):
@@ -33,10 +28,8 @@ class ExactSpace(Space):
 
     @cached_property
     def gram(self) -> Gram:
-        # Products with a linear kernel sum over all rows at once, which float32 does poorly.
-        precise = isinstance(self.kernel, Linear) or self.rows.shape[0] < MIN_FLOAT32_ROWS
-        precise |= self.tol < MIN_FLOAT32_TOL
-        return KernelGram.of(self.kernel, self.rows, np.float64 if precise else np.float32)
+        dtype = training_dtype(self.kernel, self.rows.shape[0], self.tol)
+        return KernelGram.of(self.kernel, self.rows, dtype)
 
     def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
         return Directions.of(self.gram, E, earlier)
@@ -55,14 +48,18 @@ class ExactSpace(Space):
             self.source_gram(P), data.y, C, data.n_classes, tol=self.tol, start=earlier
         )
 
-        coef = sparse.csc_array(duals.coef, copy=True)
-        coef.resize((count, coef.shape[1]))
+        coef, low_rank = duals.coef, None
+        if count > len(C):
+            coef = coef.copy()
+            coef.resize((count, coef.shape[1]))
+        if P.shape[1]:
+            low_rank = (projection.A, -(duals.coef.T @ P).T)
         term = Term.of(
             self.kernel,
             self.scalings[1],
             self.rows,
             coef,
-            low_rank=(projection.A, -(duals.coef.T @ P).T),
+            low_rank=low_rank,
             classes=np.append(data.y, np.full(count - len(C), data.n_classes)),
             tol=self.tol,
             rounding=self.gram.rounding if self.gram.rounding.any() else None,

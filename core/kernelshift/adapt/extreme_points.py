@@ -130,7 +130,6 @@ def _combination(
         # The residual is convex, so no combination lies below its tangent.
         if residual - 2 * (v.max() - along) > eps:
             break
-        smo.optimise(
-            K, members, no_projection, own, mix, v, lower, upper, one_group, 0.0, STEPS_PER_CHECK
-        )
+        square = smo.Square(K, members, no_projection, own)
+        smo.optimise(square, smo.Variables(mix, v, lower, upper, one_group), 0.0, STEPS_PER_CHECK)
     return mix[:0]

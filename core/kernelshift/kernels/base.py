@@ -7,11 +7,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernelshift.arrays import Matrix
+from kernelshift.kernels.loops import Loops
 from kernelshift.parallel import map_threads, slices
 
 # A float32 tile stays in the processor's cache from the product, through exp, to the sum.
 TILE_ROWS = 256
 TILE_COLUMNS = 1024
+# glibc hands freed tiles back to the system, and each new one then costs its page faults, until
+# it has once seen a larger array freed. See M_MMAP_THRESHOLD in mallopt(3).
+np.empty(2**24, np.uint8)
 
 
 class Kernel(ABC):
@@ -53,6 +57,7 @@ class Basis(ABC):
     dtype: np.dtype
     costly: bool = True
     """Whether computing a value takes longer than copying it across a matrix's diagonal."""
+    loops = Loops()
 
     @abstractmethod
     def prepare(self, X: Matrix) -> Any:

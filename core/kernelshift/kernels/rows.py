@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
+from kernelshift.kernels.loops import Loops
 
-HEAD_MIN_DENSITY = 0.08
-MAX_TERMS_AT_ONCE = 2**22
+HEAD_MIN_DENSITY = 0.06
 
 
 class Rows:
@@ -35,27 +35,12 @@ class Rows:
         assert self.tail is not None
         return self.tail.T.tocsr()
 
-    def inner(self, other: "Rows") -> np.ndarray:
+    def inner(self, other: "Rows", loops: Loops) -> np.ndarray:
         """All inner products between these rows and the others."""
         out = self.head @ other.head.T
         if self.tail is not None:
-            out += _dense_product(self.tail, other.transposed_tail)
+            loops.add_product(out, self.tail, other.transposed_tail)
         return out
-
-
-def _dense_product(A: sparse.csr_array, B: sparse.csr_array) -> np.ndarray:
-    """(A @ B).toarray(), about three times as fast, as no sparse result is put in order.
-
-    Each entry of A scales a row of B. Laid end to end, these are the result's rows with repeated
-    columns, which `toarray` adds up.
-    """
-    lengths = B.indptr[A.indices + 1] - B.indptr[A.indices]
-    if lengths.sum() > MAX_TERMS_AT_ONCE and (half := A.shape[0] // 2):
-        return np.vstack([_dense_product(A[:half], B), _dense_product(A[half:], B)])
-    terms = B[A.indices]
-    terms.data *= np.repeat(A.data, lengths)
-    parts = (terms.data, terms.indices, terms.indptr[A.indptr])
-    return sparse.csr_array(parts, shape=(A.shape[0], B.shape[1])).toarray()
 
 
 class Layout:

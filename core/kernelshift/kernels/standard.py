@@ -10,13 +10,12 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.kernels.base import Basis, Kernel
+from kernelshift.kernels.loops import LOWEST_EXPONENT
 from kernelshift.kernels.rows import Layout, Rows, squared_norms
 from kernelshift.parallel import map_threads, slices
 
 Gamma = Annotated[FiniteFloat, Field(gt=0)]
 
-# exp(-60) is nothing beside 1. Going lower would reach subnormal numbers, which are slow.
-LOWEST_EXPONENT = -60.0
 # Rows are prepared in pieces that stay in the processor's cache.
 PREPARE_VALUES = 2**16
 
@@ -89,7 +88,7 @@ class InnerProductBasis(Basis):
         return Rows(np.ascontiguousarray(head, self.dtype), tail)
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
-        return a.inner(b)
+        return a.inner(b, self.loops)
 
     def diagonal(self, a: Rows) -> np.ndarray:
         return squared_norms(a.head) + (0 if a.tail is None else squared_norms(a.tail))
@@ -114,7 +113,7 @@ class PolynomialBasis(InnerProductBasis):
         self.kernel = kernel
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
-        return self._raise(a.inner(b))
+        return self._raise(a.inner(b, self.loops))
 
     def diagonal(self, a: Rows) -> np.ndarray:
         return self._raise(super().diagonal(a))
@@ -146,7 +145,6 @@ class RBFBasis(InnerProductBasis):
         self.farthest = float(np.finfo(self.dtype.name).max) ** 0.4 / self.factor
         self.rows = self.prepare(Z)
         self.reach = _reach(self.rows)
-        self.lowest, self.highest = np.array([LOWEST_EXPONENT, 0], self.dtype)
 
     def prepare(self, X: Matrix) -> Rows:
         head, tail = self.layout.split(X, np.float64)
@@ -177,15 +175,14 @@ class RBFBasis(InnerProductBasis):
     def exponent(self, a: Rows, b: Rows) -> np.ndarray:
         """-gamma |a - b|^2, up to rounding that can leave it just above zero."""
         if len(a) <= len(b):
-            return _swap_norms(a).inner(b)
-        return a.inner(_swap_norms(b))
+            return _swap_norms(a).inner(b, self.loops)
+        return a.inner(_swap_norms(b), self.loops)
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.exponent(a, b)
         # Near the origin nothing needs clipping, and for a large block it pays to find that out.
-        if out.size < 2**14 or 2 * (_reach(a) + _reach(b)) > -LOWEST_EXPONENT:
-            out.clip(self.lowest, self.highest, out=out)
-        return np.exp(out, out=out)
+        in_range = out.size >= 2**14 and 2 * (_reach(a) + _reach(b)) <= -LOWEST_EXPONENT
+        return self.loops.exp(out, in_range)
 
     def diagonal(self, a: Rows) -> np.ndarray:
         return np.ones(len(a))
@@ -236,19 +233,16 @@ class DifferenceBasis(Basis):
         return Rows(np.ascontiguousarray(dense(X), np.float64))
 
     def distances(self, a: Rows, b: Rows) -> np.ndarray:
-        # Both imports are slow, and few models need them.
         if a.tail is None or b.tail is None:
-            from scipy.spatial.distance import cdist
-
-            return cdist(a.head, b.head, self.metric)
-        from sklearn.metrics.pairwise import manhattan_distances
+            return self.loops.distances(a.head, b.head, self.metric)
+        from sklearn.metrics.pairwise import manhattan_distances  # Slow, and few models need it.
 
         return manhattan_distances(_int32_indexed(a.tail), _int32_indexed(b.tail))
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.distances(a, b)
         out *= -self.gamma
-        return np.exp(np.maximum(out, LOWEST_EXPONENT, out=out), dtype=self.dtype)
+        return self.loops.exp(out.astype(self.dtype, copy=False))
 
     def diagonal(self, a: Rows) -> np.ndarray:
         return np.ones(len(a))

@@ -108,6 +108,12 @@ class TrainingData:
         """With these source rows only."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _SOURCE_FIELDS})
 
+    def centring(self) -> Scaling:
+        """For a linear kernel: the bias absorbs a common offset, which would swamp its digits."""
+        if sparse.issparse(self.X):
+            return Scaling()
+        return Scaling(offset=self.X.mean(axis=0, dtype=np.float64))
+
     def scalings(self, name: ScalingName) -> tuple[Scaling, Scaling]:
         """For the source, and for the target and every row to be predicted."""
         if name == "none":

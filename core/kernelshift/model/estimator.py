@@ -97,11 +97,11 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
         groups: Any = None,
     ) -> Self:
         """`fit`, for rows that `encoder` has already transformed."""
-        values = self.get_params(deep=False)
-        seed = values.pop("random_state")
+        seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        params = self.params_model.checked(values)
+        names = self.params_model.model_fields
+        params = self.params_model.checked({name: getattr(self, name) for name in names})
         if y_target is not None and X_target is None:
             raise InvalidInput("y_target needs X_target.")
         if y_target is not None and not self.uses_target_labels:
@@ -189,7 +189,8 @@ def _one_per_row(values: Any, rows: int, name: str) -> Any:
     values = np.asarray(values)
     if values.dtype.kind == "c" or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise InvalidInput(f"{name} contains infinity or complex numbers.")
-    values = column_or_1d(values, warn=True)
+    if values.ndim != 1:
+        values = column_or_1d(values, warn=True)
     if len(values) != rows:
         raise InvalidInput(f"{name} has {len(values)} entries for {rows} rows.")
     return values

@@ -7,7 +7,7 @@ from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Array, Matrix, sample_rows
+from kernelshift.arrays import Array, Matrix, is_empty, sample_rows
 from kernelshift.kernels import RBF, Laplace, make_kernel
 from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
@@ -39,7 +39,7 @@ class Familiarity:
     def marks(self, X: Matrix, nearest: np.ndarray) -> np.ndarray:
         unfamiliar = nearest < self.nearest_from
         if not self.knows_empty_rows:
-            unfamiliar |= _is_empty(X)
+            unfamiliar |= is_empty(X)
         if self.ranges is not None and isinstance(X, np.ndarray):
             low, high = self.ranges
             unfamiliar |= np.add.reduce((low > X) | (high < X), axis=1) > self.outside_allowed
@@ -55,7 +55,7 @@ def with_familiarity(
     if not _measures_distance(terms[0]):
         terms.insert(0, _probe(ordinary, indicators, terms[0].n_outputs, rng))
     familiarity = Familiarity(
-        _nearest_from(terms[0], ordinary), any(_is_empty(X).any() for X in domains)
+        _nearest_from(terms[0], ordinary), any(is_empty(X).any() for X in domains)
     )
     if not sparse.issparse(ordinary):
         ranges = np.array([[X.min(axis=0), X.max(axis=0)] for X in domains], np.float64)
@@ -67,10 +67,6 @@ def with_familiarity(
         allowed = max(1, min(int(allowed), ordinary.shape[1] // 2))
         familiarity = replace(familiarity, ranges=ranges, outside_allowed=allowed)
     return replace(machine, terms=tuple(terms)), familiarity
-
-
-def _is_empty(X: Matrix) -> np.ndarray:
-    return np.logical_not(X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1))
 
 
 def _nearest_from(first: Term, ordinary: Matrix) -> float:

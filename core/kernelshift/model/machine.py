@@ -1,7 +1,7 @@
 """From encoded rows to class scores: a sum of terms, a bias and a decoder."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from pydantic.dataclasses import dataclass
@@ -14,6 +14,8 @@ from kernelshift.parallel import map_threads, slices
 # A strip of rows is at least this much work, in multiply-adds, to be worth a thread's time.
 MIN_STRIP_COST = 2**24
 MAX_STRIP_VALUES = 2**21
+# For fewer rows than this, a loop over the classes costs more than its arithmetic.
+FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ def duel_scores(duels: np.ndarray, n_classes: int) -> np.ndarray:
     """
     if n_classes == 2:
         return duels[:, 0]
+    if len(duels) < FEW_ROWS:
+        own, signs = _duels_of_each_class(n_classes)
+        return np.minimum.reduce(duels.take(own, axis=1) * signs, axis=2)
     by_duel = np.ascontiguousarray(duels.T)
     worst = np.full((n_classes, len(duels)), np.inf)
     start = 0
@@ -88,6 +93,14 @@ def duel_scores(duels: np.ndarray, n_classes: int) -> np.ndarray:
         np.minimum(worst[first + 1 :], against, out=worst[first + 1 :])
         start += len(against)
     return np.ascontiguousarray(worst.T)
+
+
+@cache
+def _duels_of_each_class(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each class: the numbers of its duels, and its side in each as -1 or 1."""
+    sides = np.concatenate(np.triu_indices(n_classes, 1))
+    side, duel = np.divmod(np.argsort(sides).reshape(n_classes, -1), len(sides) // 2)
+    return duel, 2.0 * side - 1
 
 
 def winners(scores: np.ndarray) -> np.ndarray:

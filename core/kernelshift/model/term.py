@@ -7,9 +7,10 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Array, Matrix, dense
+from kernelshift.arrays import Array, Matrix, dense, is_empty
 from kernelshift.kernels import AnyKernel, Basis, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
+from kernelshift.kernels.loops import Loops
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import slices
 
@@ -17,6 +18,7 @@ from kernelshift.parallel import slices
 MIN_FLOAT32_CENTRES = 256
 # With more outputs than this, multiplying by the zeros in a dense coef costs too much.
 MAX_DENSE_OUTPUTS = 64
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Segment:
 
 class _Tile(NamedTuple):
     centres: Any
-    coef: np.ndarray
+    coef: Matrix
+    """Of shape (outputs, centres)."""
     outputs: np.ndarray | slice
 
 
@@ -71,20 +74,21 @@ class Term:
         Float32 is used if its rounding keeps the scores within `tol`. Passing that `rounding`
         for each row, if it is at hand, saves computing it.
         """
-        coef = sparse.csr_array(coef)
         n_outputs = coef.shape[1]
+        coef = dense(coef) if n_outputs <= MAX_DENSE_OUTPUTS else sparse.csr_array(coef)
         left, mix = low_rank or (np.zeros((rows.shape[0], 0)), np.zeros((0, n_outputs)))
-        used = np.flatnonzero(np.diff(coef.indptr) | left.any(axis=1))
         if isinstance(kernel, Linear):
-            rows, left = rows[used], left[used]
-            weights = dense(coef[used].T @ rows) + mix.T @ (rows.T @ left).T
-            return cls(kernel, scaling, weights, (), n_outputs)
+            weights = _combined(rows, coef)
+            if len(mix):
+                weights += _combined(rows, left) @ mix
+            return cls(kernel, scaling, weights.T, (), n_outputs)
 
+        used = np.flatnonzero(~is_empty(coef) | left.any(axis=1))
         if not len(used):
             used = np.arange(1)
         # Neighbouring rows tend to share a sign, and long runs of one sign cost float32 digits.
-        used = np.random.default_rng(0).permutation(used)
-        segmented = n_outputs > MAX_DENSE_OUTPUTS and classes is not None
+        used = used[np.argsort(np.arange(len(used)) * GOLDEN_RATIO % 1)]
+        segmented = sparse.issparse(coef) and classes is not None
         if classes is None or not segmented:
             segments: tuple[Segment, ...] = (Segment(dense(coef[used]) + left[used] @ mix),)
         else:
@@ -108,15 +112,15 @@ class Term:
             return X @ self._weights
         rows = self.basis.prepare(X)
         few = len(rows) * self.centres.shape[0] <= TILE_ROWS * TILE_COLUMNS
-        out = np.zeros((len(rows), self._n_sums))
-        for tile in self._whole_tiles if few else self._tiles:
+        sums = np.zeros((self._n_sums, len(rows)))
+        for tile in [self._whole] if few else self._tiles:
             values = self.basis.block(rows, tile.centres)
-            out[:, tile.outputs] += values @ tile.coef
+            sums[tile.outputs] += tile.coef @ values.T
             if nearest is not None:
                 np.maximum(nearest, np.maximum.reduce(values, axis=1), out=nearest)
         if self.mix is None:
-            return out
-        return out[:, : self.n_outputs] + out[:, self.n_outputs :] @ self.mix
+            return sums.T
+        return (sums[: self.n_outputs] + self.mix.T @ sums[self.n_outputs :]).T
 
     @cached_property
     def basis(self) -> Basis:
@@ -156,22 +160,35 @@ class Term:
 
     @cached_property
     def _tiles(self) -> list[_Tile]:
-        return self._cut(TILE_COLUMNS)
-
-    @cached_property
-    def _whole_tiles(self) -> list[_Tile]:
-        return self._cut(self.centres.shape[0])
-
-    def _cut(self, size: int) -> list[_Tile]:
         tiles, start = [], 0
         for segment in self.segments:
-            coef = segment.coef.astype(self.basis.dtype)
             outputs = slice(None) if segment.outputs is None else segment.outputs
-            for part in slices(len(coef), size):
+            for part in slices(len(segment.coef), TILE_COLUMNS):
                 centres = self.basis.rows[start + part.start : start + part.stop]
-                tiles.append(_Tile(centres, coef[part], outputs))
-            start += len(coef)
+                coef = np.ascontiguousarray(segment.coef[part].T, self.basis.dtype)
+                tiles.append(_Tile(centres, coef, outputs))
+            start += len(segment.coef)
         return tiles
+
+    @cached_property
+    def _whole(self) -> _Tile:
+        """For a few rows, one tile of all centres spares a loop over the segments."""
+        first, dtype = self.segments[0], self.basis.dtype
+        if len(self.segments) == 1:
+            outputs = slice(None) if first.outputs is None else first.outputs
+            return _Tile(self.basis.rows, np.ascontiguousarray(first.coef.T, dtype), outputs)
+        identity = sparse.eye_array(self._n_sums, dtype=dtype, format="csc")
+        parts = [identity[:, tile.outputs] @ sparse.csc_array(tile.coef) for tile in self._tiles]
+        return _Tile(self.basis.rows, sparse.hstack(parts, format="csr"), slice(None))
+
+
+def _combined(rows: Matrix, coef: Matrix) -> np.ndarray:
+    """rows.T @ coef, dense."""
+    if sparse.issparse(rows) and sparse.issparse(coef):
+        out = np.zeros((rows.shape[1], coef.shape[1]))
+        Loops().add_product(out, rows.T.tocsr().astype(np.float64), coef)
+        return out
+    return rows.T @ coef
 
 
 def _segment(coef: sparse.csr_array) -> Segment:
@@ -185,11 +202,9 @@ def _float32_rounding(kernel: Any, centres: Matrix) -> np.ndarray:
         return basis.rounding(basis.rows)
 
 
-def _worst_error(
-    rounding: np.ndarray, coef: sparse.csr_array, left: np.ndarray, mix: np.ndarray
-) -> float:
+def _worst_error(rounding: np.ndarray, coef: Matrix, left: np.ndarray, mix: np.ndarray) -> float:
     """How far rounding moves the worst output, if the centres' errors are independent."""
     with np.errstate(all="ignore"):
         variance = np.square(rounding, dtype=np.float64)
-        total = coef.power(2).T @ variance + variance @ np.square(left) @ np.square(mix)
+        total = (coef * coef).T @ variance + variance @ np.square(left) @ np.square(mix)
     return float(np.sqrt(total.max()))

@@ -5,10 +5,11 @@ zero is met by an augmented Lagrangian, whose multiplier is the bias.
 """
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from kernelshift.jit import jit
 from kernelshift.kernels.rows import Rows
+from kernelshift.solver.loops import csr_parts
 
 MAX_PASSES = 100
 
@@ -20,9 +21,7 @@ def descend(
     tail = sparse.csr_array((len(rows), 1)) if rows.tail is None else rows.tail
     return _descend(
         np.ascontiguousarray(rows.head, np.float64),
-        tail.data.astype(np.float64, copy=False),
-        tail.indices.astype(np.uint32),
-        tail.indptr.astype(np.uint64),
+        *csr_parts(tail.astype(np.float64, copy=False)),
         tail.shape[1],
         np.ascontiguousarray(P),
         diagonal,
@@ -32,7 +31,7 @@ def descend(
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@jit(fastmath={"contract", "reassoc"})
 def _descend(
     head: np.ndarray,
     values: np.ndarray,

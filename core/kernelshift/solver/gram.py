@@ -9,12 +9,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernelshift.arrays import Matrix
-from kernelshift.kernels import Basis, Kernel
+from kernelshift.kernels import Basis, Kernel, Linear
 from kernelshift.kernels.rows import Rows
 from kernelshift.kernels.standard import LinearBasis
 from kernelshift.solver import smo
+from kernelshift.solver.loops import COMPILED
 
 CACHE_BYTES = 768 * 2**20
+# Up to this many variables, SMO runs on a stored matrix directly.
+DIRECT_SIZE = 2048
+# Below this many rows, float32 saves no time worth having.
+MIN_FLOAT32_ROWS = 256
+MIN_FLOAT32_TOL = 1e-4
 # Up to this rank, P P' is subtracted from only those rows that SMO visits.
 MAX_LOOP_RANK = 32
 
@@ -60,6 +66,10 @@ class Gram(ABC):
         used = _nonzero_rows(coef)
         return self.product(used, coef[used])
 
+    def as_block(self) -> Block | None:
+        """All of K, if that takes no computing or copying."""
+        return None
+
     def cached(self) -> "Gram":
         """The same matrix, stored if that is possible within CACHE_BYTES and of any use."""
         return self
@@ -79,6 +89,12 @@ class Gram(ABC):
 
 def _nonzero_rows(coef: np.ndarray) -> np.ndarray:
     return np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
+
+
+def training_dtype(kernel: Kernel, rows: int, tol: float) -> type[np.floating]:
+    # Products with a linear kernel sum over all rows at once, which float32 does poorly.
+    precise = isinstance(kernel, Linear) or rows < MIN_FLOAT32_ROWS or tol < MIN_FLOAT32_TOL
+    return np.float64 if precise else np.float32
 
 
 class MatrixGram(Gram):
@@ -110,11 +126,16 @@ class MatrixGram(Gram):
         right = self.positions[columns]
         if coef.ndim == 1:
             return smo.gathered_product(self.K, left, right, np.ascontiguousarray(coef, float))
+        if len(left) < len(right):
+            return self.K[left].take(right, axis=1) @ coef
         out = np.zeros((self.K.shape[1], coef.shape[1]))
         for start in range(0, len(right), 256):
             part = slice(start, start + 256)
             out += self.K[right[part]].T @ coef[part].astype(self.K.dtype)
         return out[left]
+
+    def as_block(self) -> Block:
+        return self.block(np.arange(len(self)))
 
     def precise(self) -> Gram:
         return self.origin.precise().take(self.positions) if self.origin else self
@@ -138,6 +159,7 @@ class KernelGram(Gram):
     def of(cls, kernel: Kernel, X: Matrix, dtype: DTypeLike = np.float32) -> "KernelGram":
         """k(X, X). From float32, the solver moves to float64 by itself where rounding matters."""
         basis = kernel.basis(X, dtype)
+        basis.loops = COMPILED
         if basis.dtype == np.float64:
             return cls(basis, basis.rows, None)
         return cls(basis, basis.rows, cache(lambda: cls.of(kernel, X, np.float64)))
@@ -166,7 +188,8 @@ class KernelGram(Gram):
     def cached(self) -> Gram:
         too_large = len(self) ** 2 * self.basis.dtype.itemsize > CACHE_BYTES
         # A linear kernel's products are cheaper than reading a matrix, unless the rows are wide.
-        if too_large or (isinstance(self.basis, LinearBasis) and not self.basis.costly):
+        is_cheap = isinstance(self.basis, LinearBasis) and not self.basis.costly
+        if too_large or (is_cheap and len(self) > DIRECT_SIZE):
             return self
         return MatrixGram(self.basis.square(self.rows), origin=self)
 
@@ -204,6 +227,12 @@ class LowRankDifference(Gram):
     ) -> np.ndarray:
         left = self.P if rows is None else self.P[rows]
         return self.whole.product(columns, coef, rows) - left @ (self.P[columns].T @ coef)
+
+    def as_block(self) -> Block | None:
+        whole = self.whole.as_block()
+        if whole is None or len(whole.P) + self.P.shape[1] > MAX_LOOP_RANK:
+            return None
+        return self.block(np.arange(len(self)))
 
     def cached(self) -> Gram:
         if self.P.shape[1] > MAX_LOOP_RANK and len(self) ** 2 * 8 * 3 <= CACHE_BYTES:

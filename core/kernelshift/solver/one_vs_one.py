@@ -6,10 +6,16 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from kernelshift.parallel import map_threads, single_threaded_blas
-from kernelshift.solver import coordinate
-from kernelshift.solver.decomposition import DIRECT_SIZE, WORKING_SET, Problem, Solution, solve
-from kernelshift.solver.gram import Gram
+from kernelshift.parallel import map_threads, single_threaded_blas, slices
+from kernelshift.solver import coordinate, smo
+from kernelshift.solver.decomposition import WORKING_SET, Problem, solve, steps_at_once
+from kernelshift.solver.gram import DIRECT_SIZE, Block, Gram
+from kernelshift.solver.smo import made_feasible
+
+# Small duels go to the compiled loop together, about this many variables at a time.
+BATCH_VARIABLES = 4096
+# With more duels than this, multiplying by the zeros in a dense coef costs too much.
+MAX_DENSE_DUELS = 64
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,18 @@ class Duals:
 
     def outputs(self, gram: Gram, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Every duel's score for these rows of `gram`."""
+        if len(self.bias) <= MAX_DENSE_DUELS:
+            coef = self.coef.toarray()
+            support = np.flatnonzero(coef.any(axis=1))
+            return gram.product(support, coef[support], rows) + self.bias
         coef = self.coef.tocsr()
         is_support = np.diff(coef.indptr) > 0
         out = np.tile(self.bias, (len(rows), 1))
         for label in np.unique(classes[is_support]):
             support = np.flatnonzero(is_support & (classes == label))
-            duels = np.unique(coef[support].indices)
-            out[:, duels] += gram.product(support, coef[support][:, duels].toarray(), rows)
+            own = coef[support]
+            duels = np.unique(own.indices)
+            out[:, duels] += gram.product(support, own[:, duels].toarray(), rows)
         return out
 
 
@@ -50,33 +61,78 @@ def solve_svm(
     """
     members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
     pairs = list(combinations(members, 2))
+    largest = sum(sorted(map(len, members))[-2:])
     # Duels this small need most of their matrix, and each class's block serves all its duels.
-    small = WORKING_SET if gram.linear_form() else DIRECT_SIZE
-    if n_classes > 2 and 2 * len(gram) <= n_classes * small:
+    small = WORKING_SET if n_classes == 2 or gram.linear_form() else DIRECT_SIZE
+    if 2 * len(gram) <= n_classes * small:
         gram = gram.cached()
+    can_batch = largest <= DIRECT_SIZE and np.isfinite(gram.diagonal).all()
+    block = gram.as_block() if can_batch else None
 
-    def duel(number: int) -> tuple[np.ndarray, np.ndarray, Solution]:
-        first, second = pairs[number]
-        rows = np.concatenate([first, second])
-        y = np.repeat([-1.0, 1.0], [len(first), len(second)])
-        part, bounds, a = gram.take(rows), C[rows], None
-        if len(rows) > WORKING_SET and (form := part.linear_form()):
-            a = made_feasible(coordinate.descend(*form, part.diagonal, y, bounds, tol), y, bounds)
-        elif start is not None:
-            a = made_feasible(duel_column(start.coef, number)[rows], y, bounds)
-        solution = solve(part, Problem(y, bounds, start=a), tol)
-        support = np.flatnonzero(solution.a)
-        return rows[support], (solution.a * y)[support], solution
+    def solved(numbers: slice) -> tuple[np.ndarray, ...]:
+        batch = _Batch(pairs[numbers], C)
+        if start is not None:
+            batch.start_from(start.coef, numbers.start)
+        unsolved = range(len(batch.bias)) if block is None else batch.optimise(block, gram, tol)
+        for duel in unsolved:
+            batch.solve(duel, gram, tol)
+        support = np.flatnonzero(batch.c)
+        counts = np.diff(np.searchsorted(support, batch.starts))
+        return batch.c[support], batch.rows[support], counts, batch.bias, batch.objective
 
+    batches = slices(len(pairs), 1 if block is None else BATCH_VARIABLES // max(largest, 1))
     with single_threaded_blas():
-        rows, values, solutions = zip(*map_threads(duel, range(len(pairs))), strict=True)
-    starts = np.cumsum([0, *map(len, rows)])
-    parts = (np.concatenate(values), np.concatenate(rows), starts)
-    return Duals(
-        coef=sparse.csc_array(parts, shape=(len(gram), len(pairs))),
-        bias=np.array([solution.bias.sum() for solution in solutions]),
-        objective=sum(solution.objective for solution in solutions),
-    )
+        parts = zip(*map_threads(solved, batches), strict=True)
+    values, rows, counts, bias, objectives = map(np.concatenate, parts)
+    starts = np.append(0, np.cumsum(counts))
+    coef = sparse.csc_array((values, rows, starts), shape=(len(gram), len(pairs)))
+    return Duals(coef, bias, float(objectives.sum()))
+
+
+class _Batch:
+    """Duels laid end to end: duel d has the entries `starts[d]:starts[d + 1]` of rows, y, C, c."""
+
+    def __init__(self, pairs: list[tuple[np.ndarray, np.ndarray]], C: np.ndarray) -> None:
+        sides = [side for pair in pairs for side in pair]
+        sizes = [len(side) for side in sides]
+        self.starts = np.cumsum([0, *sizes])[::2].copy()
+        self.rows = np.concatenate(sides)
+        self.y = np.repeat([-1.0, 1.0] * len(pairs), sizes)
+        self.C = C[self.rows].astype(np.float64, copy=False)
+        self.c = np.zeros(len(self.rows))
+        self.bias, self.objective = np.zeros((2, len(pairs)))
+
+    def entries(self, duel: int) -> slice:
+        return slice(self.starts[duel], self.starts[duel + 1])
+
+    def start_from(self, coef: sparse.csc_array, first_column: int) -> None:
+        for duel in range(len(self.bias)):
+            own = self.entries(duel)
+            self.c[own] = duel_column(coef, first_column + duel)[self.rows[own]]
+
+    def optimise(self, block: Block, gram: Gram, tol: float) -> list[int]:
+        """All at once, on a stored matrix. Returns the duels that need more steps or digits."""
+        limit = steps_at_once(int(np.diff(self.starts).max()))
+        square = smo.Square(*block, gram.diagonal)
+        arrays = self.starts, self.rows, self.y, self.C, self.c
+        self.bias, self.objective, steps = smo.optimise_duels(square, *arrays, tol, limit).T
+        squared_errors = np.append(0, np.cumsum(np.square(self.c * gram.rounding[self.rows])))
+        is_coarse = np.diff(squared_errors[self.starts]) > tol**2
+        return np.flatnonzero(is_coarse | (steps >= limit)).tolist()
+
+    def solve(self, duel: int, gram: Gram, tol: float) -> None:
+        own = self.entries(duel)
+        rows, y, C, c = self.rows[own], self.y[own], self.C[own], self.c[own]
+        is_everything = len(rows) == len(gram) and (np.diff(rows) > 0).all()
+        part = gram if is_everything else gram.take(rows)
+        if len(rows) > WORKING_SET and (form := part.linear_form()):
+            if form[0].tail is None and len(rows) <= DIRECT_SIZE:
+                part = part.cached()
+            if not c.any() or not part.is_stored:
+                c = coordinate.descend(*form, part.diagonal, y, C, tol)
+        solution = solve(part, Problem(y, C, start=made_feasible(c, y, C)), tol)
+        self.c[own] = solution.a * y
+        self.bias[duel], self.objective[duel] = solution.bias.sum(), solution.objective
 
 
 def duel_column(matrix: sparse.csc_array, number: int) -> np.ndarray:
@@ -84,15 +140,3 @@ def duel_column(matrix: sparse.csc_array, number: int) -> np.ndarray:
     column = np.zeros(matrix.shape[0])
     column[matrix.indices[entries]] = matrix.data[entries]
     return column
-
-
-def made_feasible(coef: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
-    """The a nearby that is within the bounds and gives both classes the same sum."""
-    a = np.clip(coef * y, 0, C)
-    excess = a @ y
-    # Taking it from as few rows as possible, and free ones first, leaves the rest at their bounds.
-    heavier = np.flatnonzero(y * excess > 0)
-    heavier = heavier[np.argsort(a[heavier] == C[heavier], kind="stable")]
-    before = np.cumsum(a[heavier]) - a[heavier]
-    a[heavier] -= np.clip(abs(excess) - before, 0, a[heavier])
-    return a
