@@ -12,7 +12,7 @@ from scipy import sparse
 LOWEST_EXPONENT = -60.0
 MAX_TERMS_AT_ONCE = 2**22
 LOG2_E = np.float32(np.log2(np.e))
-# With AVX-512, numpy's exp2 takes half the time of its exp. Without, it takes several times as long.
+# With AVX-512, numpy's exp2 takes half the time of its exp. Without, it is far slower.
 HAS_VECTOR_EXP2 = any(
     not target["current"].startswith("baseline")
     for target in opt_func_info("^exp2$", "float32").get("exp2", {}).values()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.adapt import contrasts
-from kernelshift.adapt.exact import MIN_FLOAT32_ROWS, ExactSpace
+from kernelshift.adapt.exact import ExactSpace
 from kernelshift.arrays import Matrix, sample_indices, stack_rows
 from kernelshift.errors import InvalidInput
 from kernelshift.mkl import columns
@@ -22,6 +22,7 @@ from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.folds import stratified_sample
 from kernelshift.model.rule import class_shares
 from kernelshift.model.scaling import Scaling
+from kernelshift.solver.gram import MIN_FLOAT32_ROWS
 
 # Below this tolerance, float32 kernel values would only be thrown away.
 MIN_FLOAT32_TOL = 1e-5

@@ -142,7 +142,7 @@ def _pair_steps(
         loaded += slot[k] >= 0
 
     for step in range(limit):
-        i, gap, first, last = np.int64(-1), tol, np.uint64(0), np.uint64(0)
+        i, gap, first, last = int(np.int64(-1)), tol, np.uint64(0), np.uint64(0)
         for group in range(len(group_starts) - 1):
             highest, lowest = -LARGEST, LARGEST
             for k in range(group_starts[group], group_starts[group + 1]):

@@ -8,6 +8,8 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import pairwise
 
 from kernelshift.kernels import RBF, Laplace, Linear, Polynomial, SquaredDistance, median_distance
+from kernelshift.kernels.loops import Loops
+from kernelshift.solver.loops import COMPILED
 
 ORACLES = [
     (Linear(), pairwise.linear_kernel),
@@ -38,6 +40,16 @@ def test_tiled_operations_match_the_definition(kernel, oracle, form, dtype, erro
     assert_allclose(kernel.matrix(form(Z), dtype=dtype), square, atol=error)
     assert_allclose(kernel.product(form(X), form(Z), coef, dtype), K @ coef, atol=error)
     assert_allclose(basis.square_product(basis.rows, coef), square @ coef, atol=error)
+    basis.loops = COMPILED
+    assert_allclose(basis.matrix(basis.prepare(form(X)), basis.rows), K, atol=error)
+
+
+@pytest.mark.parametrize("loops", [Loops(), COMPILED])
+def test_float32_exp_keeps_its_digits_and_clips(loops):
+    x = np.append(np.linspace(-60, 0, 20_001), [-np.inf, -1e30, 1e-3]).astype(np.float32)
+    exact = np.exp(x.astype(np.float64).clip(-60, 0))
+    # The rounding of an exponent is in proportion to its size.
+    assert (abs(loops.exp(x.copy()) / exact - 1) < 3e-7 + 1.2e-7 * abs(np.log(exact))).all()
 
 
 @pytest.mark.parametrize(("kernel", "oracle"), ORACLES, ids=lambda value: type(value).__name__)

@@ -192,3 +192,14 @@ def test_serving_a_model_loads_no_training_code(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "m.ksm"], text=True)
     assert output.strip() == "[]"
+
+
+@pytest.mark.parametrize("n_classes", [3, 13])
+def test_a_few_rows_score_as_they_do_in_a_batch(n_classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(650) % n_classes
+    X, new = rng.normal(size=(650, 5)) + y[:, None] / 3, rng.normal(2, size=(1000, 5))
+    model = MMDSVC().fit(X, y, X_target=new)
+    batch = model.decision_function(new)
+    for count in (1, 5, 40):
+        assert_allclose(model.decision_function(new[:count]), batch[:count], atol=1e-4)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from kernelshift.kernels import RBF
-from kernelshift.solver import KernelGram, MatrixGram, Problem, decomposition, solve, solve_svm
+from kernelshift.solver import KernelGram, MatrixGram, Problem, decomposition, smo, solve, solve_svm
 from kernelshift.solver import gram as gram_module
 
 
@@ -83,6 +83,39 @@ def test_float32_blocks_give_the_scores_of_svc(C, gamma):
     K -= K.mean()
     oracle = SVC(C=C, kernel="precomputed", tol=1e-6).fit(K, y)
     assert_allclose(scores, oracle.decision_function(K), atol=0.02)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_shrinking_inside_the_compiled_loop_reaches_the_optimum(rank):
+    X, problem = random_problem(1, 300, 2)
+    K = X @ X.T + 0.01 * rbf_kernel(X)
+    P = 0.5 * X[:, :rank]
+    solution = solve(MatrixGram(K).minus(P), problem, tol=1e-9)
+    assert solution.steps > 5 * smo.MIN_STEPS_BETWEEN_CHECKS
+    assert_optimal(solution, K - P @ P.T, problem)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 14))
+def test_batched_duels_match_svc(seed, n_classes):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(150) % n_classes
+    K = rbf_kernel(rng.normal(size=(150, 4)) + y[:, None] / 4)
+    weight, gram = rng.uniform(0.5, 2, 150), MatrixGram(K)
+    duals = solve_svm(gram, y, 5 * weight, n_classes, tol=1e-7)
+    oracle = SVC(C=5, kernel="precomputed", tol=1e-7, decision_function_shape="ovo")
+    expected = oracle.fit(K, y, weight).decision_function(K).reshape(150, -1)
+    # SVC's positive side is a duel's first class, unless there are only two.
+    expected *= 1 if n_classes == 2 else -1
+    assert_allclose(duals.outputs(gram, y, np.arange(150)), expected, atol=1e-3)
+    assert_allclose(duals.outputs(gram, y, np.arange(5)), expected[:5], atol=1e-3)
+
+
+def test_small_duels_leave_float32_where_it_is_too_coarse():
+    X, y = make_classification(450, 10, n_informative=5, n_classes=3, random_state=0)
+    C, rows = np.full(450, 1e6), np.arange(450)
+    coarse, exact = (KernelGram.of(RBF(1e-7), X, dtype) for dtype in (np.float32, np.float64))
+    scores = [solve_svm(gram, y, C, 3).outputs(exact, y, rows) for gram in (coarse, exact)]
+    assert_allclose(*scores, atol=0.01)
 
 
 def test_a_warm_start_from_the_solution_takes_no_steps():
