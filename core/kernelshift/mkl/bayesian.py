@@ -5,35 +5,45 @@
 
 A label is the sign of z ~ N(f, 1). Given alpha, beta is pinned so tightly that no proposal would be
 accepted, so its Metropolis-Hastings step integrates alpha out. Several classes share beta, with a
-model for each pair. The result is the posterior mean of f.
+model for each pair.
+
+That step is cubic in the columns of F, so a first chain, for beta, has a sample of the rows as
+centres. A second, at beta's mean, has them all. The result is its posterior mean of f.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 
 from kernelshift import progress
+from kernelshift.errors import InvalidInput
 from kernelshift.mkl.task import Learned, Task
 from kernelshift.model.calibration import HeldOut
+from kernelshift.model.folds import stratified_sample
 from kernelshift.model.machine import duel_scores
 
 CONCENTRATION = 100
-# b0 is this over the number of rows. With b0 = 1 the prior of f would widen with every row, until
-# any mix of kernels could separate the labels.
+# b0 is this over the number of centres. With b0 = 1 the prior of f would widen with every centre,
+# until any mix of kernels could separate the labels.
 TOTAL_RATE = 30
-# With beta fixed, a fold's chain can be this many times shorter.
+CENTRES_FOR_WEIGHTS = 128
+# With beta fixed, only a new l needs a new factorisation, so z and alpha are drawn more often.
+DRAWS_PER_FACTOR = 10
+# With beta fixed, the chain can be this many times shorter, and a fold's more so.
+SHORTENING = 2
 FOLD_SHORTENING = 5
 
 
 class Design(NamedTuple):
     F: np.ndarray
+    """Each row times the root of its cost."""
     curvature: np.ndarray
-    """F'WF, for the rows' costs W."""
+    """F'F."""
 
 
 class Conditional(NamedTuple):
@@ -47,22 +57,27 @@ class Conditional(NamedTuple):
         """log p(z | beta, l), less what does not depend on beta."""
         return self.whitened @ self.whitened / 2 - np.log(self.L.diagonal()).sum()
 
+    @property
+    def mean(self) -> np.ndarray:
+        return dtrsv(self.L, self.whitened, lower=True, trans=True)
+
 
 class Duel:
-    """The chain's state for one pair of classes."""
+    """The chain's state for one pair of classes. `values` has shape (kernels, rows, centres)."""
 
-    def __init__(
-        self, values: np.ndarray, rows: np.ndarray, y: np.ndarray, cost: np.ndarray
-    ) -> None:
-        self.rows, self.y, self.cost = rows, y, cost
-        self.values = values[np.ix_(rows, np.arange(values.shape[1]), rows)]
-        self.rates = np.append(1.0, np.full(len(rows), TOTAL_RATE / max(len(rows), TOTAL_RATE)))
-        self.f, self.precisions = np.zeros(len(rows)), 1 / self.rates
+    def __init__(self, values: np.ndarray, y: np.ndarray, cost: np.ndarray) -> None:
+        self.y, self.root = y, np.sqrt(cost)
+        kernels, rows, centres = values.shape
+        # The weights sum to 1, so any mix of these keeps the column of ones.
+        self.designs = np.ones((kernels, rows, 1 + centres))
+        self.designs[:, :, 1:] = values
+        self.designs *= self.root[:, None]
+        self.rates = np.append(1.0, np.full(centres, TOTAL_RATE / max(centres, TOTAL_RATE)))
+        self.f, self.precisions = np.zeros(rows), 1 / self.rates
 
     def design(self, beta: np.ndarray) -> Design:
-        F = np.column_stack([np.ones(len(self.y)), beta @ self.values])
-        weighted = np.sqrt(self.cost)[:, None] * F
-        return Design(F, weighted.T @ weighted)
+        F = (beta @ self.designs.reshape(len(beta), -1)).reshape(self.designs.shape[1:])
+        return Design(F, F.T @ F)
 
     def draw_latents(self, rng: np.random.Generator) -> None:
         """A row of cost w gets the mean and variance of the average of w draws."""
@@ -70,83 +85,59 @@ class Duel:
         log_mass = special.log_ndtr(margin)
         noise = -special.ndtri_exp(log_mass - rng.exponential(size=len(margin)))
         mean = np.exp(-np.square(margin) / 2 - log_mass) / np.sqrt(2 * np.pi)
-        self.z = self.f + self.y * (mean + (noise - mean) / np.sqrt(self.cost))
+        self.z = self.f + self.y * (mean + (noise - mean) / self.root)
 
-    def conditional(self, design: Design) -> Conditional:
+    def factor(self, design: Design) -> np.ndarray:
         precision = design.curvature.copy()
         # Beside very large costs or kernel values, rounding could make it indefinite.
-        precision[np.diag_indices_from(precision)] *= 1 + 1e-13
-        precision[np.diag_indices_from(precision)] += self.precisions
-        L = np.linalg.cholesky(precision)
-        pull = (self.cost * self.z) @ design.F
-        return Conditional(L, solve_triangular(L, pull, lower=True, check_finite=False))
+        np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-13) + self.precisions)
+        # LAPACK and BLAS directly: with many classes, scipy's checks would take longer than they.
+        L, failed = dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise InvalidInput("The weights or kernel values are too large for 'bayesian'.")
+        return L
+
+    def conditional(self, design: Design, L: np.ndarray | None = None) -> Conditional:
+        L = self.factor(design) if L is None else L
+        return Conditional(L, dtrsv(L, (self.root * self.z) @ design.F, lower=True))
 
     def draw_coefficients(
         self, design: Design, given: Conditional, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Draws alpha and then l. Returns alpha's conditional mean, which averages faster."""
-        both = np.column_stack([given.whitened] * 2)
-        both[:, 1] += rng.normal(size=len(both))
-        mean, alpha = solve_triangular(given.L.T, both, check_finite=False).T
-        self.f = design.F @ alpha
-        self.precisions = rng.standard_gamma(1.5, len(alpha)) / (self.rates + np.square(alpha) / 2)
-        return mean
+    ) -> None:
+        self.alpha = Conditional(given.L, given.whitened + rng.normal(size=len(given.L))).mean
+        self.f = design.F @ self.alpha / self.root
+
+    def draw_precisions(self, rng: np.random.Generator) -> None:
+        rates = self.rates + np.square(self.alpha) / 2
+        self.precisions = rng.standard_gamma(1.5, len(rates)) / rates
 
 
-@dataclass
-class Posterior:
-    betas: np.ndarray
-    """The draws that were kept."""
-    coef: np.ndarray
-    """The mean of beta_m alpha, of shape (kernels, rows, duels)."""
-    bias: np.ndarray
-    acceptance: float
-
-
-def sample(
-    values: np.ndarray,
-    y: np.ndarray,
-    cost: np.ndarray,
-    n_classes: int,
-    sweeps: int,
-    rng: np.random.Generator,
-) -> Posterior:
-    """`values` has shape (rows, kernels, rows). Rows of cost 0 take no part."""
-    duels = []
-    for pair in combinations(range(n_classes), 2):
-        rows = np.flatnonzero(np.isin(y, pair) & (cost > 0))
-        duels.append(Duel(values, rows, np.where(y[rows] == pair[1], 1.0, -1.0), cost[rows]))
-    beta = np.full(values.shape[1], 1 / values.shape[1])
+def sample_weights(
+    duels: list[Duel], sweeps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """The draws of beta in the chain's second half, and the share of proposals accepted."""
+    count = len(duels[0].designs)
+    if count == 1:
+        return np.ones((1, 1)), 0.0
+    beta, betas, accepted = np.full(count, 1 / count), [], 0
     designs = [duel.design(beta) for duel in duels]
-    kept = sweeps - sweeps // 2
-    betas, accepted = [], 0
-    coef, bias = np.zeros((len(beta), len(y), len(duels))), np.zeros(len(duels))
-
     for sweep in range(sweeps):
+        progress.report("sampling", 0.6 * sweep / sweeps)
         for duel in duels:
             duel.draw_latents(rng)
         givens = list(map(Duel.conditional, duels, designs))
-        if len(beta) > 1:
-            progress.report("sampling", sweep / sweeps)
-            proposal = rng.dirichlet(CONCENTRATION * beta + 1)
-            other_designs = [duel.design(proposal) for duel in duels]
-            others = list(map(Duel.conditional, duels, other_designs))
-            gain = sum(
-                new.log_evidence - old.log_evidence for new, old in zip(others, givens, strict=True)
-            )
-            gain += _log_proposal(beta, proposal) - _log_proposal(proposal, beta)
-            if gain > -rng.exponential():
-                beta, designs, givens, accepted = proposal, other_designs, others, accepted + 1
-        means = [
+        proposal = rng.dirichlet(CONCENTRATION * beta + 1)
+        other_designs = [duel.design(proposal) for duel in duels]
+        others = list(map(Duel.conditional, duels, other_designs))
+        gain = sum(new.log_evidence for new in others) - sum(old.log_evidence for old in givens)
+        gain += _log_proposal(beta, proposal) - _log_proposal(proposal, beta)
+        if gain > -rng.exponential():
+            beta, designs, givens, accepted = proposal, other_designs, others, accepted + 1
+        for duel, design, given in zip(duels, designs, givens, strict=True):
             duel.draw_coefficients(design, given, rng)
-            for duel, design, given in zip(duels, designs, givens, strict=True)
-        ]
-        if sweep >= sweeps - kept:
-            betas.append(beta)
-            for number, (duel, mean) in enumerate(zip(duels, means, strict=True)):
-                coef[:, duel.rows, number] += np.outer(beta, mean[1:])
-                bias[number] += mean[0]
-    return Posterior(np.array(betas), coef / kept, bias / kept, accepted / sweeps)
+            duel.draw_precisions(rng)
+        betas.append(beta)
+    return np.array(betas[sweeps // 2 :]), accepted / sweeps
 
 
 def _log_proposal(to: np.ndarray, origin: np.ndarray) -> float:
@@ -154,22 +145,67 @@ def _log_proposal(to: np.ndarray, origin: np.ndarray) -> float:
     return special.xlogy(exponents, to).sum() - special.gammaln(exponents + 1).sum()
 
 
+def mean_coefficients(duel: Duel, sweeps: int, rng: np.random.Generator) -> np.ndarray:
+    """For a duel of one kernel. Alpha's conditional means average faster than its draws."""
+    design, means = duel.design(np.ones(1)), []
+    for _ in range(-(-sweeps // DRAWS_PER_FACTOR)):
+        L, whitened = duel.factor(design), []
+        for _ in range(DRAWS_PER_FACTOR):
+            duel.draw_latents(rng)
+            given = duel.conditional(design, L)
+            duel.draw_coefficients(design, given, rng)
+            whitened.append(given.whitened)
+        duel.draw_precisions(rng)
+        means.append(Conditional(L, np.mean(whitened, axis=0)).mean)
+    return np.mean(means[len(means) // 2 :], axis=0)
+
+
+def _sides(task: Task, cost: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each duel's rows and their signs. Rows of cost 0 take no part."""
+    sides = []
+    for pair in combinations(range(task.n_classes), 2):
+        rows = np.flatnonzero(np.isin(task.y, pair) & (cost > 0))
+        sides.append((rows, np.where(task.y[rows] == pair[1], 1.0, -1.0)))
+    return sides
+
+
+def _kernel(task: Task, beta: np.ndarray) -> np.ndarray:
+    basis = task.bank.precise_basis.weighted(beta * task.bank.scales)
+    return basis.square(basis.rows[task.labelled])
+
+
+def _fit(task: Task, K: np.ndarray, cost: np.ndarray, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients of shape (rows, duels) on the kernel K, and the biases."""
+    sides, rng = _sides(task, cost), task.rng()
+    coef, bias = np.zeros((len(K), len(sides))), np.zeros(len(sides))
+    for number, (rows, y) in enumerate(sides):
+        if len(rows):
+            duel = Duel(K[np.ix_(rows, rows)][None], y, cost[rows])
+            mean = mean_coefficients(duel, sweeps, rng)
+            bias[number], coef[rows, number] = mean[0], mean[1:]
+    return coef, bias
+
+
 def bayesian(task: Task) -> Learned:
-    values = task.bank.values(task.labelled, task.labelled)
-    posterior = sample(values, task.y, task.cost, task.n_classes, task.params.sweeps, task.rng())
-    beta = posterior.betas.mean(axis=0)
-    report = {"acceptance": posterior.acceptance, "by_kernel": {"sd": posterior.betas.std(axis=0)}}
-    terms = task.bank.separate_terms(task.labelled, posterior.coef)
-    return Learned(beta, terms, posterior.bias, partial(_held_out, task, beta), report)
+    rng, sweeps, duels = task.rng(), task.params.sweeps, []
+    for rows, y in _sides(task, task.cost):
+        centres = rows[stratified_sample(task.y[rows], CENTRES_FOR_WEIGHTS, rng)[0]]
+        duels.append(Duel(task.bank.values(rows, centres).swapaxes(0, 1), y, task.cost[rows]))
+    betas, acceptance = sample_weights(duels, sweeps, rng)
+    del duels
+    progress.report("training", 0.6)
+    beta = betas.mean(axis=0)
+    coef, bias = _fit(task, _kernel(task, beta), task.cost, sweeps // SHORTENING)
+    report = {"acceptance": acceptance, "by_kernel": {"sd": betas.std(axis=0)}}
+    terms = task.bank.terms(beta, coef, classes=task.y)
+    return Learned(beta, terms, bias, partial(_held_out, task, beta), report)
 
 
 def _held_out(task: Task, beta: np.ndarray) -> HeldOut:
-    K, rng = beta @ task.bank.values(task.labelled, task.labelled), task.rng()
-    sweeps = task.params.sweeps // FOLD_SHORTENING
+    K, sweeps = _kernel(task, beta), task.params.sweeps // FOLD_SHORTENING
 
     def score_fold(is_held_out: np.ndarray) -> np.ndarray:
-        cost = np.where(is_held_out, 0, task.cost)
-        posterior = sample(K[:, None], task.y, cost, task.n_classes, sweeps, rng)
-        return duel_scores(K[is_held_out] @ posterior.coef[0] + posterior.bias, task.n_classes)
+        coef, bias = _fit(task, K, np.where(is_held_out, 0, task.cost), sweeps)
+        return duel_scores(K[is_held_out] @ coef + bias, task.n_classes)
 
     return task.cross_validate(score_fold)

@@ -22,8 +22,7 @@ TARGET = blobs(50, seed=1, shift=1)[0]
 
 
 def test_the_evidence_for_beta_is_the_density_of_the_latents():
-    values = matrices(X[:12], X[:12]).swapaxes(0, 1)
-    duel = bayesian.Duel(values, np.arange(12), 2.0 * Y[:12] - 1, np.ones(12))
+    duel = bayesian.Duel(matrices(X[:12], X[:12]), 2.0 * Y[:12] - 1, np.ones(12))
     duel.draw_latents(np.random.default_rng(0))
     duel.precisions = np.linspace(0.5, 3, 13)
     ours, exact_values = [], []
@@ -46,16 +45,35 @@ def test_the_chain_finds_the_posterior_that_importance_sampling_does(monkeypatch
     likelihood = special.ndtr((2 * y - 1) * f).prod(axis=1)
     expected = likelihood @ beta / likelihood.sum()
 
-    posterior = bayesian.sample(K.swapaxes(0, 1), y, np.ones(6), 2, 6000, rng)
+    betas, _ = bayesian.sample_weights([bayesian.Duel(K, 2.0 * y - 1, np.ones(6))], 6000, rng)
 
     assert expected[0] > 0.56
-    assert_allclose(posterior.betas.mean(axis=0), expected, atol=0.03)
+    assert_allclose(betas.mean(axis=0), expected, atol=0.03)
+
+
+def test_the_second_chain_finds_the_mean_scores_that_importance_sampling_does(monkeypatch):
+    rng, y = np.random.default_rng(0), np.array([-1.0, 1, -1, 1, 1, -1, 1])
+    K = 0.6 * matrices(X[:7], X[:7])[1]
+    F = np.column_stack([np.ones(7), K])
+    alpha = rng.normal(size=(400_000, 8)) / np.sqrt(rng.exponential(size=(400_000, 8)))
+    likelihood = special.ndtr(y * (alpha @ F.T)).prod(axis=1)
+    expected = likelihood @ np.tanh(alpha @ F.T) / likelihood.sum()
+
+    # The mean itself has too heavy a tail to compare, so the draws are watched.
+    duel, draws, draw = bayesian.Duel(K[None], y, np.ones(7)), [], bayesian.Duel.draw_coefficients
+    monkeypatch.setattr(
+        bayesian.Duel, "draw_coefficients", lambda *given: (draw(*given), draws.append(duel.f))
+    )
+    mean = bayesian.mean_coefficients(duel, 20_000, rng)
+
+    assert_allclose(np.tanh(draws).mean(axis=0), expected, atol=0.05)
+    assert_allclose(F @ mean, np.mean(draws[10_000:], axis=0), atol=0.05)
 
 
 @pytest.mark.parametrize("cost", [1, 4])
 def test_latents_have_the_moments_of_an_average_of_truncated_normals(cost):
     count = 100_000
-    duel = bayesian.Duel(np.ones((1, 1, 1)), np.arange(1), -np.ones(count), np.full(count, cost))
+    duel = bayesian.Duel(np.ones((1, count, 1)), -np.ones(count), np.full(count, cost))
     duel.f = np.full(count, 0.7)
     duel.draw_latents(np.random.default_rng(0))
     one = stats.truncnorm(-np.inf, -0.7, loc=0.7)
