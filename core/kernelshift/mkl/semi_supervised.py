@@ -10,6 +10,7 @@ p of its unlabelled rows. Several classes use the softmax.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +33,21 @@ SEARCH_FOLDS = 3
 PENALTIES = (0.1, 0.03, 0.01, 0.003, 0.001)
 # Over the number of kernels.
 CONSENSUSES = (0.0, 0.1, 1.0)
-STEPS_A_ROUND = 3
+# Whitening treats a direction with less than this share of a kernel's variance as having this much.
+LEAST_VARIANCE = 5e-4
+# The final fit may take this many times the steps of the search, as kernels drop out late.
+FINAL_PATIENCE = 6
+
+
+class Regions(NamedTuple):
+    """The bins that have both labelled and unlabelled rows."""
+
+    average: sparse.csr_array
+    """Over each one's unlabelled rows."""
+    spread: sparse.csr_array
+    """Its transpose."""
+    q: np.ndarray
+    weight: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -40,8 +55,8 @@ class Problem:
     """The rows of F are the labelled ones, then unlabelled ones. Its last column is 1."""
 
     F: np.ndarray
-    units: np.ndarray
-    """What each kernel's features were multiplied by, to even out their curvature."""
+    variances: np.ndarray
+    """Of shape (kernels, centres). F has each kernel's principal axes, over the roots of these."""
     bins: np.ndarray
     """For each row, its bin in each projection, numbered through all projections."""
     Y: np.ndarray
@@ -57,8 +72,7 @@ class Problem:
         )
 
     @cached_property
-    def regions(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """For bins with both kinds of rows: what averages the unlabelled ones, q, and a weight."""
+    def regions(self) -> Regions:
         count, per_row = len(self.Y), self.bins.shape[1]
         starts = per_row * np.arange(len(self.F) + 1)
         members = sparse.csc_array(
@@ -69,7 +83,8 @@ class Problem:
         kept = np.flatnonzero((sizes > 0) & counts.any(axis=1))
         average = sparse.csr_array(members[:, count:].tocsr()[kept] / sizes[kept, None])
         q = (counts[kept] + 1) / (counts[kept] + 1).sum(axis=1, keepdims=True)
-        return average, q, 1 / (PROJECTIONS * np.bincount(kept // BINS)[kept // BINS])
+        weight = 1 / (PROJECTIONS * np.bincount(kept // BINS)[kept // BINS])
+        return Regions(average, average.T.tocsr(), q, weight)
 
     @property
     def used(self) -> np.ndarray:
@@ -84,22 +99,40 @@ class Problem:
         value = -np.vdot(share * self.Y, logs[:count])
         P[:count] = share * (P[:count] - self.Y)
         if len(P) > count:
-            average, q, weight = self.regions
+            average, spread, q, weight = self.regions
             ratio = q / np.maximum(average @ P[count:], 1e-300)
             value += self.consensus * weight @ (q * np.log(ratio)).sum(axis=1)
-            pull = average.T @ (-self.consensus * weight[:, None] * ratio)
+            pull = spread @ (-self.consensus * weight[:, None] * ratio)
             P[count:] *= pull - (pull * P[count:]).sum(axis=1, keepdims=True)
         return float(value), P[:, -outputs.shape[1] :]
 
-    def group_norms(self, coef: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(coef[:-1].reshape(len(self.units), -1), axis=1)
+    def by_kernel(self, coef: np.ndarray) -> np.ndarray:
+        """Without the bias, as a view of shape (kernels, centres, outputs)."""
+        return coef[:-1].reshape(*self.variances.shape, -1)
+
+    def pulls(self, gradient: np.ndarray) -> np.ndarray:
+        """For each kernel, the length of the gradient in its alpha."""
+        return np.sqrt(np.vecdot(np.square(self.by_kernel(gradient)).sum(axis=2), self.variances))
 
     def shrunk(self, coef: np.ndarray, step: float) -> np.ndarray:
-        """The penalty's proximal map."""
-        norms = np.maximum(self.group_norms(coef), 1e-30)
-        kept = np.maximum(1 - step * self.penalty * self.units / norms, 0)
-        factors = np.append(np.repeat(kept, (len(coef) - 1) // len(kept)), 1)
-        return (coef * factors[:, None]).astype(coef.dtype)
+        """The penalty's proximal map. It scales an axis of variance h by h r / (h r + t).
+
+        Here t = step * penalty, and r is the new |alpha_m|, which Newton's method finds from below.
+        """
+        h, t = self.variances, step * self.penalty
+        squares = np.square(self.by_kernel(coef), dtype=np.float64).sum(axis=2) * h + 1e-100
+        r = np.zeros((len(h), 1))
+        for _ in range(20):
+            terms = squares / np.square(h * r + t)
+            total = terms.sum(axis=1, keepdims=True)
+            slope = (terms * h / (h * r + t)).sum(axis=1, keepdims=True)
+            rise = np.maximum(total * (np.sqrt(total) - 1) / slope, 0)
+            r += rise
+            if (rise <= 1e-4 * r).all():
+                break
+        shrunk = coef.copy()
+        self.by_kernel(shrunk)[:] *= (h * r / (h * r + t))[:, :, None]
+        return shrunk
 
     def start(self) -> np.ndarray:
         n_classes = self.Y.shape[1]
@@ -108,7 +141,7 @@ class Problem:
     def largest_penalty(self) -> float:
         share = self.cost / self.cost.sum()
         residuals = (share[:, None] * (self.Y - share @ self.Y))[:, -self.start().shape[1] :]
-        return float((self.group_norms(self.F[: len(share)].T @ residuals) / self.units).max())
+        return float(self.pulls(self.F[: len(share)].T @ residuals).max())
 
     def solve(self, coef: np.ndarray, tol: float, steps: int) -> np.ndarray:
         """Accelerated proximal gradient from `coef`, with backtracking and restarts."""
@@ -126,7 +159,7 @@ class Problem:
                 if not self.smooth(new_outputs)[0] > bound + 1e-12:
                     break
                 step /= 2
-            if np.linalg.norm(move) <= 10 * tol * step * self.penalty * self.units.min():
+            if max(*self.pulls(move), *abs(move[-1])) <= 10 * tol * step * self.penalty:
                 return following
             earlier = 1.0 if np.vdot(move, following - coef) < 0 else momentum
             momentum = (1 + (1 + 4 * earlier**2) ** 0.5) / 2
@@ -145,7 +178,11 @@ def log_probabilities(outputs: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
-def make_problem(task: Task, dictionary: Dictionary) -> Problem:
+def make_problem(task: Task, dictionary: Dictionary) -> tuple[Problem, np.ndarray]:
+    """Also each kernel's matrix that takes the problem's coefficients to alpha.
+
+    A rotation leaves |alpha_m| as it is, and whitened features take a third of the steps.
+    """
     rng, count, F = task.rng(), len(task.y), dictionary.F
     if unlabelled := task.bank.n_rows - count:
         sample = count + sample_indices(unlabelled, MAX_UNLABELLED_ROWS, rng)
@@ -156,22 +193,23 @@ def make_problem(task: Task, dictionary: Dictionary) -> Problem:
     edges = np.quantile(projections, np.arange(1, BINS) / BINS, axis=0)
     bins = (projections > edges[:, None]).sum(axis=0) + BINS * np.arange(projections.shape[1])
 
-    spread = np.sqrt(np.einsum("mij,mij->m", by_kernel, by_kernel, dtype=np.float64) / len(F))
-    units = 1 / np.where(spread > 1e-6, spread, 1)
-    scaled = np.ones((len(F), F.shape[1] + 1), F.dtype)
-    np.multiply(F, np.repeat(units, by_kernel.shape[2]), out=scaled[:, :-1], casting="same_kind")
-    return Problem(scaled, units, bins, np.eye(task.n_classes)[task.y], task.cost)
+    moments = (by_kernel.swapaxes(1, 2) @ by_kernel).astype(np.float64) / len(F)
+    variances, axes = np.linalg.eigh(moments)
+    variances += LEAST_VARIANCE * np.maximum(variances.sum(axis=1, keepdims=True), 1e-9)
+    whitening = axes / np.sqrt(variances)[:, None]
+    white = np.hstack([*by_kernel @ whitening.astype(F.dtype), np.ones((len(F), 1), F.dtype)])
+    return Problem(white, variances, bins, np.eye(task.n_classes)[task.y], task.cost), whitening
 
 
 def s3mkl(task: Task) -> Learned:
     dictionary = Dictionary(task, MAX_CENTRES)
-    problem = make_problem(task, dictionary)
+    problem, whitening = make_problem(task, dictionary)
     penalty, consensus = _search(task, problem)
     progress.report("training", 0.8)
     problem = replace(problem, penalty=penalty, consensus=consensus)
-    coef = _solve(task, problem, problem.start(), patience=3).astype(np.float64)
+    coef = _solve(task, problem, problem.start(), FINAL_PATIENCE).astype(np.float64)
     return dictionary.learned(
-        coef[:-1] * np.repeat(problem.units, len(dictionary.centres))[:, None],
+        np.concatenate(whitening @ problem.by_kernel(coef)),
         coef[-1],
         partial(_held_out, task, penalty, consensus),
         penalty=penalty,
@@ -181,7 +219,7 @@ def s3mkl(task: Task) -> Learned:
 
 def _solve(task: Task, problem: Problem, start: np.ndarray, patience: int = 1) -> np.ndarray:
     params = task.params
-    return problem.solve(start, params.weight_tol, patience * STEPS_A_ROUND * params.max_rounds)
+    return problem.solve(start, params.weight_tol, patience * params.max_rounds)
 
 
 def _search(task: Task, whole: Problem) -> tuple[float, float]:
@@ -227,7 +265,7 @@ def _search(task: Task, whole: Problem) -> tuple[float, float]:
 
 
 def _held_out(task: Task, penalty: float, consensus: float) -> HeldOut:
-    whole = make_problem(task, Dictionary(task, MAX_CENTRES))
+    whole, _ = make_problem(task, Dictionary(task, MAX_CENTRES))
     whole = replace(whole, penalty=penalty, consensus=consensus)
 
     def score_fold(is_held_out: np.ndarray) -> np.ndarray:

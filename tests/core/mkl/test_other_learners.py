@@ -114,7 +114,7 @@ def test_boosting_stores_only_its_columns_and_its_objective_never_rises():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_s3mkl_gradient(n_classes):
     task = make_task(*blobs(n_classes=n_classes), TARGET, algorithm="s3mkl")
-    problem = replace(semi_supervised.make_problem(task, Dictionary(task, 100)), consensus=2.0)
+    problem = replace(semi_supervised.make_problem(task, Dictionary(task, 100))[0], consensus=2.0)
     outputs = np.random.default_rng(0).normal(size=(110, problem.start().shape[1]))
     slopes = central_differences(lambda point: problem.smooth(point)[0], outputs)
     assert_allclose(problem.smooth(outputs)[1], slopes, atol=1e-8)
@@ -122,7 +122,7 @@ def test_s3mkl_gradient(n_classes):
 
 def test_the_consensus_term_is_the_mean_divergence_over_bins():
     task = make_task(X, Y, TARGET, algorithm="s3mkl")
-    problem = replace(semi_supervised.make_problem(task, Dictionary(task, 100)), consensus=1.0)
+    problem = replace(semi_supervised.make_problem(task, Dictionary(task, 100))[0], consensus=1.0)
     outputs = np.random.default_rng(0).normal(size=(110, 1))
     theta = 0
     for bins in problem.bins.T:
