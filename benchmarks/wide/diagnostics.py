@@ -202,7 +202,7 @@ def parts_of_a_test(X, Y):
         "per-column tests": (columns, {"features": True}),
         "separability": (partial(witness.separability, test.kernels, test.in_x), {}),
         "witness rows": (partial(witness.witness, test.kernels, test.in_x), {"extreme_rows": 10}),
-        "projection": (lambda: pictures.projection(copy.copy(test)), {"projection": True}),
+        "projection": (partial(pictures.projection, test.kernels, test.in_x), {"projection": True}),
         "histograms": (partial(pictures.histograms, samples, names), {"histograms": 6}),
     }
 

@@ -50,7 +50,7 @@ def run_test(
         }
     )
     if request.projection:
-        reply.projection = pictures.projection(comparison)
+        reply.projection = pictures.projection(comparison.kernels, comparison.in_x)
     if request.histograms:
         names = [column.name for column in result.features[: request.histograms]]
         reply.histograms = pictures.histograms(samples, names)

@@ -15,7 +15,7 @@ from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.samples import encode_together
 from kernelshift.tables import Encoder, Table, as_table, feature_columns
 from kernelshift.tables.cells import BadCell
-from kernelshift.tables.codings import Number, Text
+from kernelshift.tables.codings import Category, Number, Text
 from kernelshift.tables.columns import match_names
 from kernelshift.tables.stored import read_stored
 from kernelshift_server.datasets.service import get_dataset
@@ -155,6 +155,8 @@ def _encode_alike(first: Encoder, second: Encoder) -> bool:
             return (a.centre, a.scale) == (b.centre, b.scale)
         if isinstance(a, Text) and isinstance(b, Text):
             return a.terms == b.terms
+        if isinstance(a, Category) and isinstance(b, Category):
+            return a.levels == b.levels
         return type(a) is type(b) and a == b
 
     return first.spans == second.spans and all(map(alike, first.codings, second.codings))

@@ -18,6 +18,8 @@ MAX_SPARSE_OUTPUTS = 1024
 # would be rarer in any new sample.
 MIN_WORD_ROWS = 8
 CHUNK_CELLS = 2**18
+FEW_VALUES = 64
+SPARSE_WIDTH, SPARSE_SHARE = 200, 0.1
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,8 @@ class Columns:
         """
         if not sparse.issparse(X):
             return X
-        values = X.toarray()
-        values[:, self.is_word] = values[:, self.is_word] != 0
-        return values
+        values = np.where(self.is_word[X.indices], X.data != 0, X.data)
+        return sparse.csr_array((values, X.indices, X.indptr), X.shape).toarray()
 
     def totals(self, by_output: np.ndarray) -> np.ndarray:
         """Add up the outputs of each column, along the first axis."""
@@ -97,25 +98,26 @@ def normal_scores(Z: Matrix) -> np.ndarray:
 
     rows, width = Z.shape
     by_doubled_rank = ndtri(np.arange(1, 2 * rows) / (2 * rows)).astype(np.float32)
-    position = np.arange(rows, dtype=np.int32)
     scores = np.empty((width, rows), np.float32)
 
     def fill(outputs: slice) -> None:
         values = np.array(Z[:, outputs].T, order="C")
-        order = np.argsort(values, axis=1)
-        values.sort(axis=1)
-        steps = values[:, 1:] != values[:, :-1]
-        if steps.all():
-            ranked = by_doubled_rank[None, ::2]
-        else:
-            first = np.zeros(values.shape, np.int32)
-            last = np.full(values.shape, rows - 1, np.int32)
-            first[:, 1:] = np.maximum.accumulate(steps * position[1:], axis=1)
-            ends = np.where(steps, position[:-1], rows - 1)
-            last[:, :-1] = np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
-            ranked = by_doubled_rank[first + last]
-            ranked -= ranked.mean(axis=1, keepdims=True)
-        np.put_along_axis(scores[outputs], order, ranked, axis=1)
+        ordered, out = np.sort(values, axis=1), scores[outputs]
+        is_new = np.ones(values.shape, bool)
+        np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
+        if is_new.all():
+            np.put_along_axis(out, np.argsort(values, axis=1), by_doubled_rank[None, ::2], axis=1)
+            return
+        starts = np.flatnonzero(is_new)
+        ties = np.diff(starts, append=is_new.size)
+        ranked = by_doubled_rank[2 * (starts % rows) + ties - 1].repeat(ties).reshape(-1, rows)
+        ranked -= ranked.mean(axis=1, keepdims=True)
+        if len(starts) > len(values) * min(FEW_VALUES, rows / 100):
+            np.put_along_axis(out, np.argsort(values, axis=1), ranked, axis=1)
+            return
+        # Sorting is slow on long runs of ties, and a few values are quick to look up.
+        for i, first in enumerate(map(np.flatnonzero, is_new)):
+            out[i] = ranked[i, first][ordered[i, first].searchsorted(values[i])]
 
     map_threads(fill, output_chunks(width, rows))
     return scores
@@ -136,7 +138,14 @@ def equal_weights(variances: np.ndarray, columns: Columns) -> np.ndarray:
     return (np.where(totals > 0, totals, 1) ** -0.5)[columns.owner]
 
 
-def equally_weighted(scores: np.ndarray, columns: Columns) -> np.ndarray:
+def equally_weighted(scores: np.ndarray, columns: Columns) -> Matrix:
     """Normal scores as rows for a kernel, in which a category or a text weighs as one number."""
     weights = equal_weights(np.vecdot(scores, scores) / scores.shape[1], columns)
-    return np.multiply(scores.T, weights, order="C")
+    few = np.sort(scores[:, :: max(1, scores.shape[1] // 31)], axis=1)
+    usual = few[:, [few.shape[1] // 2]]
+    if len(scores) < SPARSE_WIDTH or np.mean(few != usual) > SPARSE_SHARE:
+        return np.multiply(scores.T, weights, order="C")
+    # Distances stay as they are when each output's usual score is moved to zero.
+    outputs, rows = np.divmod(np.flatnonzero(scores != usual), scores.shape[1])
+    values = (scores[outputs, rows] - usual[outputs, 0]) * weights[outputs]
+    return sparse.csr_array((values, (rows, outputs)), scores.shape[::-1])

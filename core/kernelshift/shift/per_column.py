@@ -39,9 +39,7 @@ class ColumnTests:
         self.location, self.spread, by_output = np.empty((3, width, count), np.float32)
 
         def fill(outputs: slice) -> None:
-            s = scores[outputs]
-            features = np.concatenate([s, s * s, np.sin(2 * s), np.cos(2.5 * s)])
-            z = splits.z_scores(features).reshape(4, len(s), -1)
+            z = _z_scores(scores[outputs], splits)
             self.location[outputs], self.spread[outputs] = z[:2]
             by_output[outputs] = soft_maximum(_normal_evidence(z), VIEW_WEIGHTS)
 
@@ -67,6 +65,19 @@ class ColumnTests:
             ColumnShift(self.columns.name(i), float(mmd2[i]), p, p <= alpha)
             for i, p in zip(order, corrected[order].tolist(), strict=True)
         ]
+
+
+def _features(s: np.ndarray) -> np.ndarray:
+    return np.array([s, s * s, np.sin(2 * s), np.cos(2.5 * s)])
+
+
+def _z_scores(s: np.ndarray, splits: Splits) -> np.ndarray:
+    """Of shape (features, outputs, splits)."""
+    low, high = s.min(axis=1, keepdims=True), s.max(axis=1, keepdims=True)
+    if ((s == low) | (s == high)).all():
+        # On two values, as a word or a level has, every feature is linear in the first.
+        return np.sign(_features(high) - _features(low)) * splits.z_scores(s)
+    return splits.z_scores(_features(s).reshape(-1, s.shape[1])).reshape(4, len(s), -1)
 
 
 def _normal_evidence(z: np.ndarray) -> np.ndarray:

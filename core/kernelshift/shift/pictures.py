@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.arrays import Matrix, dense, sample_rows
+from kernelshift.shift.pooled_kernels import PooledKernels
 from kernelshift.shift.samples import Samples
-from kernelshift.shift.two_sample import Comparison
+from kernelshift.shift.witness import first_of_each, witness
 from kernelshift.tables.codings import DAY, Category, Date, Number, Text
 
 MAX_POINTS = 500
@@ -45,17 +46,16 @@ class Histogram:
     """The shares of a number or date that are in no bin, if it has gaps."""
 
 
-def projection(comparison: Comparison) -> Projection:
-    in_x = comparison.in_x
-    first, second = (np.flatnonzero(side)[:MAX_POINTS] for side in (in_x, ~in_x))
+def projection(kernels: PooledKernels, in_x: np.ndarray) -> Projection:
+    first, second = first_of_each(in_x, MAX_POINTS)
     shown = np.concatenate([first, second])
-    x = _standardised(-comparison.witness[shown])
+    x = _standardised(-witness(kernels, in_x, shown))
     # Kernel PCA by subspace iteration, which suits dense and sparse rows alike.
-    K = comparison.kernels.first.matrix(comparison.kernels.rows[shown])
+    K = kernels.first.matrix(kernels.rows[shown], dtype=kernels.dtype)
     known = np.linalg.qr(np.column_stack([np.ones(len(x)), x]))[0]
     y = np.cos(np.arange(len(x)))
     for _ in range(30):
-        y = K @ y
+        y = K @ y.astype(K.dtype)
         y = _standardised(y - known @ (known.T @ y))
     points = np.column_stack([x, y]).round(3).tolist()
     return Projection(points[: len(first)], points[len(first) :])
@@ -91,7 +91,7 @@ def _of_levels(name: str, parts: list[Matrix], coding: Category | Text) -> Histo
         labels = [coding.terms[i] for i in changed]
         return Histogram(name, "text", labels, a[changed].tolist(), b[changed].tolist())
     shown = changed[np.argsort(-(a + b)[changed], kind="stable")]
-    labels = [coding.levels[i] or "(missing)" for i in shown]
+    labels = [(coding.spellings or coding.levels)[i] or "(missing)" for i in shown]
     shares = np.array([a[shown], b[shown]])
     if (rest := 1 - shares.sum(axis=1)).max() > 1e-9:
         labels, shares = [*labels, "(other)"], np.column_stack([shares, rest.clip(0)])
@@ -102,9 +102,9 @@ def _of_numbers(name: str, parts: list[Matrix], coding: Number, is_date: bool = 
     sides = []
     for part in map(dense, parts):
         present = part[part[:, 1] == 0] if coding.flag else part
-        sides.append(present[:, 0].astype(np.float64) * coding.scale + coding.centre)
+        sides.append(np.sort(present[:, 0]).astype(np.float64) * coding.scale + coding.centre)
     # Each sample's own range, so that a small sample far away is not taken for outliers.
-    ranges = [np.quantile(side, [0.005, 0.995], method="nearest") for side in sides if len(side)]
+    ranges = [side[[len(side) // 200, -1 - len(side) // 200]] for side in sides if len(side)]
     low, high = (float(np.min(ranges)), float(np.max(ranges))) if ranges else (0.0, 0.0)
     if not is_date and high - low < NUMBER_BINS and not any((side % 1).any() for side in sides):
         edges = low - 0.5 + np.arange(high - low + 2)
@@ -114,10 +114,7 @@ def _of_numbers(name: str, parts: list[Matrix], coding: Number, is_date: bool = 
         spelled = [_spelled(edge, high - low, is_date) for edge in edges]
         labels = [f"{spelled[i]} to {spelled[i + 1]}" for i in range(len(edges) - 1)]
 
-    a, b = (
-        np.bincount(np.searchsorted(edges[1:-1], side, "right"), None, len(labels)) / part.shape[0]
-        for side, part in zip(sides, parts, strict=True)
-    )
+    a, b = (_counts(side, edges) / part.shape[0] for side, part in zip(sides, parts, strict=True))
     gaps = [1 - len(side) / part.shape[0] for side, part in zip(sides, parts, strict=True)]
     return Histogram(
         name,
@@ -128,6 +125,11 @@ def _of_numbers(name: str, parts: list[Matrix], coding: Number, is_date: bool = 
         edges=None if is_date else edges.tolist(),
         missing=gaps if coding.flag else None,
     )
+
+
+def _counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Of sorted values in each bin. The outer bins are open."""
+    return np.diff(np.searchsorted(values, edges[1:-1]), prepend=0, append=len(values))
 
 
 def _spelled(value: float, span: float, is_date: bool) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -159,6 +158,7 @@ class Comparison:
                 raise InvalidInput(TOO_LARGE)
             statistics = by_kernel[0] if options.kernel_name else fuse(pooled, by_kernel)
         p_value = float(p_values(statistics[0], statistics))
+        over, under = self._extreme_rows() if options.extreme_rows else ([], [])
         return MMDResult(
             mmd2=float(by_kernel[0, 0]),
             p_value=p_value,
@@ -168,18 +168,17 @@ class Comparison:
             rows_used=len(self.in_x),
             copies_ignored=pooled.copies_ignored,
             features=pooled.column_tests.shifts(options.alpha) if options.features else [],
-            over_represented=self._extreme_rows(~self.in_x, -1),
-            under_represented=self._extreme_rows(self.in_x, 1),
+            over_represented=over,
+            under_represented=under,
         )
 
-    @cached_property
-    def witness(self) -> np.ndarray:
-        """At each pooled row."""
-        return witness(self.kernels, self.in_x)
+    def _extreme_rows(self) -> tuple[list[ExtremeRow], list[ExtremeRow]]:
+        """Those of Y with the lowest witness, and those of X with the highest."""
+        values, positions = witness(self.kernels, self.in_x), self.pooled.positions
 
-    def _extreme_rows(self, side: np.ndarray, sign: int) -> list[ExtremeRow]:
-        if not self.options.extreme_rows:
-            return []
-        positions, values = self.pooled.positions[side], self.witness[side]
-        best = np.argsort(-sign * values, kind="stable")[: self.options.extreme_rows]
-        return [ExtremeRow(int(positions[i]), float(values[i])) for i in best]
+        def least(side: np.ndarray, keys: np.ndarray) -> list[ExtremeRow]:
+            order = np.argsort(keys[side], kind="stable")[: self.options.extreme_rows]
+            rows = np.flatnonzero(side)[order]
+            return list(map(ExtremeRow, positions[rows].tolist(), values[rows].tolist()))
+
+        return least(~self.in_x, values), least(self.in_x, -values)

@@ -17,18 +17,23 @@ STRIP_ROWS = 256
 PAIRED_Z_SCORE = 3.5
 
 
-def witness(kernels: PooledKernels, in_x: np.ndarray) -> np.ndarray:
-    """The first kernel's witness at every row, without that row's own term."""
-    sides = [np.flatnonzero(side)[:MAX_CENTRES] for side in (in_x, ~in_x)]
-    basis = kernels.first.basis(kernels.rows, kernels.dtype)
-    centres = basis.rows[np.concatenate(sides)]
-    counts = np.tile([float(len(side)) for side in sides], (len(in_x), 1))
-    membership = np.repeat(np.eye(2), [len(side) for side in sides], axis=0)
-    sums = basis.product(basis.rows, centres, membership)
-    for index, side in enumerate(sides):
-        sums[side, index] -= basis.diagonal(basis.rows[side])
-        counts[side, index] -= 1
-    return (sums / counts) @ np.array([1.0, -1.0])
+def first_of_each(in_x: np.ndarray, count: int) -> list[np.ndarray]:
+    """Positions of a random `count` rows of X, and of Y."""
+    return [np.flatnonzero(side)[:count] for side in (in_x, ~in_x)]
+
+
+def witness(kernels: PooledKernels, in_x: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
+    """The first kernel's witness at those positions or at all, without a row's own term."""
+    x, y = first_of_each(in_x, MAX_CENTRES)
+    membership = np.zeros((len(in_x), 2))
+    membership[x, 0] = membership[y, 1] = 1
+    centres = np.concatenate([x, y])
+    basis = kernels.first.basis(kernels.rows[centres], kernels.dtype)
+    rows = basis.prepare(kernels.rows if at is None else kernels.rows[at])
+    own = membership if at is None else membership[at]
+    sums = basis.product(rows, basis.rows, membership[centres])
+    sums -= own * basis.diagonal(rows)[:, None]
+    return (sums / ([len(x), len(y)] - own)) @ np.array([1.0, -1.0])
 
 
 def separability(kernels: PooledKernels, in_x: np.ndarray) -> float:
@@ -58,7 +63,7 @@ def _halves(rows: Matrix, in_x: np.ndarray) -> list[np.ndarray]:
     Twins, such as one record before and after a change, stay together. Across the halves, each
     would draw the other towards the wrong sample.
     """
-    used = np.sort(np.concatenate([np.flatnonzero(s)[: 2 * MAX_CENTRES] for s in (in_x, ~in_x)]))
+    used = np.sort(np.concatenate(first_of_each(in_x, 2 * MAX_CENTRES)))
     twins = _twins(rows[used], in_x[used])
     is_single = np.ones(len(used), bool)
     is_single[twins] = False

@@ -3,15 +3,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.stats import norm, rankdata
 
 from kernelshift.kernels import RBF
 from kernelshift.shift import permutations
-from kernelshift.shift.columns import normal_scores
+from kernelshift.shift.columns import Columns, equally_weighted, normal_scores
+from kernelshift.shift.per_column import ColumnTests
 from kernelshift.shift.permutations import Splits, p_values
 from kernelshift.shift.pooled_kernels import OneKernel
 from kernelshift.shift.witness import witness
+from kernelshift.tables import Encoder
 
 
 def unbiased_mmd2(K, in_x):
@@ -82,13 +84,36 @@ def test_p_values_count_the_real_split_and_ties_within_rounding():
     assert p_values(np.array([5, 7, 0]), statistics).tolist() == [0.3, 0.1, 1.0]
 
 
-@given(st.integers(0, 100), st.sampled_from([0, 1, 9]))
-def test_normal_scores_are_the_normal_quantiles_of_midranks(seed, decimals):
-    Z = np.random.default_rng(seed).normal(size=(25, 3)).round(decimals)
+@given(st.integers(0, 100), st.sampled_from([0, 1, 9]), st.sampled_from([25, 1200]))
+def test_normal_scores_are_the_normal_quantiles_of_midranks(seed, decimals, rows):
+    Z = np.random.default_rng(seed).normal(size=(rows, 3)).round(decimals)
 
-    expected = norm.ppf((rankdata(Z, axis=0) - 0.5) / 25)
+    expected = norm.ppf((rankdata(Z, axis=0) - 0.5) / rows)
 
     assert_allclose(normal_scores(Z).T, expected - expected.mean(axis=0), atol=1e-6)
+
+
+def test_outputs_of_two_values_get_the_statistics_that_they_get_beside_others():
+    rng = np.random.default_rng(0)
+    Z = np.column_stack([rng.random((80, 4)) < [0, 0.1, 0.4, 0.9], rng.normal(size=80)])
+    scores, splits = normal_scores(Z), Splits.draw(30, 50, 20, rng)
+
+    alone, beside = (
+        ColumnTests(scores[:width], Columns.of(Encoder.numeric(width)), splits) for width in (4, 5)
+    )
+
+    for name in ("location", "spread", "evidence"):
+        assert_allclose(getattr(alone, name), getattr(beside, name)[:4], atol=1e-4)
+
+
+def test_mostly_equal_scores_become_sparse_rows_at_the_same_distances():
+    scores = normal_scores(np.random.default_rng(0).poisson(0.05, size=(150, 250)))
+
+    rows = equally_weighted(scores, Columns.of(Encoder.numeric(250)))
+
+    varying = scores[scores.any(axis=1)].T
+    assert rows.nnz < 0.1 * scores.size
+    assert_allclose(pdist(rows.toarray()), pdist(varying / varying.std(axis=0)), rtol=1e-5)
 
 
 def test_without_own_terms_the_witness_means_differ_by_the_unbiased_mmd():
@@ -98,3 +123,4 @@ def test_without_own_terms_the_witness_means_differ_by_the_unbiased_mmd():
 
     expected = unbiased_mmd2(np.exp(-0.2 * cdist(Z, Z, "sqeuclidean")), in_x)
     assert_allclose(w[in_x].mean() - w[~in_x].mean(), expected, atol=1e-6)
+    assert_allclose(witness(OneKernel(Z, RBF(0.2)), in_x, np.array([40, 3])), w[[40, 3]], atol=1e-6)

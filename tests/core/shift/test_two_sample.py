@@ -299,7 +299,8 @@ def test_the_projection_separates_only_samples_that_differ():
     def gap(shift):
         X, Y = normal(300, 30)
         Y[:, 0] += shift
-        points = projection(Comparison(Samples.of(X, Y), ShiftOptions(permutations=19), 0))
+        test = Comparison(Samples.of(X, Y), ShiftOptions(permutations=19), 0)
+        points = projection(test.kernels, test.in_x)
         assert np.shape(points.a) == np.shape(points.b) == (300, 2)
         return np.mean(points.b, axis=0)[0] - np.mean(points.a, axis=0)[0]
 
@@ -318,6 +319,14 @@ def test_histograms_are_in_the_users_terms():
     assert dict(zip(colour.labels, colour.b, strict=True)) == {"red": 1, "green": 0, "blue": 0}
     assert (note.labels[0], note.a[0]) == ("broken", 0)
     assert sent.labels[0].startswith("2026-01-0")
+
+
+def test_a_histogram_spells_categories_as_most_rows_do():
+    a, b = {"city": ["New York", "new york ", "New York", "Köln"]}, {"city": ["Köln", "KÖLN", "US"]}
+
+    (city,) = histograms(Samples.of(a, b), ["city"])
+
+    assert dict(zip(city.labels, city.a, strict=True)) == {"New York": 0.75, "Köln": 0.25, "US": 0}
 
 
 def test_nothing_is_compiled():
