@@ -1,6 +1,6 @@
 """Has the data shifted, how much, where, and does it matter: tests, explanations and a monitor."""
 
-from kernelshift.shift.monitor import Alarm, DriftMonitor, Observation
+from kernelshift.shift.monitoring.monitor import Alarm, DriftMonitor, Observation
 from kernelshift.shift.pairwise import mmd_matrix
 from kernelshift.shift.per_column import ColumnShift
 from kernelshift.shift.two_sample import MMDResult, mmd_test

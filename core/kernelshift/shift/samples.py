@@ -33,22 +33,6 @@ class Samples:
         encoder, (X, Y) = encode_together([X, Y], ignore)
         return cls(X, Y, encoder)
 
-    def without(self, ignore: Sequence[str]) -> "Samples":
-        """The same rows without those columns."""
-        if not ignore:
-            return self
-        encoder = self.encoder
-        kept = {column.name for column in feature_columns([encoder.columns], None, ignore=ignore)}
-        spans = [span for name, span in encoder.spans.items() if name in kept]
-        if not spans:
-            raise InvalidInput("`ignore` leaves none of the columns that the model uses.")
-        codings = tuple(
-            coding if column.name in kept else LeftOut("it is ignored")
-            for column, coding in zip(encoder.columns, encoder.codings, strict=True)
-        )
-        outputs = np.r_[tuple(spans)]
-        return Samples(self.X[:, outputs], self.Y[:, outputs], replace(encoder, codings=codings))
-
     @cached_property
     def columns(self) -> Columns:
         return Columns.of(self.encoder)
@@ -81,6 +65,24 @@ def encode_together(
     )
     encoder = Encoder.fit(sources, target, columns=columns, for_model=False)
     return encoder, [encoder.transform(table) for table in tables]
+
+
+def without_columns(
+    encoder: Encoder, samples: list[Matrix], ignore: Sequence[str]
+) -> tuple[Encoder, list[Matrix]]:
+    """Leave columns out of samples that are already encoded."""
+    if not ignore:
+        return encoder, samples
+    kept = {column.name for column in feature_columns([encoder.columns], None, ignore=ignore)}
+    spans = [span for name, span in encoder.spans.items() if name in kept]
+    if not spans:
+        raise InvalidInput("`ignore` leaves none of the columns that the model uses.")
+    codings = tuple(
+        coding if column.name in kept else LeftOut("it is ignored")
+        for column, coding in zip(encoder.columns, encoder.codings, strict=True)
+    )
+    outputs = np.r_[tuple(spans)]
+    return replace(encoder, codings=codings), [X[:, outputs] for X in samples]
 
 
 def _complete_numbers(sample: Any) -> Matrix:

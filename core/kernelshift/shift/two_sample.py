@@ -127,13 +127,13 @@ def mmd_test(
     except ValidationError as error:
         causes = [": ".join([*map(str, cause["loc"]), cause["msg"]]) for cause in error.errors()]
         raise InvalidInput(" ".join(causes)) from None
-    with single_threaded_blas():  # Between our own threads' tasks, its threads would only spin.
-        return Comparison(Samples.of(X, Y, ignore), options, random_state).result()
+    return Comparison(Samples.of(X, Y, ignore), options, random_state).result()
 
 
 class Comparison:
     """Two samples, pooled and shuffled, with the kernels that compare them."""
 
+    @single_threaded_blas()  # Between our own threads' tasks, its threads would only spin.
     def __init__(self, samples: Samples, options: ShiftOptions, random_state: Any) -> None:
         rng, name = np.random.default_rng(random_state), options.kernel_name
         self.options = options
@@ -150,6 +150,7 @@ class Comparison:
             tests = pooled.column_tests
             self.kernels = Ladder(equally_weighted(tests.scores, tests.columns))
 
+    @single_threaded_blas()
     def result(self) -> MMDResult:
         options, pooled, splits = self.options, self.pooled, self.pooled.splits
         with progress.part(0.1, 0.8):

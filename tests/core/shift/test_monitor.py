@@ -1,4 +1,3 @@
-import copy
 from functools import cache
 
 import numpy as np
@@ -6,13 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 
-from benchmarks.shift_run_length import autoregressive, measure
+from benchmarks.shift_run_length import autoregressive, independent, measure
 from kernelshift import DriftMonitor, InvalidInput
-from kernelshift.shift.run_length import centred, simulated_window_sums
+from kernelshift.shift.monitoring.dependence import Stretches
+from kernelshift.shift.monitoring.run_length import centred, simulated_window_sums
 from tests.core.shift.test_permutations import unbiased_mmd2
 from tests.core.shift.test_two_sample import records
 
@@ -28,7 +28,7 @@ def calibrated():
 
 @pytest.fixture
 def monitor():
-    return copy.copy(calibrated())
+    return calibrated().resumed()
 
 
 def test_the_statistic_is_the_unbiased_mmd_of_each_window(monitor):
@@ -64,19 +64,55 @@ def test_simulated_windows_are_windows_of_the_reference():
 def test_how_the_stream_is_cut_and_resumed_does_not_matter(cuts):
     stream = autoregressive(4)(np.random.default_rng(1), 150)
     stream[110:, 1] += 9
-    whole = copy.copy(calibrated())
+    whole = calibrated().resumed()
     expected = whole.observe(stream)
 
     memory, parts = calibrated().memory, []
     for piece in np.split(stream, sorted(cuts)):
-        monitor = copy.copy(calibrated())
-        monitor.resume(memory)
+        monitor = calibrated().resumed(memory)
         parts.append(monitor.observe(piece))
         memory = monitor.memory
 
     assert_allclose(np.concatenate([part.mmd2 for part in parts]), expected.mmd2, atol=1e-5)
     assert_allclose(np.concatenate([part.threshold for part in parts]), expected.threshold, 1e-3)
     assert next(part.alarm.row for part in parts if part.alarm) == whole.alarm.row > 110
+
+
+@pytest.mark.parametrize("draw", [independent(4), autoregressive(4)], ids=["shuffled", "ordered"])
+def test_single_rows_give_what_the_whole_stream_gives(draw):
+    rng = np.random.default_rng(0)
+    whole, stream = DriftMonitor(draw(rng, 300), 15, 500), draw(rng, 130)
+    stream[50, 0], stream[100:] = 1e9, stream[100:] + 5
+    single = whole.resumed()
+
+    expected, parts = whole.observe(stream), [single.observe(row) for row in stream]
+
+    assert_allclose([part.mmd2[0] for part in parts], expected.mmd2, atol=1e-5)
+    assert_allclose([part.threshold[0] for part in parts], expected.threshold, atol=1e-4)
+    assert (single.alarm.row, single.alarm.columns) == (whole.alarm.row, whole.alarm.columns)
+
+
+def test_a_stretchs_mean_is_that_of_its_rows():
+    Z = normal(103, 0)
+    K = np.exp(-cdist(Z, Z, "sqeuclidean") / 8)
+
+    starts = np.linspace(0, 103 - 20, 25).round().astype(int)
+
+    expected = np.transpose([K[:, start : start + 20].mean(axis=1) for start in starts])
+    assert_allclose(Stretches(K, 20).means(K), expected)
+
+
+def test_one_row_may_come_in_any_flat_form():
+    frame = records(120, 0)[["length", "colour"]]
+    calibrated, row = DriftMonitor(frame, 10, 100), pd.Series({"colour": "red", "length": None})
+
+    def memory(rows):
+        monitor = calibrated.resumed()
+        monitor.observe(rows)
+        return monitor.memory.recent
+
+    for form in (row, row.to_dict(), [None, "red"], (np.nan, "red"), pd.Series([None, "red"])):
+        assert_array_equal(memory(form), memory(row.to_frame().T))
 
 
 def test_an_alarm_names_the_column_and_stands_until_reset(monitor):

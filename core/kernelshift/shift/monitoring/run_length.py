@@ -65,9 +65,9 @@ def simulated_window_sums(
     behind = ahead[:, -position]
 
     streams = []
-    for _ in range(min(-(-steps // visits.size), 200)):
+    for _ in range(np.clip(round(steps / visits.size), 1, 200)):
         order = rng.permutation(len(K))[:size]
-        H = centred(K[order][:, order])
+        H = centred(K[order].take(order, axis=1))
         # by_offset[d, i] is the kernel between the rows i and i + d.
         windows = np.lib.stride_tricks.sliding_window_view(np.hstack([H, H]), size, axis=1)
         by_offset = windows[position, position].T

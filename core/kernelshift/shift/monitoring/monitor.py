@@ -1,0 +1,150 @@
+"""`DriftMonitor`: from a stream's rows to an alarm."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from kernelshift.arrays import Matrix
+from kernelshift.model import Model
+from kernelshift.parallel import single_threaded_blas
+from kernelshift.shift.impact import reference_rows
+from kernelshift.shift.monitoring.reference import MonitorReference
+from kernelshift.shift.monitoring.window import Memory, Window
+from kernelshift.shift.per_column import ColumnShift
+from kernelshift.shift.samples import encode_together
+
+DEFAULT_RUN_LENGTH = 50_000
+
+
+@dataclass(frozen=True)
+class Alarm:
+    row: int
+    """How many rows had been seen since the start or the last reset."""
+    changed_rows: int
+    """Roughly how many rows ago the change began."""
+    mmd2: float
+    threshold: float
+    columns: list[ColumnShift]
+    """Most shifted first. If no column changed by itself, the likeliest one."""
+
+
+class Observation(NamedTuple):
+    """The window's MMD^2 and its threshold after each new row; NaN while the window fills."""
+
+    mmd2: np.ndarray
+    threshold: np.ndarray
+    alarm: Alarm | None
+    """The alarm that these rows raised, if the monitor had none yet."""
+
+
+class DriftMonitor:
+    """Raises an alarm when the last `window` rows of a stream differ from a reference.
+
+    Parameters
+    ----------
+    reference : array, sparse matrix, data frame, table or `Model`
+        Ordinary rows, in the order in which they occurred. A model stands for its target
+        domain, or for its source if it was trained without a target.
+    window : int, optional
+        Longer windows find smaller shifts, and large ones later. By default 50, or a quarter of
+        a small reference.
+    expected_run_length : int
+        The average number of independent rows until a false alarm. Rows that depend on their
+        neighbours are allowed for, and mostly run longer.
+    ignore : names of columns not to watch. Dates are never watched, as they always move on.
+
+    Attributes
+    ----------
+    alarm : Alarm or None
+        The first alarm. It stands until `reset`.
+    """
+
+    def __init__(
+        self,
+        reference: Any,
+        window: int | None = None,
+        expected_run_length: int = DEFAULT_RUN_LENGTH,
+        *,
+        ignore: Sequence[str] = (),
+        random_state: int | np.random.Generator | None = 0,
+    ) -> None:
+        if isinstance(reference, Model):
+            self.encoder, X = reference.encoder, reference_rows(reference)
+        else:
+            self.encoder, (X,) = encode_together([reference], ignore)
+            ignore = ()
+        rng = np.random.default_rng(random_state)
+        self.reference = MonitorReference(X, self.encoder, ignore, window, expected_run_length, rng)
+        self.window = self.reference.window
+        self.expected_run_length = expected_run_length
+        self.reset()
+
+    @property
+    def seen(self) -> int:
+        return self._window.seen
+
+    @property
+    def memory(self) -> Memory:
+        return self._window.memory
+
+    @property
+    def state(self) -> Literal["ok", "alarm"]:
+        return "alarm" if self.alarm else "ok"
+
+    def reset(self) -> None:
+        """Forget the stream and the alarm."""
+        self.alarm: Alarm | None = None
+        self._window = Window(self.reference)
+
+    def resumed(self, memory: Memory | None = None) -> Self:
+        """Another monitor with this calibration, which goes on from `memory` or starts afresh."""
+        other = copy.copy(self)
+        other.alarm, other._window = None, Window(self.reference, memory)
+        return other
+
+    def observe(self, rows: Any) -> Observation:
+        """Take the stream's next rows, or one row. How they are cut into calls does not matter."""
+        return self.observe_encoded(self.encoder.transform(self._as_rows(rows)))
+
+    def _as_rows(self, rows: Any) -> Any:
+        """Flat values are one row, or, if there is only one column, a row each."""
+        columns = self.encoder.columns
+        shape = (-1, 1) if len(columns) == 1 and not columns[0].width else (1, -1)
+        if isinstance(rows, np.ndarray):
+            return rows.reshape(shape) if rows.ndim == 1 and rows.size else rows
+        if isinstance(rows, list | tuple):
+            is_flat = rows and not isinstance(rows[0], Mapping | list | tuple | np.ndarray)
+            return np.fromiter(rows, object).reshape(shape).tolist() if is_flat else list(rows)
+        if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()):
+            return [rows]
+        if hasattr(rows, "iloc") and rows.ndim == 1:  # A pandas series.
+            is_named = rows.index.inferred_type == "string" and shape == (1, -1)
+            return [rows.to_dict()] if is_named else self._as_rows(rows.tolist())
+        return rows
+
+    def observe_encoded(self, X: Matrix, *, may_alarm: bool = True) -> Observation:
+        """The same for rows that `encoder` has transformed."""
+        count, room = X.shape[0], self._window.room
+        if count <= room:
+            return self._observe_piece(X, may_alarm)
+        ends = [*range(room, count, self.window), count]
+        with single_threaded_blas():
+            pieces = [self._observe_piece(X[p], may_alarm) for p in map(slice, [0, *ends], ends)]
+        mmd2, threshold, alarms = zip(*pieces, strict=True)
+        alarm = next(filter(None, alarms), None)
+        return Observation(np.concatenate(mmd2), np.concatenate(threshold), alarm)
+
+    def _observe_piece(self, X: Matrix, may_alarm: bool) -> Observation:
+        mmd2, threshold = self._window.add(self.reference.watched.values(X))
+        if self.alarm or not may_alarm or not np.count_nonzero(above := mmd2 > threshold):
+            return Observation(mmd2, threshold, None)
+        first = int(above.argmax())
+        rows_ago = len(mmd2) - 1 - first
+        changed, columns = self.reference.explain(self._window.values(rows_ago))
+        self.alarm = Alarm(
+            self.seen - rows_ago, changed, mmd2.item(first), threshold.item(first), columns
+        )
+        return Observation(mmd2, threshold, self.alarm)

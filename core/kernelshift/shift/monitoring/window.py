@@ -1,0 +1,117 @@
+"""A monitor's moving part: the last rows of its stream, and the sums that slide with them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelshift.shift.monitoring.dependence import Lags
+from kernelshift.shift.monitoring.reference import MonitorReference
+
+
+@dataclass(frozen=True)
+class Memory:
+    """All that a monitor keeps of its stream."""
+
+    seen: int
+    recent: np.ndarray
+    """The watched outputs of the last rows, back to the start of the last whole window."""
+    lags: Lags
+
+
+class Window:
+    """The stream is cut into whole windows, after each of which its dependence is measured anew.
+
+    The arrays have a row for each of the last whole window's, and then for those since, up to
+    `_end`. Before the stream's start they hold zeros, which reach only windows that are not full.
+    """
+
+    def __init__(self, reference: MonitorReference, memory: Memory | None = None) -> None:
+        self.reference, self.size = reference, reference.window
+        self.seen, self._lags = (memory.seen, memory.lags) if memory else (0, Lags.none(self.size))
+        self._inflation = self._lags.inflation(reference.noise)
+        room, width = 2 * self.size, reference.values.shape[1]
+        self._values = np.zeros((room, width))
+        self._prepared = np.zeros((room, width + 2), np.float32)
+        self._similar = np.zeros((room, reference.similarities))
+        self._later = np.zeros(room)
+        """The sum of a row's kernel values with the later rows that share a window with it."""
+        self._mean_of_rows = np.full(self.size, 1 / self.size)
+        self._mean_of_pairs = np.full(self.size - 1, 2 / (self.size * (self.size - 1)))
+        self._end = self.size + self.seen % self.size
+        if memory and len(recent := memory.recent[-self._end :]):
+            self._store(recent, self._end - len(recent))
+
+    @property
+    def memory(self) -> Memory:
+        recent = self._values[max(0, self._end - self.seen) : self._end]
+        return Memory(self.seen, recent.copy(), self._lags)
+
+    @property
+    def room(self) -> int:
+        """How many rows `add` takes now."""
+        return self.size - self.seen % self.size
+
+    def values(self, rows_ago: int) -> np.ndarray:
+        """Of the window that ended at one of the rows just added."""
+        return self._values[self._end - rows_ago - self.size : self._end - rows_ago]
+
+    def add(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The MMD^2 and the threshold after each of the rows; NaN while the window fills."""
+        size, count = self.size, len(values)
+        if self._end == 2 * size:
+            for array in (self._values, self._prepared, self._similar, self._later):
+                array[:size] = array[size:]
+            self._later[size:], self._end = 0, size
+        within, across = (count == 1 and self._slide_one(values[0])) or self._slide(values)
+        self._end += count
+        self.seen += count
+
+        inflation: Any = self._inflation
+        if self._end == 2 * size:
+            self._measure_dependence()
+            inflation = np.append(np.full(count - 1, inflation), self._inflation)
+        mmd2, threshold = self.reference.judge(within, across, inflation)
+        mmd2, threshold = np.array(mmd2, ndmin=1), np.array(threshold, ndmin=1)
+        if (filling := size - 1 - (self.seen - count)) > 0:
+            mmd2[:filling] = threshold[:filling] = np.nan
+        return mmd2, threshold
+
+    def _slide(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the window that each row ends, the mean over its pairs and of its `similarity`."""
+        start, count = self._end, len(values)
+        last, new = slice(start - self.size, start), slice(start, start + count)
+        leaving = slice(last.start, last.start + count)
+        pairs, similar = self._later[last].sum(), self._similar[last].sum(axis=0)
+        entering = self._store(values, start)
+        pairs = pairs + np.cumsum(entering - self._later[leaving])
+        similar = similar + np.cumsum(self._similar[new] - self._similar[leaving], axis=0)
+        return pairs * self._mean_of_pairs[0], similar.T / self.size
+
+    def _store(self, values: np.ndarray, start: int) -> np.ndarray:
+        """Returns the sum of each row's kernel values with the earlier rows of its window."""
+        reference, end = self.reference, start + len(values)
+        self._values[start:end] = values
+        self._prepared[start:end] = prepared = reference.prepare(values)
+        self._similar[start:end] = reference.similarity(prepared)
+        K = reference.between(prepared, self._prepared[:end]) * reference.band[start:end, :end]
+        self._later[:end] += K.sum(axis=0, dtype=float)
+        return K.sum(axis=1, dtype=float)
+
+    def _slide_one(self, values: np.ndarray) -> tuple[float, np.ndarray] | None:
+        """`_slide` in a third of the calls to numpy, which are most of what a single row costs."""
+        at, reference = self._end, self.reference
+        first, prepared = at + 1 - self.size, self._prepared[at]
+        if not reference.locate_one(values, prepared, self._similar[at]):
+            return None
+        self._values[at] = values
+        later = self._later[first:at]
+        later += np.exp(self._prepared[first:at].dot(prepared[reference.swap]))
+        across = self._mean_of_rows.dot(self._similar[first : at + 1])
+        return float(later.dot(self._mean_of_pairs)), across
+
+    def _measure_dependence(self) -> None:
+        earlier = self._prepared[max(0, self._end - self.seen) :]
+        K = self.reference.between(self._prepared[self.size :], earlier)
+        self._lags = self._lags.including(K)
+        self._inflation = self._lags.inflation(self.reference.noise)
