@@ -60,7 +60,7 @@ def run_matrix(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
 
 def _sources(work: Work, request: MMDRequest | MatrixRequest) -> list[Source]:
     with work.database.transaction() as db:
-        return find_sources(db, request.samples, work.settings)
+        return find_sources(db, request, work.settings)
 
 
 def _loader(work: Work) -> ModelLoader:

@@ -11,7 +11,7 @@ from kernelshift_server.background import repeating
 from kernelshift_server.db import Db
 from kernelshift_server.diagnostics import cost, jobs, service
 from kernelshift_server.diagnostics.schemas import MatrixRead, MatrixRequest, MMDRead, MMDRequest
-from kernelshift_server.diagnostics.sources import check_columns, find_sources
+from kernelshift_server.diagnostics.sources import Source, find_sources
 from kernelshift_server.http.routing import AppSettings, CurrentCaller, api_router, heavy, needs
 from kernelshift_server.http.slots import Slots
 from kernelshift_server.jobs.schemas import JobRead
@@ -59,13 +59,13 @@ def test_shift(
     settings: AppSettings,
     caller: CurrentCaller,
 ) -> MMDRead | JSONResponse:
-    """Test whether two samples differ, by how much, and in which columns."""
-    if body.reveals_stored_rows:
-        caller.require("data")
+    """Test whether two samples differ, by how much, and in which columns.
+
+    It takes the scope `data` to compare sent rows with stored ones, or to be shown stored rows.
+    """
     if body.permutations > settings.max_permutations:
         raise InvalidInput(f"permutations: The limit is {settings.max_permutations:,}.")
-    sources = find_sources(db, body.samples, settings)
-    check_columns(sources, body.ignore)
+    sources = _allowed_sources(db, body, settings, caller)
     if cost.test_is_long(sources, body.permutations):
         return _accepted(jobs.queue(db, settings, body, sources))
     with _one_at_a_time:
@@ -74,11 +74,15 @@ def test_shift(
 
 @router.post("/mmd/matrix", dependencies=_computes, response_model=MatrixRead, responses=AS_JOB)
 def compare_samples(
-    body: MatrixRequest, db: Db, storage: Store, models: Models, settings: AppSettings
+    body: MatrixRequest,
+    db: Db,
+    storage: Store,
+    models: Models,
+    settings: AppSettings,
+    caller: CurrentCaller,
 ) -> MatrixRead | JSONResponse:
     """The MMD between every two samples, to choose the sources nearest to a target."""
-    sources = find_sources(db, body.samples, settings)
-    check_columns(sources, body.ignore)
+    sources = _allowed_sources(db, body, settings, caller)
     if cost.matrix_is_long(sources):
         return _accepted(jobs.queue(db, settings, body, sources))
     with _one_at_a_time:
@@ -89,6 +93,14 @@ def compare_samples(
 def get_test(job_id: str, db: Db, caller: CurrentCaller) -> MMDRead:
     """The answer of a test that ran as a job; with the scope `data`, its details too."""
     return jobs.read_test(db, job_id, with_details=caller.may("data"))
+
+
+def _allowed_sources(
+    db: Db, body: MMDRequest | MatrixRequest, settings: AppSettings, caller: CurrentCaller
+) -> list[Source]:
+    if body.reveals_stored_rows:
+        caller.require("data")
+    return find_sources(db, body, settings)
 
 
 def _accepted(job: Job) -> JSONResponse:

@@ -33,6 +33,11 @@ class Sample(BaseModel):
         return self
 
 
+def _mixes_sent_and_stored(samples: list[Sample]) -> bool:
+    """Exact statistics against rows of the caller's choice narrow down the stored values."""
+    return len({sample.rows is None for sample in samples}) > 1
+
+
 class MMDRequest(ShiftOptions):
     model_config = ConfigDict(
         json_schema_extra={
@@ -59,7 +64,9 @@ class MMDRequest(ShiftOptions):
         """A kernel of the caller's choice does too: a narrow one tells whether a row is there."""
         details = self.extreme_rows or self.projection or self.histograms
         stored = any(sample.rows is None for sample in self.samples)
-        return stored and bool(details or self.kernel or self.gamma)
+        return _mixes_sent_and_stored(self.samples) or (
+            stored and bool(details or self.kernel_name)
+        )
 
 
 class ExtremeRowRead(BaseModel):
@@ -108,6 +115,10 @@ class MatrixRequest(BaseModel):
     samples: list[Sample] = Field(min_length=2, max_length=MAX_SAMPLES)
     seed: Seed = 0
     ignore: Ignore = []
+
+    @property
+    def reveals_stored_rows(self) -> bool:
+        return _mixes_sent_and_stored(self.samples)
 
 
 class MatrixRead(BaseModel):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from kernelshift import progress
-from kernelshift.errors import InvalidInput
 from kernelshift.shift import pairwise, pictures
 from kernelshift.shift.impact import ModelImpact, model_impact
 from kernelshift.shift.samples import Samples
@@ -25,7 +24,7 @@ def run_test(
     request: MMDRequest, sources: Sequence[Source], storage: Storage, load_model: ModelLoader
 ) -> MMDRead:
     progress.report("loading", 0.0)
-    encoder, (a, b) = load_sources(
+    encoder, (X, Y), (a, b) = load_sources(
         sources,
         storage,
         load_model,
@@ -33,7 +32,7 @@ def run_test(
         ignore=request.ignore,
         seed=request.seed,
     )
-    samples = Samples(a.X, b.X, encoder).without(request.ignore if a.model or b.model else [])
+    samples = Samples(X, Y, encoder)
     # Histograms need the columns' ranking, whether or not the reply lists it.
     options = request.model_copy(update={"features": request.features or request.histograms > 0})
     comparison = Comparison(samples, options, request.seed)
@@ -99,7 +98,7 @@ def run_matrix(
     request: MatrixRequest, sources: Sequence[Source], storage: Storage, load_model: ModelLoader
 ) -> MatrixRead:
     progress.report("loading", 0.0)
-    encoder, parts = load_sources(
+    encoder, matrices, _ = load_sources(
         sources,
         storage,
         load_model,
@@ -107,9 +106,6 @@ def run_matrix(
         ignore=request.ignore,
         seed=request.seed,
     )
-    if request.ignore and any(part.model for part in parts):
-        raise InvalidInput("`ignore` does not go with a model's rows here. Use its dataset.")
-    matrices = [part.X for part in parts]
     return MatrixRead(
         names=[source.name for source in sources],
         mmd2=pairwise.encoded_mmd_matrix(encoder, matrices, request.seed).tolist(),

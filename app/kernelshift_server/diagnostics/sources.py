@@ -12,7 +12,7 @@ from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
 from kernelshift.shift.impact import reference_rows
-from kernelshift.shift.samples import encode_together
+from kernelshift.shift.samples import encode_together, without_columns
 from kernelshift.tables import Encoder, Table, as_table, feature_columns
 from kernelshift.tables.cells import BadCell
 from kernelshift.tables.codings import Category, Number, Text
@@ -20,7 +20,7 @@ from kernelshift.tables.columns import match_names
 from kernelshift.tables.stored import read_stored
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.datasets.tables import Dataset
-from kernelshift_server.diagnostics.schemas import Sample
+from kernelshift_server.diagnostics.schemas import MatrixRequest, MMDRequest, Sample
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.settings import Settings
@@ -40,16 +40,24 @@ class Source:
 
 @dataclass(frozen=True)
 class Loaded:
-    X: Matrix
+    X: Matrix = None
+    """As the model encodes the rows, if one is among the samples."""
     raw: Table | list[Any] | None = None
     positions: np.ndarray | None = None
     """In the dataset, of the rows that were read."""
     model: Model | None = None
 
 
-def find_sources(db: Session, samples: Sequence[Sample], settings: Settings) -> list[Source]:
-    """Check all that can be checked without reading stored rows."""
-    return [_find(db, sample, index, settings) for index, sample in enumerate(samples)]
+def find_sources(
+    db: Session, request: MMDRequest | MatrixRequest, settings: Settings
+) -> list[Source]:
+    """Check all that can be checked without reading stored rows: a refusal beats a failed job."""
+    sources = [_find(db, sample, index, settings) for index, sample in enumerate(request.samples)]
+    datasets = [source.dataset for source in sources if source.dataset]
+    if len(datasets) == len(sources):
+        *others, last = [dataset.columns for dataset in datasets]
+        feature_columns(others, last, [dataset.label for dataset in datasets], request.ignore)
+    return sources
 
 
 def _find(db: Session, sample: Sample, index: int, settings: Settings) -> Source:
@@ -75,14 +83,6 @@ def row_width(rows: list[Any]) -> int:
     return len(rows[0]) if isinstance(rows[0], list | dict) else 1
 
 
-def check_columns(sources: Sequence[Source], ignore: Sequence[str]) -> None:
-    """So that datasets which do not match are a refusal, and not a failed job."""
-    datasets = [source.dataset for source in sources if source.dataset]
-    if len(datasets) == len(sources):
-        *others, last = [dataset.columns for dataset in datasets]
-        feature_columns(others, last, [dataset.label for dataset in datasets], ignore)
-
-
 def load_sources(
     sources: Sequence[Source],
     storage: Storage,
@@ -91,8 +91,8 @@ def load_sources(
     at_most: int,
     ignore: Sequence[str],
     seed: int,
-) -> tuple[Encoder, list[Loaded]]:
-    """With a model among the samples, its encoder is used, and `ignore` is left to the caller."""
+) -> tuple[Encoder, list[Matrix], list[Loaded]]:
+    """The samples' matrices without the ignored columns, their encoder, and what was read."""
     rng = np.random.default_rng(seed)
     parts = [_read(source, storage, load_model, at_most, rng) for source in sources]
     models = [part.model for part in parts if part.model]
@@ -103,14 +103,14 @@ def load_sources(
                 "These versions encode their columns differently, so their stored rows cannot be "
                 "compared with each other. Compare their datasets instead."
             )
-        return encoder, [part if part.model else _encoded(part, encoder) for part in parts]
+        parts = [part if part.model else _encoded(part, encoder) for part in parts]
+        return *without_columns(encoder, [part.X for part in parts], ignore), parts
 
     # Sent rows are read first, so that an error in them may quote the value.
     if stored := next((part.raw for part in parts if isinstance(part.raw, Table)), None):
         parts = [replace(part, raw=_as_stored(part.raw, stored, ignore)) for part in parts]
-    with hiding_cells(stored is not None):
-        encoder, matrices = encode_together([part.raw for part in parts], ignore)
-    return encoder, [replace(part, X=X) for part, X in zip(parts, matrices, strict=True)]
+    with _hiding_cells(stored is not None):
+        return *encode_together([part.raw for part in parts], ignore), parts
 
 
 def _read(
@@ -124,11 +124,11 @@ def _read(
         model = load_model(source.sample.model)
         return Loaded(reference_rows(model, source.sample.domain), model=model)
     if source.dataset is None:
-        return Loaded(None, source.sample.rows)
+        return Loaded(raw=source.sample.rows)
     positions = sample_indices(source.dataset.rows, at_most, rng)
     with storage.fetch(source.dataset.file) as path:
         table = read_stored(path, positions if at_most < source.dataset.rows else None)
-    return Loaded(None, table, positions)
+    return Loaded(raw=table, positions=positions)
 
 
 def _as_stored(rows: Any, stored: Table, ignore: Sequence[str]) -> Table:
@@ -145,7 +145,7 @@ def _as_stored(rows: Any, stored: Table, ignore: Sequence[str]) -> Table:
 
 
 def _encoded(part: Loaded, encoder: Encoder) -> Loaded:
-    with hiding_cells(isinstance(part.raw, Table)):
+    with _hiding_cells(isinstance(part.raw, Table)):
         return replace(part, X=encoder.transform(part.raw))
 
 
@@ -163,7 +163,7 @@ def _encode_alike(first: Encoder, second: Encoder) -> bool:
 
 
 @contextmanager
-def hiding_cells(stored: bool = True) -> Iterator[None]:
+def _hiding_cells(stored: bool) -> Iterator[None]:
     """An error must not quote a stored value to a key that may not see rows."""
     try:
         yield

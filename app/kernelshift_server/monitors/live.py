@@ -1,6 +1,7 @@
 """Predicted rows wait here, off the request path, until a thread takes them to their monitors."""
 
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from kernelshift.arrays import Matrix
@@ -21,12 +22,17 @@ class Waiting:
     dropped: int = 0
 
 
+def _nothing_waiting() -> dict[str, dict[int, Waiting]]:
+    """By model and version."""
+    return defaultdict(lambda: defaultdict(Waiting))
+
+
 class LiveRows:
     def __init__(self, max_rows: int) -> None:
         self._max_rows = max_rows
         self._lock = threading.Lock()
         self._retrains: dict[str, bool] = {}
-        self._waiting: dict[tuple[str, int], Waiting] = {}
+        self._waiting = _nothing_waiting()
 
     def offer(self, scored: Scored) -> None:
         """Called on the event loop after each prediction."""
@@ -34,9 +40,7 @@ class LiveRows:
         if (retrains := self._retrains.get(served.name)) is None:
             return
         with self._lock:
-            key = served.name, served.number
-            waiting = self._waiting.get(key) or self._waiting.setdefault(key, Waiting())
-            count = X.shape[0]
+            waiting, count = self._waiting[served.name][served.number], X.shape[0]
             room = self._max_rows - waiting.rows if waiting.values < MAX_WAITING_VALUES else 0
             taken = min(count, room)
             waiting.dropped += scored.start + count - taken
@@ -50,8 +54,8 @@ class LiveRows:
     def watch(self, model: str, *, retrains: bool) -> None:
         self._retrains[model] = retrains or self._retrains.get(model, False)
 
-    def take(self, retrains: dict[str, bool]) -> dict[tuple[str, int], Waiting]:
+    def take(self, retrains: dict[str, bool]) -> dict[str, dict[int, Waiting]]:
         """All that waits. From now on these models' rows are kept; raw too, if they retrain."""
         with self._lock:
-            taken, self._waiting, self._retrains = self._waiting, {}, retrains
+            taken, self._waiting, self._retrains = self._waiting, _nothing_waiting(), retrains
         return taken

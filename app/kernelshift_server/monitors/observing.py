@@ -1,7 +1,7 @@
 """Feeding rows to a monitor. Its state is in the database, so any process can go on."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from sqlalchemy import delete, insert, select
@@ -9,11 +9,11 @@ from sqlalchemy.orm import Session
 
 from kernelshift.arrays import Matrix
 from kernelshift.shift import DriftMonitor, Observation
-from kernelshift.tables import Table
 from kernelshift_server.db import now
-from kernelshift_server.monitors import retraining, webhook
-from kernelshift_server.monitors.detectors import pack_memory, resume
+from kernelshift_server.monitors import collecting, webhook
+from kernelshift_server.monitors.detectors import packed_memory, resumed
 from kernelshift_server.monitors.tables import Alarm, Monitor, Point
+from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.settings import Settings
 
 MAX_POINTS = 2000
@@ -21,22 +21,18 @@ MAX_POINTS_AT_ONCE = 100
 MAX_ALARMS = 200
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Rows in their order."""
-
-    X: Matrix
-    tables: Callable[[int], Iterator[Table]]
-    """The raw rows from a position on, in pieces. They are read only to retrain on."""
-
-
 def observe(
-    db: Session, settings: Settings, monitor: Monitor, detector: DriftMonitor, batch: Batch
+    db: Session,
+    settings: Settings,
+    monitor: Monitor,
+    calibrated: DriftMonitor,
+    X: Matrix,
+    requests: Sequence[Rows],
 ) -> None:
-    """`monitor` is locked, and `detector` is a fresh one for its version."""
-    resume(detector, monitor.memory)
+    """Give a locked monitor the encoded rows X. `requests` holds them as sent, to retrain on."""
+    detector = resumed(calibrated, monitor.memory)
     before = detector.seen
-    observation = detector.observe_encoded(batch.X, may_alarm=monitor.alarm_id is None)
+    observation = detector.observe_encoded(X, may_alarm=monitor.alarm_id is None)
     collect_from, alarm_at = 0, None
     if found := observation.alarm:
         alarm_at = found.row - before - 1
@@ -50,17 +46,16 @@ def observe(
         )
         _raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
-            retraining.begin(db, monitor, alarm, calm_rows=found.row - found.changed_rows)
+            collecting.begin(db, monitor, alarm, calm_rows=found.row - found.changed_rows)
         collect_from = max(0, alarm_at + 1 - found.changed_rows)
-    if monitor.collected is not None:
-        retraining.collect(db, monitor, batch.tables(collect_from))
+    collecting.collect(db, monitor, detector.encoder, requests, collect_from)
 
     _record(db, monitor, observation, _charted(observation, before, detector.window, alarm_at))
     if not np.isnan(observation.mmd2[-1]):
         monitor.mmd2 = float(observation.mmd2[-1])
         monitor.threshold = float(observation.threshold[-1])
-    monitor.seen += batch.X.shape[0]
-    monitor.memory, monitor.observed_at, monitor.problem = pack_memory(detector), now(), None
+    monitor.seen += X.shape[0]
+    monitor.memory, monitor.observed_at, monitor.problem = packed_memory(detector), now(), None
 
 
 def _raise_alarm(db: Session, settings: Settings, monitor: Monitor, alarm: Alarm) -> None:

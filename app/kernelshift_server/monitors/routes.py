@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from kernelshift_server.background import repeating
 from kernelshift_server.db import Db, after_commit
-from kernelshift_server.errors import Unavailable
+from kernelshift_server.errors import Forbidden, Unavailable
 from kernelshift_server.http.paging import Page, Paging, paginate
-from kernelshift_server.http.routing import api_router, heavy, needs
+from kernelshift_server.http.routing import CurrentCaller, api_router, heavy, needs
 from kernelshift_server.monitors import expiry, service, watcher, webhook
 from kernelshift_server.monitors.observing import MAX_POINTS
 from kernelshift_server.monitors.schemas import MonitorCreate, MonitorRead, Rows
@@ -77,10 +77,23 @@ def get_monitor(name: str, db: Db, history: History = 500) -> MonitorRead:
 
 
 @router.post("/monitors/{name}/observe", dependencies=[needs("predict")])
-def observe(name: str, body: Rows, db: Db, own: Watching) -> MonitorRead:
-    """Take the stream's next rows. None is dropped, and the reply has them counted."""
+def observe(name: str, body: Rows, db: Db, own: Watching, caller: CurrentCaller) -> MonitorRead:
+    """Take the stream's next rows; none is dropped. Statistics in the reply need the scope `read`.
+
+    A key with `read` needs `data` too for a dataset's monitor, as it could see how rows of its
+    choice compare with the stored ones.
+    """
+    if caller.may("read") and not caller.may("data") and service.get_monitor(db, name).dataset:
+        raise Forbidden(
+            "This key could read how the rows that it sends compare with the monitor's dataset. "
+            "Use a key with the scope 'predict' alone, or one that also has 'data'."
+        )
     own.observe_rows(name, body.rows)
-    return service.describe(db, service.get_monitor(db, name), history=BRIEF_HISTORY)
+    monitor = service.get_monitor(db, name)
+    if caller.may("read"):
+        return service.describe(db, monitor, history=BRIEF_HISTORY)
+    brief = service.describe(db, monitor, history=0)
+    return brief.model_copy(update={"mmd2": None, "threshold": None})
 
 
 @router.post("/monitors/{name}/reset", dependencies=[needs("write")])

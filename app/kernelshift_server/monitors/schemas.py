@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
 
 from kernelshift.shift import ColumnShift
-from kernelshift.shift.monitor import DEFAULT_RUN_LENGTH
-from kernelshift.shift.reference import MAX_RUN_LENGTH, MAX_WINDOW, MIN_WINDOW
+from kernelshift.shift.monitoring.monitor import DEFAULT_RUN_LENGTH
+from kernelshift.shift.monitoring.reference import MAX_RUN_LENGTH, MAX_WINDOW, MIN_WINDOW
 from kernelshift_server.jobs.schemas import Id
 from kernelshift_server.registry.refs import ModelName
 

@@ -3,35 +3,62 @@
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
+from kernelshift.errors import InvalidInput
 from kernelshift_server.datasets.service import get_dataset
-from kernelshift_server.db import insert, lock
+from kernelshift_server.db import insert, lock, new_id
 from kernelshift_server.errors import Conflict, NotFound
-from kernelshift_server.monitors import retraining
 from kernelshift_server.monitors.detectors import MAX_MONITORS, Detectors
 from kernelshift_server.monitors.schemas import AlarmRead, MonitorCreate, MonitorRead, PointRead
 from kernelshift_server.monitors.tables import Alarm, CollectedRows, Monitor, Point
-from kernelshift_server.registry.refs import parse_ref
+from kernelshift_server.registry.refs import LATEST, parse_ref
 from kernelshift_server.registry.service import resolve, version_query
 from kernelshift_server.registry.tables import Version
+
+CANDIDATE = "candidate"
 
 
 def create_monitor(db: Session, detectors: Detectors, request: MonitorCreate) -> Monitor:
     if (db.scalar(select(func.count()).select_from(Monitor)) or 0) >= MAX_MONITORS:
         raise Conflict(f"There are {MAX_MONITORS} monitors, which is the limit. Delete one.")
-    values = request.model_dump()
     version = None if request.model is None else resolve(db, request.model)
-    values["version"] = version and version.number
+    number = version.number if version else None
+    values = request.model_dump() | {"id": new_id(), "version": number}
     # Calibrating now refuses a reference that is too small.
-    values["window"] = detectors.fresh(Monitor(**values), values["version"]).window
+    values["window"] = detectors.calibrated(Monitor(**values), number).window
 
     if request.dataset is not None:
         get_dataset(db, request.dataset, locked=True)
     if request.retrain and request.model and version:
-        retraining.check_possible(db, request.model, version)
+        check_retrainable(db, request.model, version)
     statement = insert(db, Monitor).values(values).on_conflict_do_nothing().returning(Monitor)
     if (monitor := db.scalar(statement)) is None:
         raise Conflict(f"A monitor named {request.name!r} exists. Delete it, or pick another name.")
     return monitor
+
+
+def source_ids(version: Version) -> list[str]:
+    return [use["id"] for use in version.datasets if use["role"] == "source"]
+
+
+def check_retrainable(db: Session, ref: str, version: Version) -> None:
+    """Also holds the sources against deletion until the transaction ends."""
+    if parse_ref(ref).alias in (CANDIDATE, LATEST):
+        raise InvalidInput(
+            f"Retraining moves {ref}, so its monitor could retrain without end. Watch `production`."
+        )
+    if not source_ids(version):
+        raise Conflict(
+            f"{version.ref} was uploaded as a file, so there are no sources to retrain it on. "
+            "Train it in a job, or leave `retrain` off."
+        )
+    for id in sorted(source_ids(version)):
+        try:
+            get_dataset(db, id, locked=True)
+        except NotFound:
+            raise Conflict(
+                f"{version.ref} cannot be retrained, as its source dataset {id} has been deleted. "
+                "Train a new version, or leave `retrain` off."
+            ) from None
 
 
 def get_monitor(db: Session, name: str) -> Monitor:
@@ -75,7 +102,7 @@ def monitors_needing(db: Session, dataset_id: str) -> list[str]:
     names = []
     for monitor in db.scalars(select(Monitor).order_by(Monitor.name)).all():
         version = watched_version(db, monitor) if monitor.retrain else None
-        if dataset_id in (retraining.source_ids(version) if version else [monitor.dataset]):
+        if dataset_id in (source_ids(version) if version else [monitor.dataset]):
             names.append(monitor.name)
     return names
 

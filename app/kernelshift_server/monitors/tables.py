@@ -5,6 +5,7 @@ from sqlalchemy import BigInteger, Double, ForeignKey, Index, LargeBinary, Strin
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernelshift_server.db import Base, new_id, now
+from kernelshift_server.registry.refs import parse_ref
 
 
 def _monitor_id() -> Mapped[str]:
@@ -43,6 +44,14 @@ class Monitor(Base):
     alarm_count: Mapped[int] = mapped_column(default=0)
     mmd2: Mapped[float | None] = mapped_column(Double)
     threshold: Mapped[float | None] = mapped_column(Double)
+
+    @property
+    def model_name(self) -> str:
+        return parse_ref(self.model).model if self.model else ""
+
+    @property
+    def is_ready_to_retrain(self) -> bool:
+        return self.collected is not None and self.collected >= self.retrain_rows
 
 
 class Point(Base):

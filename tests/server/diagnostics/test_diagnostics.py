@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -121,11 +122,25 @@ def test_stored_rows_need_the_data_scope(make_client, option):
     client = make_client(api_key="k" * 32)
     register(client)
     reader, sent = key_with(client, "read"), {"rows": numbers(seed=1).tolist()}
+    other = stored(client, numbers(seed=2))
 
     for sample in (stored(client, numbers()), {"model": "m"}):
-        assert "'data'" in compare(client, sample, sent, 403, reader, **option)["detail"]
-        compare(client, sample, sent, 200, reader, permutations=19)
+        assert "'data'" in compare(client, sample, other, 403, reader, **option)["detail"]
+        compare(client, sample, other, 200, reader, permutations=19)
     compare(client, sent, sent, 200, reader, permutations=19, **option)
+
+
+def test_only_a_key_that_may_see_stored_rows_compares_them_with_its_own(make_client):
+    client = make_client(api_key="k" * 32)
+    register(client)
+    dataset, sent = stored(client, numbers()), {"rows": numbers(seed=1).tolist()}
+    keys = {403: key_with(client, "read", "predict"), 200: key_with(client, "read", "data")}
+
+    for sample, (status, key) in product((dataset, {"model": "m"}), keys.items()):
+        compare(client, sample, sent, status, key, permutations=19)
+        compare(client, sent, sample, status, key, permutations=19, features=False)
+        body = {"samples": [sample, dataset, sent]}
+        assert client.post("/v1/mmd/matrix", json=body, headers=key).status_code == status
 
 
 def test_an_error_quotes_no_stored_value(client):
@@ -171,6 +186,19 @@ def test_the_matrix_finds_the_nearest_source(client):
 
     assert (reply["names"][2:], reply["rows_used"]) == (["d.csv", "sample 4"], [120] * 4)
     assert np.argsort(reply["mmd2"][3][:3]).tolist() == [2, 1, 0]
+
+
+def test_the_matrix_ignores_a_models_columns_as_it_does_a_datasets(client):
+    register(client)
+    rows = {"rows": (numbers(seed=1) + SHIFT).tolist()}
+
+    def distance(sample, ignore):
+        body = {"samples": [sample, rows], "ignore": ignore}
+        return client.post("/v1/mmd/matrix", json=body).json()["mmd2"][0][1]
+
+    expected = distance(stored(client, numbers()), ["b"])
+    assert distance({"model": "m"}, ["b"]) == pytest.approx(expected, abs=1e-5)
+    assert distance({"model": "m"}, []) > expected + 0.05
 
 
 @pytest.mark.slow

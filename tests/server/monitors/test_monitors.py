@@ -1,6 +1,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from kernelshift import DriftMonitor
 from kernelshift.tables import as_table
 from kernelshift.training import train
-from kernelshift_server.monitors import observing, webhook
+from kernelshift_server.monitors import detectors, observing, webhook
+from tests.server.auth.test_access import key_with
 from tests.server.models import metric, named, numbers, register, upload
 from tests.server.process import wait_until
 
@@ -156,6 +158,32 @@ def test_what_cannot_work_is_refused(client):
     assert client.delete("/v1/monitors/w").status_code == 204
     assert client.get("/v1/monitors/w").status_code == 404
     assert client.delete(f"/v1/datasets/{dataset}").is_success
+
+
+def test_no_key_without_data_sees_how_its_rows_compare_with_a_dataset(make_client):
+    client = make_client(api_key="k" * 32)
+    create(client, dataset=upload(client, named(numbers())))
+
+    def send(*scopes):
+        body, key = {"rows": (numbers(40) + SHIFT).tolist()}, key_with(client, "predict", *scopes)
+        return client.post("/v1/monitors/w/observe", json=body, headers=key)
+
+    assert "'data'" in send("read").json()["detail"]
+    blind, full = send().json(), send("read", "data").json()
+
+    assert (blind["state"], blind["seen"]) == ("alarm", 40)
+    assert not any(blind[name] for name in ("mmd2", "threshold", "history", "alarms"))
+    assert all(full[name] for name in ("mmd2", "threshold", "history", "alarms"))
+
+
+def test_a_monitor_with_the_default_window_is_calibrated_once(client, monkeypatch):
+    made = Mock(side_effect=DriftMonitor)
+    monkeypatch.setattr(detectors, "DriftMonitor", made)
+
+    create(client, dataset=upload(client, named(numbers())), window=None)
+    observe(client, numbers(5))
+
+    assert made.call_count == 1
 
 
 def test_a_monitor_says_so_when_its_alias_is_gone(client):
