@@ -1,4 +1,4 @@
-"""What monitors and diagnostics cost predictions, and how long they take over HTTP. Needs `wrk`.
+"""What monitors and diagnostics cost predictions. Needs `wrk`.
 
 python -m benchmarks.shift_service [monitor] [diagnostics] [--seconds 2]
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import best_time, print_hardware, print_table
+from benchmarks.common import print_hardware, print_table
 from benchmarks.serving import (
     CONNECTIONS,
     KEY,
@@ -68,7 +68,7 @@ def diagnostics(server, folder, seconds):
             while not finished.is_set():
                 compare()
 
-        took = best_time(compare, 2)[0]
+        compare()
         finished.clear()
         with ThreadPoolExecutor(4) as callers:
             running = [callers.submit(keep_comparing) for _ in range(4)]
@@ -78,7 +78,6 @@ def diagnostics(server, folder, seconds):
             caller.result()
         yield {
             "rows a sample": f"{rows:,}",
-            "POST /v1/mmd, s": took,
             "predictions/s meanwhile": rate,
             "of idle %": 100 * rate / idle[0],
             "p99 ms": p99,

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from benchmarks.shift_run_length import autoregressive, independent, measure
 from kernelshift import DriftMonitor, InvalidInput
-from kernelshift.shift.monitoring.dependence import Stretches
+from kernelshift.shift.monitoring.dependence import Stretches, is_ordered
 from kernelshift.shift.monitoring.run_length import centred, simulated_window_sums
 from tests.core.shift.test_permutations import unbiased_mmd2
 from tests.core.shift.test_two_sample import records
@@ -100,6 +100,15 @@ def test_a_stretchs_mean_is_that_of_its_rows():
 
     expected = np.transpose([K[:, start : start + 20].mean(axis=1) for start in starts])
     assert_allclose(Stretches(K, 20).means(K), expected)
+
+
+def test_independent_rows_never_pass_for_an_ordered_reference():
+    def seems_ordered(Z):
+        K = np.exp(-squareform(pdist(Z, "sqeuclidean")) / (4 * Z.shape[1]))
+        return is_ordered(K, 10, centred(K).std() / (1 - K.mean()))
+
+    assert not any(seems_ordered(normal(100, seed)) for seed in range(1000))
+    assert seems_ordered(autoregressive(4)(np.random.default_rng(0), 100))
 
 
 def test_one_row_may_come_in_any_flat_form():
@@ -210,6 +219,7 @@ def test_bad_rows_leave_the_monitor_as_it_was(monitor):
 @pytest.mark.slow
 def test_the_run_length_is_as_asked_and_survives_autocorrelation():
     assert 0.8 < measure("independent, short", 40, 10)["run length / asked"] < 1.2
+    assert 0.85 < measure("independent, small reference", 200, 4)["run length / asked"] < 1.15
     assert measure("autocorrelated stream, short", 8, 5)["run length / asked"] > 0.5
 
 

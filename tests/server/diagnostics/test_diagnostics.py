@@ -8,7 +8,7 @@ from kernelshift import mmd_test
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from kernelshift_server.diagnostics import cost
-from tests.server.auth.test_access import key_with
+from tests.server.keys import key_with
 from tests.server.models import (
     COLUMNS,
     mixed_model,

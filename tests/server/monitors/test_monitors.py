@@ -10,7 +10,7 @@ from kernelshift import DriftMonitor
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from kernelshift_server.monitors import detectors, observing, webhook
-from tests.server.auth.test_access import key_with
+from tests.server.keys import key_with
 from tests.server.models import metric, named, numbers, register, upload
 from tests.server.process import wait_until
 

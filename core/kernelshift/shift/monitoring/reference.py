@@ -12,7 +12,7 @@ from kernelshift.kernels import RBF, median_distance
 from kernelshift.kernels.standard import LOWEST_EXPONENT
 from kernelshift.shift.columns import normal_scores
 from kernelshift.shift.monitoring.dependence import Stretches, is_ordered
-from kernelshift.shift.monitoring.run_length import alarm_threshold, centred, luck_factor
+from kernelshift.shift.monitoring.run_length import alarm_threshold, centred, simulated_run_length
 from kernelshift.shift.monitoring.watched import Watched
 from kernelshift.shift.per_column import ColumnShift, ColumnTests
 from kernelshift.shift.permutations import Splits
@@ -65,8 +65,8 @@ class MonitorReference:
         self.noise = max(float(centred(K).std()), ROUNDING) / variance
         self.bias = variance * (1 / window + 1 / size)
         """What the unbiased MMD^2 takes off. Dependence inflates the estimate before that."""
-        fair_length = run_length / luck_factor(self.noise**-2, window, size, run_length)
-        self.threshold = alarm_threshold(K, window, fair_length, rng) + ROUNDING
+        simulated = simulated_run_length(run_length, self.noise**-2, window, size)
+        self.threshold = alarm_threshold(K, window, simulated, rng) + ROUNDING
 
         self.stretches = Stretches(K, window) if is_ordered(K, window, self.noise) else None
         self.similarities = 1 + (len(self.stretches.within) if self.stretches else 0)

@@ -37,7 +37,15 @@ def alarm_threshold(
     return level / (window * (window - 1)) * (1 + window / size) / (1 - window / size)
 
 
-def luck_factor(freedom: float, window: int, size: int, run_length: float) -> float:
+def simulated_run_length(run_length: int, freedom: float, window: int, size: int) -> float:
+    """What simulated streams must reach for real ones to reach `run_length` on average."""
+    unlucky = run_length / _luck_factor(freedom, window, size, run_length)
+    # Part of a real window's distance is the reference's own error, which stays put. So real
+    # streams take fewer fresh chances to alarm. The size of this allowance is measured.
+    return window + (unlucky - window) / (1 + min(window / size, 0.2))
+
+
+def _luck_factor(freedom: float, window: int, size: int, run_length: float) -> float:
     """How much longer runs are, averaged over references, than the average alarm rate says.
 
     A reference whose mean happens to be near the truth has few alarms and very long runs. In a
