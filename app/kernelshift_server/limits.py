@@ -1,1 +1,0 @@
-from kernelshift_server.http.slots import *  # noqa: F403

@@ -1,1 +1,0 @@
-from kernelshift_server.operations.logs import *  # noqa: F403

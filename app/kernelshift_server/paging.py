@@ -1,1 +1,0 @@
-from kernelshift_server.http.paging import *  # noqa: F403

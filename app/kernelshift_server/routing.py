@@ -1,1 +1,0 @@
-from kernelshift_server.http.routing import *  # noqa: F403
