@@ -1,5 +1,7 @@
 """The `kernelshift` command. Command modules import what they need only when they run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -33,6 +35,7 @@ for module in (serve, mmd, train, predict, models, jobs, keys, worker, backup):
 def main() -> None:
     # httpx's own command line is optional to it, and nearly half of its import time.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    atexit.register(gc.freeze)  # Python's last collections take a sixth of a short command.
     try:
         app(prog_name="kernelshift")
     except Exception as error:

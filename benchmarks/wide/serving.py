@@ -267,7 +267,8 @@ def longest_wait(send, send_small):
 def body_rows(wanted):
     """The model of 20 columns above, for 1 and 100,000 rows. The peer is MLServer with the same
     rows as a JSON matrix, its one form of body. It returns labels, as `/v2` and `/mlflow` do here;
-    `/v1` also returns scores, probabilities and `unfamiliar`. "Stall" is the longest that a
+    `/v1` also returns scores, probabilities and `unfamiliar`. A file or a dataset of one row loses
+    to that JSON, as it must be found, and its layout read. "Stall" is the longest that a
     one-row request of another caller waits meanwhile. Growth is from 10,000 rows.
     """
     name, sizes = "20 columns", (1, 10_000, 100_000)

@@ -79,9 +79,10 @@ def write_rows(path, rows, offset):
 
 def command_rows(wanted):
     """From start to exit, against a running service, on CSV files of 20 numeric columns. The
-    baseline is a new interpreter that imports the libraries that the command needs, and for
-    `predict` also `curl` sending the same file. No ratio can pass 1 by much: it shows how little
-    the command adds. Memory is the server's.
+    baseline is a new interpreter that imports the libraries that the command needs (Typer; with
+    options, pydantic; for a request, httpx and orjson), and for `predict` also `curl` sending the
+    same file. That is a floor, and the ratio shows how near the command comes.
+    Memory is the server's.
     """
     with service() as server:
         wait_for_warm_up(server)
@@ -97,8 +98,9 @@ def command_rows(wanted):
                 "MiB": round(ours.mib),
             }
 
-        client = "typer, httpx, orjson"
-        for words, modules in [("--help", "typer"), ("train --help", "typer"), ("models", client)]:
+        options = "typer, pydantic.fields, pydantic.main"  # Typer reads options with pydantic.
+        client = f"{options}, httpx, httpcore, orjson"
+        for words, modules in [("--help", "typer"), ("train --help", options), ("models", client)]:
             if wanted(words):
                 yield row(f"`{words}`", words, modules)
 
