@@ -59,6 +59,8 @@ def test_ordinary_routes_read_strict_json(client):
     for body, cause in [
         ('{"seed": NaN}', "NaN"),
         ("[" * 100_000, "levels"),
+        ("[" * 3_000_000, "levels"),
+        ('{"ignore": [' + '"a", ' * 500_000 + '"\\u0000"]}', "NUL"),
         ('{"model": "a\\u0000"}', "NUL"),
         ('{"model": "m", "sources": ["x"], "sed": 1}', "sed"),
     ]:

@@ -18,7 +18,8 @@ import orjson
 from kernelshift_server.http.strict_json import blank_escapes, nesting
 
 PIECE_BYTES = 256 * 1024
-MAX_LEVELS_CUT = 8
+# Cutting costs time, and a text of up to this many pieces holds nobody up for long.
+MAX_UNCUT_PIECES = 8
 
 Parse = Callable[[bytes, int, str], Any]
 """Takes a text, how deep it may nest, and the key that it stands under. For a JSON array it may
@@ -31,39 +32,44 @@ _CLOSING = {b"[": b"]", b"{": b"}"}
 
 def parse_in_pieces(text: bytes, max_depth: int, parse: Parse) -> Any:
     """What `parse` makes of the whole text."""
-
-    def container(start: int, key: str, depth: int) -> tuple[Any, int]:
-        """The array or object from `start` on, and where the space after it ends."""
-        edge = _after_space(text, start)
-        opening = text[edge : edge + 1]
-        if opening not in _CLOSING or depth >= min(max_depth, MAX_LEVELS_CUT):
-            raise ValueError
-        closing = _CLOSING[opening]
-        parts: list[Any] = []
-        while not parts or text.startswith(b",", edge):
-            start = edge + 1
-            if run := _whole_members(text[start : start + PIECE_BYTES]):
-                parts.append(parse(opening + run + closing, max_depth - depth, key))
-                edge = start + len(run)
-            elif opening == b"[":
-                value, edge = container(start, "", depth + 1)
-                parts.append([value])
-            elif quoted := _KEY.match(text, start):
-                name = orjson.loads(quoted[1])
-                value, edge = container(quoted.end(), name, depth + 1)
-                parts.append({name: value})
-            else:
-                raise ValueError
-        if not text.startswith(closing, edge) or not all(map(len, parts)):  # As in `[1, ]`.
-            raise ValueError
-        return _joined(parts), _after_space(text, edge + 1)
-
-    if len(text) > PIECE_BYTES:
-        with suppress(ValueError):
-            value, end = container(len(BOM_UTF8) * text.startswith(BOM_UTF8), "", 0)
+    if is_long(text):
+        start = len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0
+        with suppress(ValueError, RecursionError):
+            value, end = _container(text, start, max_depth, "", parse)
             if end == len(text):
                 return value
     return parse(text, max_depth, "")
+
+
+def is_long(text: bytes) -> bool:
+    return len(text) > MAX_UNCUT_PIECES * PIECE_BYTES
+
+
+def _container(text: bytes, start: int, max_depth: int, key: str, parse: Parse) -> tuple[Any, int]:
+    """The array or object from `start` on, and where the space after it ends."""
+    edge = _after_space(text, start)
+    opening = text[edge : edge + 1]
+    if opening not in _CLOSING or max_depth < 1:
+        raise ValueError
+    closing = _CLOSING[opening]
+    parts: list[Any] = []
+    while not parts or text.startswith(b",", edge):
+        start = edge + 1
+        if run := _whole_members(text[start : start + PIECE_BYTES]):
+            parts.append(parse(opening + run + closing, max_depth, key))
+            edge = start + len(run)
+        elif opening == b"[":  # The next member is longer than a piece.
+            value, edge = _container(text, start, max_depth - 1, "", parse)
+            parts.append([value])
+        elif quoted := _KEY.match(text, start):
+            name = orjson.loads(quoted[1])
+            value, edge = _container(text, quoted.end(), max_depth - 1, name, parse)
+            parts.append({name: value})
+        else:
+            raise ValueError
+    if not text.startswith(closing, edge) or not all(map(len, parts)):  # As in `[1, ]`.
+        raise ValueError
+    return _joined(parts), _after_space(text, edge + 1)
 
 
 def _after_space(text: bytes, start: int) -> int:

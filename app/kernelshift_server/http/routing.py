@@ -18,7 +18,7 @@ from fastapi.security import HTTPBearer, SecurityScopes
 from kernelshift.errors import InvalidInput
 from kernelshift_server.auth.scopes import Caller, Scope
 from kernelshift_server.http.exchange import Exchange
-from kernelshift_server.http.long_json import PIECE_BYTES, parse_in_pieces
+from kernelshift_server.http.long_json import is_long, parse_in_pieces
 from kernelshift_server.http.strict_json import blank_escapes, parse_json
 from kernelshift_server.settings import Settings
 
@@ -50,8 +50,7 @@ class StrictJsonRoute(APIRoute):
             request = _StrictJsonRequest(request.scope, request.receive)
             if body := await request.body():
                 parse = partial(_parse_for_storing, body, request.app.state.settings.max_json_depth)
-                is_long = len(body) > PIECE_BYTES
-                request.parsed = await run_in_threadpool(parse) if is_long else parse()
+                request.parsed = await run_in_threadpool(parse) if is_long(body) else parse()
             return await handle(request)
 
         return parse_and_handle if self.body_field else handle

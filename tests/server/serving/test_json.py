@@ -27,7 +27,7 @@ piece_sizes = st.integers(8, 120)
 
 def read(text, piece_bytes, max_depth=32):
     with (
-        patch.object(long_json, "PIECE_BYTES", piece_bytes),
+        patch.multiple(long_json, PIECE_BYTES=piece_bytes, MAX_UNCUT_PIECES=1),
         patch.object(json_arrays, "_DIRECT_ARRAY_BYTES", 0),
     ):
         served = SimpleNamespace(takes_numbers=True)
@@ -63,7 +63,10 @@ def test_a_damaged_text_is_refused_exactly_when_it_is_no_json(value, piece_bytes
 
 @pytest.mark.parametrize("row", [[0.5, 1], {"a": 'x"], [', "b": [1, {}]}, 7, "a,b"])
 def test_no_parser_gets_more_than_a_piece(row):
-    document = {"inputs": [{"name": "x", "data": [row] * 100_000}] * 2, "id": "1"}
+    document = {
+        "inputs": [{"name": "x", "data": [row] * (1_500_000 // len(json.dumps(row)))}] * 2,
+        "id": "1",
+    }
     lengths = []
 
     def parse(text, max_depth, key):

@@ -134,7 +134,7 @@ def test_errors_count_the_rows_of_the_whole_request(client, monkeypatch):
         assert re.match(r"Row 877\b", reply.json()["detail"])
 
 
-@pytest.mark.parametrize("padding", [0, 2000, 20_000], ids=["small", "large", "in pieces"])
+@pytest.mark.parametrize("padding", [0, 2000, 150_000], ids=["small", "large", "in pieces"])
 def test_bad_rows_are_refused_with_their_cause(client, padding):
     register(client)
     for last_rows, cause in [
