@@ -5,35 +5,55 @@ Run as a program, it fills numba's cache, for instance while an image is built.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kernelshift.methods import METHODS
+from kernelshift.tables import Table, as_table
+from kernelshift.training import train
 
-def warm_up_steps() -> list[Callable[[], object]]:
-    """The most needed first, as a job that arrives cuts the list short."""
-    from kernelshift.methods import METHODS
+FEW_ROWS = 90
+# What reaches the compiled code that the methods' defaults on a few rows do not.
+# tests/server/jobs/after_warm_up.py names whatever is missing here.
+OTHER_PATHS: list[tuple[str, dict[str, Any]]] = [
+    ("svm", {"rows": 1200}),  # More than a working set holds.
+    ("svm", {"rows": 1200, "tol": 1e-7}),  # In float64.
+    ("svm", {"rows": 1200, "is_sparse": True, "kernel": "linear"}),
+    ("auto", {"has_target_labels": True, "sources": 2}),
+    ("multi_ftl_svm", {"has_target_labels": True, "compress": True}),
+    ("mkl", {"rows": 300}),
+    ("mkl", {"rows": 300, "is_sparse": True}),
+    ("mkl", {"is_sparse": True}),
+]
 
-    # The solver has separate compiled code for more rows than a working set holds, for float64
-    # (which a tight tolerance selects), and for sparse linear problems.
-    solver_paths = [
-        partial(_practise, "svm", rows=1200),
-        partial(_practise, "svm", rows=1200, tol=1e-7),
-        partial(_practise, "svm", rows=1200, is_sparse=True, kernel="linear"),
-    ]
-    return [*solver_paths, *(partial(_practise, method) for method in METHODS)]
+
+def warm_up_steps() -> list[Callable[[], None]]:
+    """Each is short, as a job that arrives waits for the one under way."""
+    practice = [*((method, {}) for method in METHODS), *OTHER_PATHS]
+    return [partial(_practise, method, **options) for method, options in practice]
 
 
-def _practise(method: str, *, rows: int = 90, is_sparse: bool = False, **params: object) -> None:
-    from kernelshift.tables import as_table
-    from kernelshift.training import train
-
+def _practise(
+    method: str,
+    *,
+    rows: int = FEW_ROWS,
+    sources: int = 1,
+    is_sparse: bool = False,
+    has_target_labels: bool = False,
+    **params: Any,
+) -> None:
     rng = np.random.default_rng(0)
-    labels = np.arange(rows) % 3
-    source, target = (rng.normal(labels + shift, size=(4, rows)).T for shift in (0, 0.5))
-    if is_sparse:
-        source, target = sparse.csr_array(source), sparse.csr_array(target)
-    train(method, params, [as_table(source, labels=labels)], as_table(target))
+
+    def table(rows: int, shift: float, has_labels: bool = True) -> Table:
+        labels = np.arange(rows) % 3
+        X = rng.normal(labels + shift, size=(4, rows)).T
+        X = sparse.csr_array(X) if is_sparse else X
+        return as_table(X, labels=labels if has_labels else None)
+
+    target = table(FEW_ROWS, 0.5, has_target_labels)
+    train(method, params, [table(rows, -shift / 2) for shift in range(sources)], target)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The service as real processes, on either set-up, with handles to do them harm."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 
@@ -53,11 +55,12 @@ class Deployment:
     def trainers(self):
         found = []
         for runner in self.runners:
-            try:
-                children = psutil.Process(runner.process.pid).children(recursive=True)
-                found += [c for c in children if TRAINER in c.cmdline()]
-            except psutil.NoSuchProcess:
-                continue
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(runner.process.pid).children(recursive=True):
+                    with suppress(psutil.NoSuchProcess):
+                        # A program that a trainer starts is, for a moment, a copy of it.
+                        if TRAINER in child.cmdline() and TRAINER not in child.parent().cmdline():
+                            found.append(child)
         return found
 
     def start_training(self, rows, *arguments, **settings):
