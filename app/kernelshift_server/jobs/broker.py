@@ -7,11 +7,13 @@ lost one is soon replaced, and a late or doubled one finds nothing to claim.
 import logging
 import os
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from kernelshift.errors import InvalidInput
 from kernelshift_server.background import repeating
 from kernelshift_server.db import Database, installation_id
 from kernelshift_server.errors import Unavailable
@@ -24,11 +26,19 @@ logger = logging.getLogger(__name__)
 
 TASK = "kernelshift.run_waiting_jobs"
 TIMEOUT_SECONDS = 5
+# Kombu's own default accepts any certificate. `ssl_` options in the URL take the place of these.
+VERIFIED_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 
 
 class Broker:
     def __init__(self, settings: Settings, database: Database) -> None:
         assert settings.broker_url
+        url = settings.broker_url.get_secret_value()
+        if not url.startswith(("redis://", "rediss://", "redis+socket://")):
+            raise InvalidInput(  # Celery would take it for the host of an AMQP broker.
+                "KERNELSHIFT_BROKER_URL must read redis://:PASSWORD@HOST:PORT/0, or begin with "
+                "rediss:// for TLS."
+            )
         require_library("celery", "BROKER_URL")
         from celery import Celery
 
@@ -37,7 +47,10 @@ class Broker:
             self.queue = f"kernelshift-{installation_id(db)}"  # Others may share the Redis.
         self.celery = Celery("kernelshift", set_as_current=False)
         self.celery.conf.update(
-            broker_url=settings.broker_url.get_secret_value(),
+            # Unlike `broker_url`, these do not yield to another program's CELERY_BROKER_URL.
+            broker_read_url=url,
+            broker_write_url=url,
+            broker_use_ssl=VERIFIED_TLS if url.startswith("rediss:") else False,
             broker_transport_options={
                 "socket_connect_timeout": TIMEOUT_SECONDS,
                 "socket_timeout": TIMEOUT_SECONDS,
