@@ -17,8 +17,9 @@ from kernelshift_server.cleanup import stored_keys
 from kernelshift_server.db import SQLITE_FILE, Database
 from kernelshift_server.disk import flush_to_disk, make_private_folder
 from kernelshift_server.errors import Conflict, NotFound
-from kernelshift_server.migrate import copy_sqlite, current_revision
+from kernelshift_server.migrate import current_revision
 from kernelshift_server.settings import Settings
+from kernelshift_server.sqlite import copy_sqlite
 from kernelshift_server.storage import FILES_FOLDER, DamagedFile, Storage, checksum, file_sha256
 
 
@@ -39,6 +40,7 @@ def backup(settings: Settings, archive: Path) -> int:
         (folder / "archive").chmod(0o600)
         flush_to_disk(folder / "archive")
         (folder / "archive").rename(archive)
+    flush_to_disk(archive.parent)
     return len(keys)
 
 
@@ -46,20 +48,25 @@ def restore(settings: Settings, archive: Path) -> int:
     """Fill an empty data folder. Nothing appears in it unless the whole archive is sound."""
     _require_embedded(settings)
     target = settings.data_dir
-    if target.exists() and any(target.iterdir()):
+    # A freshly made file system is not quite empty.
+    if target.exists() and any(path.name != "lost+found" for path in target.iterdir()):
         raise Conflict(f"{target} is not empty. Move it aside, or restore into a new folder.")
     make_private_folder(target)
     with _workshop(target) as folder:
         try:
             (folder / FILES_FOLDER).mkdir(mode=0o700)
             with tarfile.open(archive) as tar:
-                _extract(tar, SQLITE_FILE, folder)
+                members = {member.name: member for member in tar}  # `getmember` searches them all.
+                _extract(tar, members[SQLITE_FILE], folder)
                 _check_integrity(folder / SQLITE_FILE)
                 keys = _keys_named_in(folder)
                 for key in sorted(keys):
-                    if file_sha256(_extract(tar, f"{FILES_FOLDER}/{key}", folder)) != checksum(key):
+                    path = _extract(tar, members[f"{FILES_FOLDER}/{key}"], folder)
+                    if file_sha256(path) != checksum(key):
                         raise ValueError(f"{key} does not match its checksum")
-        except (tarfile.TarError, sqlite3.DatabaseError, EOFError, KeyError, ValueError) as error:
+        except KeyError as name:
+            raise InvalidInput(f"{archive} is damaged or is no backup: it lacks {name}") from None
+        except (tarfile.TarError, sqlite3.DatabaseError, EOFError, ValueError) as error:
             raise InvalidInput(f"{archive} is damaged or is no backup: {error}") from None
         (folder / FILES_FOLDER).rename(target / FILES_FOLDER)
         (folder / SQLITE_FILE).rename(target / SQLITE_FILE)
@@ -97,12 +104,12 @@ def _keys_named_in(folder: Path) -> set[str]:
         return stored_keys(connection)
 
 
-def _extract(tar: tarfile.TarFile, name: str, folder: Path) -> Path:
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Path:
     """Only contents are taken from the archive: no links, modes or paths that leave `folder`."""
-    path, member = folder / name, tar.getmember(name)
+    path = folder / member.name
     content = tar.extractfile(member) if member.isfile() else None
-    if content is None or ".." in Path(name).parts:
-        raise ValueError(f"{name} is not a plain file")
+    if content is None or ".." in Path(member.name).parts:
+        raise ValueError(f"{member.name} is not a plain file")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(mode=0o600)
     with path.open("wb") as file:

@@ -1,17 +1,16 @@
 """Bringing the database to this release's schema. Any number of processes may try at once."""
 
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib.resources import files
-from pathlib import Path
 
 from sqlalchemy import Connection, func, inspect, select
 
 from kernelshift_server.db import Database, now, outages_as_unavailable
 from kernelshift_server.disk import locked
 from kernelshift_server.errors import Conflict
+from kernelshift_server.sqlite import copy_sqlite
 
 ADVISORY_LOCK = 0x6B736D67  # Any number that other users of the database are unlikely to pick.
 
@@ -54,14 +53,6 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "kernelshift_migrations:.")
     command.upgrade(config, revision)
-
-
-def copy_sqlite(source: Path, copy: Path) -> None:
-    """A snapshot of one moment, taken without holding up writers."""
-    copy.touch(mode=0o600)
-    with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(copy)) as snapshot:
-        live.backup(snapshot)
-        snapshot.execute("PRAGMA journal_mode = DELETE")
 
 
 @contextmanager

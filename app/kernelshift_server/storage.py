@@ -21,19 +21,24 @@ from fsspec.implementations.local import LocalFileSystem
 from sqlalchemy import String
 from sqlalchemy.orm import Session, mapped_column
 
+from kernelshift.errors import InvalidInput
 from kernelshift_server.db import after_commit, after_rollback, installation_id, new_id
 from kernelshift_server.disk import flush_to_disk, locked, make_private_folder
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.scale_out import require_library
-from kernelshift_server.settings import Settings
+from kernelshift_server.settings import MIB, Settings
 
 logger = logging.getLogger(__name__)
 
 FILES_FOLDER = "files"
 PENDING = "pending"
+PART_BYTES, MAX_PARTS = 8 * MIB, 10_000  # The second is S3's limit.
 S3_OPTIONS = {
     "use_listings_cache": False,  # Other processes write too.
     "skip_instance_cache": True,
+    # With the defaults, one transfer holds 500 MiB.
+    "default_block_size": PART_BYTES,
+    "max_concurrency": 4,
     # The defaults take minutes to admit that the store is down.
     "config_kwargs": {"retries": {"total_max_attempts": 2, "mode": "standard"}},
 }
@@ -67,16 +72,20 @@ class Storage:
         make_private_folder(settings.data_dir)
         self.scratch_root = settings.data_dir.absolute() / "scratch"
         self.scratch_root.mkdir(mode=0o700, exist_ok=True)
-        self.fs, self.root = LocalFileSystem(), str(settings.data_dir.absolute() / FILES_FOLDER)
-        if settings.storage_url:
-            if settings.storage_url.startswith("s3:"):
-                require_library("s3fs", "STORAGE_URL")
-            self.fs, self.root = fsspec.url_to_fs(settings.storage_url, **S3_OPTIONS)
-        self.is_local = isinstance(self.fs, LocalFileSystem)
-        if self.is_local:
-            make_private_folder(Path(self.root))
-        else:
+        url = settings.storage_url or str(settings.data_dir.absolute() / FILES_FOLDER)
+        self.is_local = not url.startswith("s3://")
+        if not self.is_local:
+            require_library("s3fs", "STORAGE_URL")
+            self.fs, self.root = fsspec.url_to_fs(url, **S3_OPTIONS)
             self.fs.retries = 2  # s3fs's own, each of which wraps botocore's attempts.
+        elif url.startswith("/"):
+            self.fs, self.root = LocalFileSystem(), url
+            make_private_folder(Path(url))
+        else:
+            raise InvalidInput(
+                "KERNELSHIFT_STORAGE_URL must read s3://BUCKET/PREFIX, or be a folder's absolute "
+                "path. The address of a store other than Amazon's belongs in AWS_ENDPOINT_URL."
+            )
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -124,7 +133,8 @@ class Storage:
         """Move a file into the store, outside any transaction."""
         with self._store_errors():
             if not self.is_local:
-                self.fs.put_file(str(source), self._path(key))
+                part = max(PART_BYTES, source.stat().st_size // MAX_PARTS + 1)
+                self.fs.put_file(str(source), self._path(key), chunksize=part)
                 return
             path = Path(self._path(key))
             path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -143,11 +153,12 @@ class Storage:
         """Keys whose notes were written before that time, in seconds since 1970."""
         keys = []
         with self._store_errors():
-            # Some S3 stores keep empty folders, which the pattern leaves out.
-            for note in self.fs.glob(self._path(_note(installation, "*/*"))):
+            for note in self.fs.find(self._path(f"{PENDING}/{installation}")):
+                name = PurePosixPath(note).name
                 with suppress(FileNotFoundError):
-                    if self.fs.modified(note).timestamp() < before:
-                        keys.append(PurePosixPath(note).name.replace("+", "/"))
+                    # Some S3 stores also list a folder that has been emptied.
+                    if "+" in name and self.fs.modified(note).timestamp() < before:
+                        keys.append(name.replace("+", "/"))
         return keys
 
     def settle(self, installation: str, key: str, *, keep: bool) -> None:
@@ -184,7 +195,15 @@ class Storage:
             raise
         except Exception as error:  # fsspec passes on whatever each store's client raises.
             logger.warning("The file store is unavailable: %r", error)
-            raise Unavailable("The file store is not answering. Retry shortly.") from error
+            raise Unavailable(_store_fault(error)) from error
+
+
+def _store_fault(error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return "The file store refuses access. Check the service's credentials and permissions."
+    if isinstance(error, FileNotFoundError):
+        return "The file store's bucket or folder does not exist."
+    return "The file store is not answering. Retry shortly."
 
 
 def _note(installation: str, key: str) -> str:

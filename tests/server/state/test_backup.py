@@ -84,6 +84,13 @@ def test_a_damaged_archive_restores_nothing(client, settings, archive, elsewhere
     assert list(elsewhere.data_dir.iterdir()) == []
 
 
+def test_a_new_volume_counts_as_empty(database, settings, archive, elsewhere):
+    backup(settings, archive)
+    (elsewhere.data_dir / "lost+found").mkdir(parents=True)
+    restore(elsewhere, archive)
+    assert (elsewhere.data_dir / "kernelshift.db").is_file()
+
+
 def test_nothing_is_overwritten_or_made_up(database, settings, archive, elsewhere):
     backup(settings, archive)
     with pytest.raises(Conflict, match="exists"):

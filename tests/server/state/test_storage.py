@@ -1,17 +1,22 @@
 import hashlib
 import os
 import stat
+import time
+import tracemalloc
 
 import pytest
 from sqlalchemy.orm import Session
 
+from kernelshift.errors import InvalidInput
 from kernelshift_server.cleanup import collect_orphans, remove_stale_scratch
-from kernelshift_server.db import Database
-from kernelshift_server.migrate import copy_sqlite, migrate
+from kernelshift_server.db import Database, installation_id
+from kernelshift_server.errors import Unavailable
+from kernelshift_server.migrate import migrate
 from kernelshift_server.registry.tables import RegisteredModel, Version
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import DamagedFile, checksum
-from tests.server.backends import embedded_only, stored_files
+from kernelshift_server.sqlite import copy_sqlite
+from kernelshift_server.storage import DamagedFile, Storage, checksum
+from tests.server.backends import embedded_only, scale_out_only, stored_files
 
 ANY_AGE = -2  # S3 rounds its times to seconds.
 
@@ -126,3 +131,44 @@ def test_scratch_is_removed_only_when_its_user_is_gone(storage):
             os.utime(folder, (0, 0))
         remove_stale_scratch(storage.scratch_root)
         assert set(storage.scratch_root.iterdir()) == {fresh, in_use}
+
+
+def test_orphans_are_found_past_one_page_and_under_any_folder_name(database, settings, tmp_path):
+    storage = Storage(settings.model_copy(update={"data_dir": tmp_path / "data [copy]"}))
+    with Session(database.engine) as db:
+        keys, installation = [add(storage, db)], installation_id(db)
+    for number in range(1000):  # S3 lists so many at a time.
+        storage.fs.pipe_file(f"{storage.root}/pending/{installation}/things+{number}.bin", b"")
+        keys.append(f"things/{number}.bin")
+    assert sorted(storage.pending(installation, before=time.time() - ANY_AGE)) == sorted(keys)
+
+
+@scale_out_only
+def test_a_large_file_passes_in_parts_of_little_memory(database, storage):
+    size = 200 * 2**20
+    tracemalloc.start()
+    try:
+        with storage.scratch() as folder, database.transaction() as db:
+            with (folder / "file.bin").open("wb") as file:
+                file.truncate(size)
+            key = storage.add(db, "things", folder / "file.bin")
+        with storage.fetch(key) as path:
+            assert path.stat().st_size == size
+        assert tracemalloc.get_traced_memory()[1] < 0.6 * size
+    finally:
+        tracemalloc.stop()
+
+
+@scale_out_only
+def test_a_store_that_is_set_up_wrongly_says_how(settings, monkeypatch):
+    with pytest.raises(Unavailable, match="bucket or folder does not exist"):
+        Storage(settings.model_copy(update={"storage_url": "s3://nothing/files"})).check()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    with pytest.raises(Unavailable, match="credentials"):
+        Storage(settings).check()
+
+
+@pytest.mark.parametrize("url", ["bucket/files", "https://store.invalid/bucket", "gs://bucket"])
+def test_a_url_that_is_not_s3_is_refused(tmp_path, url):
+    with pytest.raises(InvalidInput, match="s3://BUCKET"):
+        Storage(Settings(data_dir=tmp_path, storage_url=url))
