@@ -9,7 +9,7 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -18,12 +18,9 @@ from fastapi import Depends, Request
 from sqlalchemy import (
     JSON,
     DateTime,
-    Engine,
     MetaData,
     String,
     TypeDecorator,
-    create_engine,
-    event,
     exc,
     inspect,
     select,
@@ -33,10 +30,16 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from kernelshift_server.disk import make_private_folder
+from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Unavailable
-from kernelshift_server.postgresql import is_passing, postgresql_engine
+from kernelshift_server.postgresql import (
+    DISK_FULL_STATE,
+    PASSING_STATES,
+    postgresql_engine,
+    sql_state,
+)
 from kernelshift_server.settings import Settings
+from kernelshift_server.sqlite import sqlite_engine
 
 logger = logging.getLogger(__name__)
 
@@ -134,14 +137,14 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         if settings.database_url:
-            url = make_url(settings.database_url.get_secret_value())
+            url = _parse(settings.database_url.get_secret_value())
         else:
             url = URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
         self.file: Path | None = None
         """SQLite's file; None on PostgreSQL."""
         if url.get_backend_name() == "sqlite":
             self.file = Path(url.database or "").absolute()
-            self.engine = _sqlite_engine(self.file)
+            self.engine = sqlite_engine(self.file, timeout=WAIT_SECONDS)
         else:
             pause_limit = max(settings.job_lease_seconds, 10)
             self.engine = postgresql_engine(url, timeout=WAIT_SECONDS, pause_limit=pause_limit)
@@ -170,24 +173,15 @@ class Database:
         self.engine.dispose()
 
 
-def _sqlite_engine(file: Path) -> Engine:
-    make_private_folder(file.parent)
-    if not file.exists():
-        file.touch(mode=0o600)  # SQLite gives its journal files the same mode.
-    engine = create_engine(
-        URL.create("sqlite", database=str(file)),
-        connect_args={"timeout": WAIT_SECONDS},
-        max_overflow=-1,
-        hide_parameters=True,
+def _parse(setting: str) -> URL:
+    with suppress(exc.ArgumentError, ValueError):  # Their text can quote the password.
+        url = make_url(setting)
+        if url.get_backend_name() in ("postgresql", "postgres", "sqlite") and url.database:
+            return url
+    raise InvalidInput(
+        "KERNELSHIFT_DATABASE_URL must read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
+        "signs such as @ in the password percent-encoded."
     )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, record: Any) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")
-
-    return engine
 
 
 @contextmanager
@@ -195,14 +189,26 @@ def outages_as_unavailable() -> Iterator[None]:
     try:
         yield
     except (exc.DBAPIError, exc.TimeoutError) as error:
-        cause = getattr(error, "orig", error)
-        outages = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
-        if not isinstance(error, outages) and not is_passing(cause):
+        if not _is_outage(error):
             raise
+        cause = getattr(error, "orig", error)
         logger.warning("The database is unavailable: %s", cause)
-        if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        if _sqlite_code(cause) == sqlite3.SQLITE_FULL or sql_state(cause) == DISK_FULL_STATE:
             raise Unavailable("The database's disk is full. Free some space and retry.") from error
         raise Unavailable("The database is not answering. Retry shortly.") from error
+
+
+def _is_outage(error: Exception) -> bool:
+    """Whether the same statement may work later. A job waits for that without limit."""
+    cause = getattr(error, "orig", error)
+    if isinstance(error, exc.OperationalError):
+        return _sqlite_code(cause) != sqlite3.SQLITE_ERROR  # That is a fault in the statement.
+    is_lost = isinstance(error, exc.InterfaceError | exc.TimeoutError)
+    return is_lost or sql_state(cause).startswith(PASSING_STATES)
+
+
+def _sqlite_code(error: BaseException) -> int | None:
+    return getattr(error, "sqlite_errorcode", None)
 
 
 def _request_transaction(request: Request) -> Iterator[Session]:

@@ -11,14 +11,23 @@ from kernelshift_server.scale_out import require_library
 # SQLSTATE prefixes after which the same request may work: a lost connection, a read-only standby,
 # an idle transaction cut off, a deadlock, no resources left, a shutdown or start.
 PASSING_STATES = ("08", "25006", "25P03", "40", "53", "57")
+DISK_FULL_STATE = "53100"
+TLS_OPTIONS = ("sslmode", "sslrootcert")
+URL_OPTIONS = (*TLS_OPTIONS, "application_name")
 
 
 def postgresql_engine(url: URL, *, timeout: float, pause_limit: float) -> Engine:
     """`pause_limit` is the seconds that a transaction may stand idle once it has written."""
     require_library("pg8000", "DATABASE_URL")
+    if unknown := sorted(url.query.keys() - URL_OPTIONS):
+        raise InvalidInput(
+            f"KERNELSHIFT_DATABASE_URL has the options {unknown}, which the driver lacks. "
+            f"Keep only {', '.join(URL_OPTIONS)}."
+        )
     engine = create_engine(
-        url.set(drivername="postgresql+pg8000").difference_update_query(["sslmode", "sslrootcert"]),
+        url.set(drivername="postgresql+pg8000").difference_update_query(TLS_OPTIONS),
         connect_args={"timeout": timeout, "ssl_context": _ssl_context(url)},
+        isolation_level="READ COMMITTED",  # Whatever the server's default: see `db.py`.
         pool_pre_ping=True,
         pool_size=10,
         max_overflow=30,
@@ -49,17 +58,20 @@ def postgresql_engine(url: URL, *, timeout: float, pause_limit: float) -> Engine
     return engine
 
 
-def is_passing(error: BaseException) -> bool:
+def sql_state(error: BaseException) -> str:
     """pg8000 raises one class for nearly all that the server reports, so read the code."""
     fields = error.args[0] if error.args else None
-    return isinstance(fields, dict) and fields.get("C", "").startswith(PASSING_STATES)
+    return fields.get("C", "") if isinstance(fields, dict) else ""
 
 
 def _ssl_context(url: URL) -> ssl.SSLContext | bool | None:
-    mode: Any = url.query.get("sslmode", "prefer")
     root: Any = url.query.get("sslrootcert")
+    mode: Any = url.query.get("sslmode", "verify-full" if root == "system" else "prefer")
     if mode in ("verify-ca", "verify-full") or (mode == "require" and root):
-        context = ssl.create_default_context(cafile=None if root == "system" else root)
+        try:
+            context = ssl.create_default_context(cafile=None if root == "system" else root)
+        except OSError as error:
+            raise InvalidInput(f"The sslrootcert {root} cannot be read: {error}") from None
         context.check_hostname = mode == "verify-full"
         return context
     unverified = {"disable": False, "allow": None, "prefer": None, "require": True}

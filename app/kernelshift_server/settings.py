@@ -1,15 +1,18 @@
 """What an operator can set, each as a `KERNELSHIFT_*` environment variable."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 2**20
 GIB = 2**30
 DAY = 24 * 3600
 
+LogLevel = Annotated[
+    Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)
+]
 Retention = Annotated[float, Field(gt=0, le=1e10)]  # Much longer ago, there are no dates.
 
 
@@ -24,7 +27,7 @@ class Settings(BaseSettings):
 
     api_key: SecretStr | None = None
     webhook_url: SecretStr | None = None
-    log_level: str = "INFO"
+    log_level: LogLevel = "INFO"
 
     # Limits on input.
     max_upload_bytes: PositiveInt = 8 * GIB
