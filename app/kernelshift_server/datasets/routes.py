@@ -1,4 +1,4 @@
-from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request
@@ -56,7 +56,7 @@ async def upload_dataset(
 ) -> DatasetRead:
     """Store a CSV, TSV, Parquet, Arrow, xlsx, JSON Lines or svmlight file. Text may be gzipped."""
     options = query.options()
-    async with arriving_file(request, settings.max_upload_bytes) as file:
+    async with arriving_file(request) as file:
         dataset = await run_in_threadpool(
             service.import_file,
             db,
@@ -85,11 +85,7 @@ def get_rows(
     id: str, db: Db, storage: Store, limit: Annotated[int, Query(ge=1, le=1000)] = 20
 ) -> RowsRead:
     """The first rows, as they were understood."""
-    rows: list[dict[str, object]] = []
-    with closing(service.load_blocks(storage, service.get_dataset(db, id))) as blocks:
-        while len(rows) < limit and (block := next(blocks, None)) is not None:
-            rows += block.records(limit - len(rows))
-    return RowsRead(rows=rows)
+    return RowsRead(rows=service.first_rows(storage, service.get_dataset(db, id), limit))
 
 
 @router.post(
@@ -116,23 +112,19 @@ async def label_dataset(
 
     def label(file: ReceivedFile) -> LabelledRead:
         dataset = service.get_dataset(db, id)
-        blocks = service.load_blocks(storage, dataset)
-        name = query.name or dataset.name
         if file.size:
             join = service.read_late_labels(
                 dataset, file, on=query.on, options=query.options(), limits=limits
             )
-            labelled = service.create_dataset(
-                db, storage, name=name, blocks=limits.checked(join.apply(blocks))
-            )
+            labelled = service.relabel(db, storage, dataset, join.apply, query.name, limits)
             return LabelledRead.of(labelled, matched=join.matched, unmatched=join.unmatched)
         if not query.label:
             raise InvalidInput("Send a file of labels, or name one of the columns with `label`.")
         caller.require("data")
-        relabelled = limits.checked(label_by_column(blocks, query.label))
-        return LabelledRead.of(service.create_dataset(db, storage, name=name, blocks=relabelled))
+        by_column = partial(label_by_column, label=query.label)
+        return LabelledRead.of(service.relabel(db, storage, dataset, by_column, query.name, limits))
 
-    async with received_file(request, settings.max_upload_bytes) as file:
+    async with received_file(request) as file:
         file.name = file.name or query.name
         return await run_in_threadpool(label, file)
 

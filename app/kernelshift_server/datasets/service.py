@@ -1,8 +1,10 @@
 """Store datasets and load them again."""
 
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -98,6 +100,28 @@ def read_late_labels(
         limits=limits,
     )
     return LabelJoin(labels, on)
+
+
+def relabel(
+    db: Session,
+    storage: Storage,
+    dataset: Dataset,
+    add_labels: Callable[[Iterable[Table]], Iterable[Table]],
+    name: str | None,
+    limits: Limits,
+) -> Dataset:
+    """A new dataset of the same rows."""
+    with closing(load_blocks(storage, dataset)) as blocks:
+        labelled = limits.checked(add_labels(blocks))
+        return create_dataset(db, storage, name=name or dataset.name, blocks=labelled)
+
+
+def first_rows(storage: Storage, dataset: Dataset, count: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    with closing(load_blocks(storage, dataset)) as blocks:
+        while len(rows) < count and (block := next(blocks, None)) is not None:
+            rows += block.records(count - len(rows))
+    return rows
 
 
 def load_table(

@@ -3,6 +3,7 @@
 `encode` takes a column as Arrow cells, or as a list of JSON values, which is quicker for few rows.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -11,12 +12,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, FiniteFloat, PositiveInt
 from pydantic.dataclasses import dataclass
-from scipy import sparse
 
-from kernelshift.arrays import Array, Matrix
+from kernelshift.arrays import Array
 from kernelshift.tables import convert
-from kernelshift.tables.cells import BadCell, key, parse_date, parse_number
+from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, key, parse_date, parse_number
 from kernelshift.tables.columns import Column
+from kernelshift.tables.parts import Entries, Part
 from kernelshift.tables.text import tf_idf
 
 DAY = 86_400.0
@@ -37,6 +38,14 @@ def numbers_of(values: Any, column: Column) -> np.ndarray:
         if (numbers := np.array(values, np.float64)).ndim == 1:
             return convert.checked_numbers(numbers, column)
     return convert.checked_numbers(convert.parse_each(values, column, parse_number), column)
+
+
+def _are_complete(values: list[Any]) -> bool:
+    """All are numbers within range. For few rows this is far quicker than numpy's checks."""
+    try:
+        return sum(map(math.fabs, values)) <= LARGEST_NUMBER
+    except (TypeError, OverflowError):
+        return False
 
 
 def strings_of(values: Any, column: Column) -> tuple[list[str], np.ndarray]:
@@ -66,19 +75,28 @@ class Number:
     def indicators(self) -> Sequence[bool]:
         return (False, True) if self.flag else (False,)
 
-    def encode(self, values: Any, column: Column) -> Matrix:
+    def encode(self, values: Any, column: Column) -> Part:
+        if isinstance(values, list) and not column.missing and _are_complete(values):
+            return self._scaled(np.array(values, np.float64), False)
         return self.of_numbers(numbers_of(values, column), column)
 
     def of_numbers(self, numbers: np.ndarray, column: Column) -> np.ndarray:
         missing = np.isnan(numbers)
-        if missing.any():
+        if np.count_nonzero(missing):
             if self.fill is None:
                 problem = "is missing, and this model cannot fill gaps."
                 raise BadCell(int(missing.argmax()), column.name, "NaN", problem)
             numbers = np.where(missing, self.fill, numbers)
+        return self._scaled(numbers, missing)
+
+    def _scaled(self, numbers: np.ndarray, missing: np.ndarray | bool) -> np.ndarray:
         if self.centre != 0 or self.scale != 1:
             numbers = (numbers - self.centre) / self.scale
-        return np.column_stack([numbers, missing]) if self.flag else numbers[:, None]
+        if not self.flag:
+            return numbers[None]
+        features = np.empty((2, len(numbers)))
+        features[0], features[1] = numbers, missing
+        return features
 
     def describe(self) -> str:
         filled = "" if self.fill is None else "; a missing value counts as the median"
@@ -106,18 +124,11 @@ class Category:
     def _positions(self) -> dict[str, int]:
         return {level: position for position, level in enumerate(self.levels)}
 
-    def codes(self, values: Any, column: Column) -> np.ndarray:
-        """Each row's position among the levels; -1 for an unknown one."""
+    def encode(self, values: Any, column: Column) -> Part:
         strings, positions = strings_of(values, column)
-        return np.array([self._positions.get(key(text), -1) for text in strings], int)[positions]
-
-    def encode(self, values: Any, column: Column) -> Matrix:
-        codes = self.codes(values, column)
-        if len(codes) * len(self.levels) < 2**16:
-            return codes[:, None] == np.arange(len(self.levels))
-        rows = np.flatnonzero(codes >= 0)
-        shape = (len(codes), len(self.levels))
-        return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
+        levels = np.array([self._positions.get(key(text), -1) for text in strings], int)[positions]
+        (rows,) = (levels >= 0).nonzero()
+        return Entries(rows, levels[rows], np.ones(len(rows)))
 
     def describe(self) -> str:
         missing = ", one of them for a missing value" if "" in self.levels else ""
@@ -137,16 +148,16 @@ class Date:
     def indicators(self) -> Sequence[bool]:
         return (*(self.trend.indicators if self.trend else ()), *(True, True) * len(self.cycles))
 
-    def encode(self, values: Any, column: Column) -> Matrix:
+    def encode(self, values: Any, column: Column) -> Part:
         seconds = numbers_of(values, column)
-        parts = [np.empty((len(seconds), 0))]
+        parts = []
         if self.trend:
             # Production lies in the future, where a kernel would see nothing familiar.
-            parts.append(self.trend.of_numbers(np.clip(seconds / DAY, *self.span), column))
+            parts.append(self.trend.of_numbers((seconds / DAY).clip(*self.span), column))
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / CYCLE_SECONDS[cycle] % 1)
-            parts.append(np.nan_to_num(np.column_stack([np.sin(angle), np.cos(angle)])))
-        return np.hstack(parts)
+            parts.append(np.where(np.isnan(angle), 0.0, [np.sin(angle), np.cos(angle)]))
+        return np.concatenate(parts) if parts else np.empty((0, len(seconds)))
 
     def describe(self) -> str:
         uses = ["a point in time, held within the training period"] if self.trend else []
@@ -173,10 +184,10 @@ class Text:
     def _positions(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms)}
 
-    def encode(self, values: Any, column: Column) -> Matrix:
+    def encode(self, values: Any, column: Column) -> Part:
         strings, positions = strings_of(values, column)
-        matrix = tf_idf(strings, self._positions, self.idf)
-        return matrix if len(strings) == len(positions) else matrix[positions]
+        entries = tf_idf(strings, self._positions, self.idf)
+        return entries if len(strings) == len(positions) else entries.take(positions)
 
     def describe(self) -> str:
         return f"TF-IDF of {len(self.terms):,} words and word pairs from both domains"

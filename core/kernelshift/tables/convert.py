@@ -132,9 +132,7 @@ def missing_spellings(codes: Sequence[str], usual: Sequence[str] = cell.MISSING)
 
 def to_numbers(cells: Cells, column: Column, decimal: str | None = None) -> np.ndarray:
     """float64, NaN where missing."""
-    if is_time(cells):
-        cells = to_strings(cells, ())
-    if not is_text(cells):
+    if is_numeric(cells) or pa.types.is_boolean(cells.type):
         return checked_numbers(_floats(cells), column)
     cells = to_strings(cells, column.missing, cell.MISSING_QUANTITY)
     try:
@@ -157,7 +155,7 @@ def checked_numbers(numbers: np.ndarray, column: Column, decimal: str | None = N
         elif code.strip().lower() in ("inf", "infinity"):
             numbers = np.where(np.isinf(numbers), np.nan, numbers)
     too_large = np.abs(numbers) > cell.LARGEST_NUMBER
-    if too_large.any():
+    if np.count_nonzero(too_large):
         row = int(too_large.argmax())
         problem = "is infinite or too large. Correct it, or name it in `missing`."
         raise BadCell(row, column.name, float(numbers[row]), problem)

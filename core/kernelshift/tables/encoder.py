@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import chain, groupby
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -11,19 +11,25 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Matrix, dense
+from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
 from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
 from kernelshift.tables.fitting import choose_codings
-from kernelshift.tables.frames import checked_sparse, is_frame, named_columns, numbered_columns
+from kernelshift.tables.frames import (
+    checked_sparse,
+    is_frame,
+    named_columns,
+    numbered_columns,
+    plain_matrix,
+)
 from kernelshift.tables.inference import names_identifier
+from kernelshift.tables.parts import dense_matrix, sparse_matrix
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
-_ROWS_AT_ONCE = 2048  # Columns are turned into rows in pieces that fit the cache.
 
 
 @dataclass(frozen=True)
@@ -142,13 +148,7 @@ class Encoder:
             return self._of_sparse(checked_sparse(data))
         if not is_frame(data):
             return self._of_matrix(np.asarray(data))
-
-        columns = named_columns(data.data if isinstance(data, Table) else data)
-        named = {str(name): values for name, values in columns}
-        if self._block or (self._by_position and not match_names(self.spans, named)):
-            return self._of_matrix(np.column_stack(equally_long(columns)))
-        found = require_names(list(self.spans), named, "The data")
-        return self._encode(equally_long((name, named[found[name]]) for name in self.spans))
+        return self._of_frame(data.data if isinstance(data, Table) else data)
 
     def transform_rows(self, rows: Sequence[Any]) -> Matrix:
         """Features of JSON rows: lists in the order of `columns`, or objects."""
@@ -265,6 +265,17 @@ class Encoder:
             f"{listed(column.name for column in self.columns)}."
         )
 
+    def _of_frame(self, frame: Any) -> Matrix:
+        X = plain_matrix(frame, list(self.spans)) if self._only_numbers else None
+        if X is not None and self._is_complete(X):
+            return self._with_flags_unset(X)
+        columns = named_columns(frame)
+        named = {str(name): values for name, values in columns}
+        if self._block or (self._by_position and not match_names(self.spans, named)):
+            return self._of_matrix(np.column_stack(equally_long(columns)))
+        found = require_names(list(self.spans), named, "The data")
+        return self._encode(equally_long((name, named[found[name]]) for name in self.spans))
+
     def _of_matrix(self, X: np.ndarray) -> Matrix:
         if X.ndim != 2:
             raise InvalidInput(f"The data must be a 2-D matrix, not of shape {X.shape}.")
@@ -308,28 +319,9 @@ class Encoder:
     def _encode(self, columns: Sequence[Any]) -> Matrix:
         """Features of the columns in use."""
         pairs = zip(self._used, columns, strict=True)
-        if self.sparse:
-            return _sparse_beside([coding.encode(v, column) for (column, coding), v in pairs])
-        count = len(columns[0])
-        X = np.empty((count, self.width))
-        if count <= _ROWS_AT_ONCE:
-            for (column, coding), values in pairs:
-                X[:, self.spans[column.name]] = dense(coding.encode(values, column))
-            return X
         parts = [coding.encode(values, column) for (column, coding), values in pairs]
-        for start in range(0, count, _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            X[rows] = np.concatenate([dense(part[rows]).T for part in parts]).T
-        return X
-
-
-def _sparse_beside(parts: list[Matrix]) -> Matrix:
-    """Making a sparse matrix costs more than a row's encoding, so dense neighbours share one."""
-    blocks = []
-    for is_sparse, group in groupby(parts, sparse.issparse):
-        run = list(group)
-        blocks += run if is_sparse else [sparse.csr_array(np.hstack(run, dtype=float))]
-    return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, "csr")
+        assemble = sparse_matrix if self.sparse else dense_matrix
+        return assemble(parts, list(self.spans.values()), len(columns[0]))
 
 
 def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

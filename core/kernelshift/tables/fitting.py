@@ -73,6 +73,8 @@ class _Fitter:
 
     def numbers(self, column: Column) -> list[np.ndarray]:
         """Of the source, and of the target if there is one."""
+        if column.kind == "number":  # A table's numbers have been checked.
+            return [table[column.name].to_numpy() for table in self._tables]
         return [numbers_of(table[column.name], column) for table in self._tables]
 
     def fit(self, column: Column) -> Coding:
@@ -95,14 +97,15 @@ class _Fitter:
         return coding
 
     def _number(self, values: np.ndarray) -> Number | LeftOut:
-        missing = np.isnan(values)
-        present = values[~missing] if missing.any() else values
+        present = values[~np.isnan(values)]
         if len(present) == 0:
             return _NO_VALUES
-        flag = bool(missing.mean() >= _FLAGGED_SHARE)
-        if self._for_model and not flag and present.min() == present.max():
+        flag = (len(values) - len(present)) / len(values) >= _FLAGGED_SHARE
+        if self._for_model and not flag and not np.count_nonzero(present != present[0]):
             return _CONSTANT
-        return Number(float(np.median(present[:: 1 + len(present) // _MEDIAN_ROWS])), flag)
+        ordered = np.sort(present[:: 1 + len(present) // _MEDIAN_ROWS])  # Quicker than np.median.
+        middle = len(ordered) // 2
+        return Number(float(ordered[middle] + ordered[-1 - middle]) / 2, flag)
 
     def _date(self, seconds: np.ndarray, domains: list[np.ndarray]) -> Coding:
         trend = self._number(seconds / DAY)

@@ -1,6 +1,7 @@
 """Tables from what a Python program holds: data frames, records and matrices."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -98,6 +99,21 @@ def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tu
             raise InvalidInput(f"Row {position + 1} has {len(row)} values, not {len(names)}.")
     by_column = data.T if isinstance(data, np.ndarray) else zip(*data, strict=True)
     return list(zip(names or (), by_column, strict=True))
+
+
+def plain_matrix(data: Any, names: list[str]) -> np.ndarray | None:
+    """These columns as float64 in one step, if the frame has them by these names as numbers."""
+    if isinstance(data, pa.Table):
+        with suppress(KeyError):
+            if set((data := data.select(names)).schema.types) == {pa.float64()} and len(data):
+                parts = [batch.to_tensor(null_to_nan=True) for batch in data.to_batches()]
+                return np.concatenate([part.to_numpy() for part in parts])
+    elif hasattr(data, "iloc") and data.columns.is_unique:
+        with suppress(KeyError):
+            data = data[names]
+            if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(data.dtypes)):
+                return np.array(data, np.float64, order="C")
+    return None
 
 
 def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:

@@ -23,7 +23,8 @@ _LIKELY = 1.65  # One in twenty, where a wrong "no" costs more than a wrong "yes
 
 def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) -> bool:
     """Whether less than the share `overlap` of target values falls in the source's range."""
-    inside = np.count_nonzero((target >= np.nanmin(source)) & (target <= np.nanmax(source)))
+    low, high = _span(source)
+    inside = np.count_nonzero((target >= low) & (target <= high))
     return bool(inside < overlap * np.count_nonzero(~np.isnan(target)))
 
 
@@ -60,13 +61,14 @@ def domain_markers(
     counters = [column for column in apart if _counts_or_names(*numbers(column))]
     if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
         return counters if len(counters) < columns_in_use else []
-    idle = [c for c in apart if c not in counters and not predicts(numbers(c)[0], labels)]
+    counted = set(counters)
+    idle = [c for c in apart if c not in counted and not predicts(numbers(c)[0], labels)]
     rows, classes = _labelled_sample(labels, _NEIGHBOUR_ROWS)
     if not idle or len(rows) < 2:
         return counters
 
-    columns = [column for column in columns if column not in counters]
-    X = np.column_stack([numbers(column)[0][rows] for column in columns])
+    positions = {c: i for i, c in enumerate(c for c in columns if c not in counted)}
+    X = np.column_stack([numbers(column)[0][rows] for column in positions])
     X = np.ma.masked_invalid(X)
     X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
     squares = (X**2).sum(axis=1)
@@ -76,7 +78,7 @@ def domain_markers(
 
     def helps_neighbours(column: Column) -> bool:
         """A column can matter only together with others, as in XOR. McNemar's test."""
-        values = X[:, columns.index(column)]
+        values = X[:, positions[column]]
         without = classes[(distances - (values[:, None] - values) ** 2).argmin(axis=1)] == classes
         gained, lost = np.sum(right & ~without), np.sum(~right & without)
         return bool(gained - lost > _LIKELY * np.sqrt(gained + lost))
@@ -86,10 +88,15 @@ def domain_markers(
 
 def is_timestamp(name: str, values: np.ndarray) -> bool:
     """Seconds or milliseconds since 1970, in order or under a name that says so."""
-    low, high = np.nanmin(values), np.nanmax(values)
-    recent = any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000))
-    in_order = len(values) >= 20 and _never_turns(values)
-    return recent and (in_order or bool(_TIME_NAME.search(name)))
+    low, high = _span(values)
+    if not any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000)):
+        return False
+    return (len(values) >= 20 and _never_turns(values)) or bool(_TIME_NAME.search(name))
+
+
+def _span(values: np.ndarray) -> tuple[float, float]:
+    """The least and greatest value that is not NaN."""
+    return np.fmin.reduce(values), np.fmax.reduce(values)
 
 
 def _counts_or_names(source: np.ndarray, target: np.ndarray) -> bool:

@@ -6,12 +6,12 @@ Stored models depend on exactly these terms: a change needs a new coding, beside
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
-from scipy import sparse
 
 from kernelshift.tables.cells import fold
+from kernelshift.tables.parts import Entries
 
 MOST_TERMS = 50_000
 
@@ -29,26 +29,20 @@ def terms_of(text: str) -> list[str]:
 
 def fit_vocabulary(texts: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
     """The commonest terms of at least two texts, and their idf = 1 + ln((1 + n) / (1 + df))."""
-    counts: Counter[str] = Counter()
-    for text in texts:
-        counts.update(set(terms_of(text)))
+    counts = Counter(chain.from_iterable(set(terms_of(text)) for text in texts))
     shared = [term for term, count in counts.items() if count > 1]
     terms = sorted(sorted(shared, key=lambda term: (-counts[term], term))[:MOST_TERMS])
     frequencies = np.array([counts[term] for term in terms], dtype=np.float64)
     return tuple(terms), 1 + np.log((1 + len(texts)) / (1 + frequencies))
 
 
-def tf_idf(texts: Iterable[str], positions: Mapping[str, int], idf: np.ndarray) -> sparse.csr_array:
+def tf_idf(texts: Iterable[str], positions: Mapping[str, int], idf: np.ndarray) -> Entries:
     """Rows of (1 + ln(count)) * idf, of length 1; all zero where no term is known."""
-    indices: list[int] = []
-    ends = [0]
-    for text in texts:
-        indices += [i for i in map(positions.get, terms_of(text)) if i is not None]
-        ends.append(len(indices))
-    parts = (np.ones(len(indices)), np.array(indices, np.int32), np.array(ends, np.int32))
-    matrix = sparse.csr_array(parts, shape=(len(ends) - 1, len(idf)))
-    matrix.sum_duplicates()
-    weights = (1 + np.log(matrix.data)) * idf[matrix.indices]
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    matrix.data = weights / np.sqrt(np.bincount(rows, weights**2))[rows]
-    return matrix
+    found: list[int] = []
+    for row, text in enumerate(texts):
+        first = row * len(idf)
+        found += [first + i for i in map(positions.get, terms_of(text)) if i is not None]
+    places, counts = np.unique(np.array(found, np.int64), return_counts=True)
+    rows, terms = np.divmod(places, len(idf))
+    weights = (1 + np.log(counts)) * idf[terms]
+    return Entries(rows, terms, weights / np.sqrt(np.bincount(rows, weights**2))[rows])

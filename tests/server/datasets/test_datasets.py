@@ -188,14 +188,14 @@ def test_a_file_that_arrives_slowly_is_stored_whole_or_not_at_all(server, base_s
 
     def pieces(*, hang_up):
         yield content[:10_000_004]  # Whole rows, which would pass for a file.
-        wait_until(lambda: list(scratch.rglob("table.parquet")))
+        wait_until(lambda: list(scratch.glob("*/table.parquet")))
         if hang_up:
             raise ConnectionAbortedError
         yield content[10_000_004:]
 
     with pytest.raises((ConnectionAbortedError, httpx.TransportError)):
         server.http.post("/v1/datasets", content=pieces(hang_up=True))
-    wait_until(lambda: not list(scratch.rglob("upload")))
+    wait_until(lambda: not list(scratch.iterdir()))
     dataset = server.http.post("/v1/datasets", content=pieces(hang_up=False)).json()
 
     assert (dataset["rows"], dataset["sha256"]) == (700_000, hashlib.sha256(content).hexdigest())

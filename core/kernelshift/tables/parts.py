@@ -1,0 +1,63 @@
+"""The features of single columns, and the matrix that they make side by side."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+_ROWS_AT_ONCE = 2048  # Columns are turned into rows in pieces that fit the cache.
+
+
+class Entries(NamedTuple):
+    """Nonzero values, in order of row. A scipy matrix costs more to make than a row to encode."""
+
+    rows: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Entries":
+        shape = (rows.max(initial=0) + 1, self.features.max(initial=0) + 1)
+        taken = sparse.csr_array((self.values, (self.rows, self.features)), shape)[rows].tocoo()
+        return Entries(taken.row.astype(np.int64), taken.col, taken.data)
+
+
+Part: TypeAlias = np.ndarray | Entries
+"""An array has the shape (n_features, n_rows)."""
+
+
+def dense_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> np.ndarray:
+    X = np.empty((n_rows, spans[-1].stop))
+    for start in range(0, n_rows, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        piece = np.zeros(X[rows].shape[::-1])
+        for part, span in zip(parts, spans, strict=True):
+            if not isinstance(part, Entries):
+                piece[span] = part[:, rows]
+        X[rows] = piece.T
+    for part, span in zip(parts, spans, strict=True):
+        if isinstance(part, Entries):
+            X[:, span][part.rows, part.features] = part.values
+    return X
+
+
+def sparse_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> sparse.csr_array:
+    entries, arrays, features_of_arrays = [], [], []
+    for part, span in zip(parts, spans, strict=True):
+        if isinstance(part, Entries):
+            entries.append((part.rows, part.features + span.start, part.values))
+        else:
+            arrays.append(part)
+            features_of_arrays += range(span.start, span.stop)
+    if arrays:
+        block = np.concatenate(arrays).T
+        rows, columns = block.nonzero()
+        entries.append((rows, np.array(features_of_arrays)[columns], block[rows, columns]))
+
+    rows, features, values = map(np.concatenate, zip(*entries, strict=True))
+    width = spans[-1].stop
+    order = (rows * width + features).argsort(kind="stable")  # Merges the sorted runs.
+    starts = rows[order].searchsorted(np.arange(n_rows + 1))
+    index = np.int32 if len(order) < 2**31 else np.int64
+    compressed = (values[order], features[order].astype(index), starts.astype(index))
+    return sparse.csr_array(compressed, shape=(n_rows, width))
