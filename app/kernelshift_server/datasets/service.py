@@ -16,6 +16,7 @@ from kernelshift.tables import Column, Limits, ReadOptions, Table, read_blocks, 
 from kernelshift.tables.reading import TEXT_FORMATS, find_format
 from kernelshift.tables.relabel import LabelJoin, join_column
 from kernelshift.tables.stored import read_stored, stored_blocks, write_stored
+from kernelshift_server.datasets.hashed import HashedFile
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.datasets.uploads import ReceivedFile
 from kernelshift_server.db import lock
@@ -48,8 +49,10 @@ def get_dataset(db: Session, dataset_id: str, *, locked: bool = False) -> Datase
 
 def create_dataset(db: Session, storage: Storage, *, name: str, blocks: Iterable[Table]) -> Dataset:
     with storage.scratch() as folder:
-        summary = write_stored(folder / "table.parquet", blocks)
-        key = storage.add(db, "datasets", folder / "table.parquet")
+        path = folder / "table.parquet"
+        with HashedFile(path, durable=storage.is_local) as file:
+            summary = write_stored(file, blocks)
+        key = storage.add(db, "datasets", path, sha256=file.sha256.hexdigest())
     dataset = Dataset(
         name=name,
         rows=summary.rows,

@@ -42,7 +42,8 @@ def dense_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> 
 
 
 def sparse_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> sparse.csr_array:
-    entries, arrays, features_of_arrays = [], [], []
+    entries, arrays = [], []
+    features_of_arrays: list[int] = []
     for part, span in zip(parts, spans, strict=True):
         if isinstance(part, Entries):
             entries.append((part.rows, part.features + span.start, part.values))

@@ -20,7 +20,7 @@ from kernelshift.tables.files.svmlight import sparse_blocks
 from kernelshift.tables.files.workbook import Workbook
 from kernelshift.tables.labels import ClassFinder
 from kernelshift.tables.options import Format, Limits, ReadOptions
-from kernelshift.tables.schema import Field, find_fields, find_label
+from kernelshift.tables.schema import Field, find_fields, find_label, with_label
 from kernelshift.tables.table import IMPLIED_LABEL, Table, concat
 
 _SOURCES: dict[Format, Callable[[File], Source]] = {
@@ -107,7 +107,7 @@ def typed_tables(
         for field in fields
         if field.column.kind == "number" and (field.decimal or ".") == decimal
     ]
-    headings = list(dict.fromkeys([field.heading for field in fields] + ([label] if label else [])))
+    headings = with_label([field.heading for field in fields], label)
     rows = 0
     for block in source.blocks(headings, [name for name in numbers if name != label], decimal):
         try:

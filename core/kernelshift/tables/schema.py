@@ -35,6 +35,11 @@ def find_label(source: Source, label: str | None) -> str | None:
     return found[label]
 
 
+def with_label(headings: Sequence[str], label: str | None) -> list[str]:
+    """The columns to read, each once."""
+    return list(dict.fromkeys([*headings, label] if label else headings))
+
+
 def find_fields(
     source: Source, options: ReadOptions, label: str | None, stored: Sequence[Column] | None
 ) -> list[Field]:
@@ -43,12 +48,12 @@ def find_fields(
     if not headings and stored is None:
         raise InvalidInput("The data has no column besides its label.")
     if stored is None:
-        sample = _Sample(source, headings)
+        sample = _Sample(source, headings, label)
         fields = list(_inferred(source, sample, options))
     else:
         fields = _stored_fields(source, stored)
         fields += _echoed_fields(source, headings, fields, options.keep)
-        sample = _Sample(source, list(dict.fromkeys(field.heading for field in fields)))
+        sample = _Sample(source, [field.heading for field in fields], label)
     if not fields:
         raise InvalidInput("The data has no column with a name and values.")
 
@@ -87,13 +92,13 @@ def _echoed_fields(
 class _Sample:
     """The first rows of each column; `widen` looks through the whole file instead."""
 
-    def __init__(self, source: Source, headings: Sequence[str]) -> None:
-        first = source.first_block(headings, inference.SAMPLE_ROWS)
+    def __init__(self, source: Source, headings: Sequence[str], label: str | None) -> None:
+        first = source.first_block(with_label(headings, label), inference.SAMPLE_ROWS)
         if first is None:
             raise InvalidInput("The data has column names but no rows.")
         self._source = source
         self.cells: dict[str, Cells] = {
-            name: cells[: inference.SAMPLE_ROWS] for name, cells in first.cells.items()
+            name: first.cells[name].slice(0, inference.SAMPLE_ROWS) for name in headings
         }
 
     def texts(self, heading: str) -> list[str]:

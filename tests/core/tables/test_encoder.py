@@ -95,6 +95,22 @@ def test_categories_match_in_any_spelling_and_an_unseen_one_sets_no_indicator():
     assert_array_equal(X, [[0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]])
 
 
+def test_a_repeated_text_gives_the_features_of_its_single_row():
+    encoder = fit(records(200, 0)[["note", "y"]])
+    notes = ["good phone", None, "good phone", "unheard", "bad", "unheard"]
+
+    X = encoder.transform({"note": notes}).toarray()
+
+    assert_array_equal(X, [encoder.transform_rows([[note]]).toarray()[0] for note in notes])
+
+
+@given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=9, unique=True))
+def test_a_gap_is_filled_with_the_median(values):
+    table = as_table({"a": values})
+
+    assert Encoder.fit(table).transform(pd.DataFrame({"a": [np.nan]})) == np.median(values)
+
+
 def test_a_level_keeps_its_commonest_spelling():
     table = as_table({"c": ["red", "Red ", "Red", "BLUE", None]})
 

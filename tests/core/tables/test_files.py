@@ -29,7 +29,9 @@ from kernelshift.tables import (
     read_blocks,
     read_table,
 )
-from kernelshift.tables.files import lines
+from kernelshift.tables.cells import as_text
+from kernelshift.tables.files import delimited, json_lines, lines
+from kernelshift.tables.files.source import File
 from kernelshift.tables.stored import read_stored, write_stored
 
 CLEAN = """\
@@ -253,6 +255,15 @@ def test_a_workbook_with_a_far_off_cell_is_refused_before_it_is_loaded():
         read(file.getvalue(), format="xlsx")
 
 
+def test_a_far_off_cell_that_is_only_formatted_does_not_count():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "a", 1
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(file := io.BytesIO())
+
+    assert read(file.getvalue(), format="xlsx").records(9) == [{"a": 1}]
+
+
 @pytest.mark.parametrize("name", ["zipped.csv.gz", "table.parquet", "stream.arrow", "book.xlsx"])
 def test_the_decompressed_size_is_limited(name):
     with pytest.raises(LimitExceeded, match="decompressed"):
@@ -289,6 +300,98 @@ def test_what_the_csv_module_writes_is_read_exactly_wherever_chunks_end(rows, se
         table = read(text.getvalue(), decimal=".", separator=separator)
 
     assert [tuple(record.values()) for record in table.records(99)] == rows
+
+
+@given(
+    st.lists(st.text('ab ,,""\n\r\u00a0', max_size=7), min_size=1, max_size=12),
+    st.integers(4, 30),
+)
+def test_arrow_and_the_csv_module_agree_on_every_row(pieces, size):
+    content = "a,b\n" + "".join(
+        f"{piece}\n" if "," in piece else f'x,"{piece}"\n' for piece in pieces
+    )
+
+    def rows():
+        file = File(content.encode(), ReadOptions(separator=",", header_row=1), Limits())
+        try:
+            return [
+                (a.as_py().strip(), b.as_py().strip())
+                for block in delimited.Delimited(file).blocks(["a", "b"])
+                for a, b in zip(*block.cells.values(), strict=True)
+            ]
+        except InvalidInput:
+            return "refused"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "PARSER_BLOCK_BYTES", size)
+        quick = rows()
+        patch.setattr(delimited, "find_rows", lambda *_: None)
+        assert quick == rows()
+
+
+def test_blank_lines_line_breaks_and_an_empty_column_need_no_slow_parser(monkeypatch):
+    content = "x,empty,note\r\n" + '1.5,,"a\r\n\r\n""b"", c"\r\n\r\n ,"",\r\n' * 50
+    monkeypatch.setattr(lines, "PARSER_BLOCK_BYTES", 41)
+    monkeypatch.delattr(delimited.Delimited, "_read_irregular")
+
+    assert read(content).records(99) == [{"x": 1.5, "empty": None, "note": 'a\r\n\r\n"b", c'}] * 50
+    with pytest.raises(InvalidInput, match=r"Row 51 \(line 252\), column 'x'"):
+        read(content + "heavy,,\r\n")
+
+
+json_values = st.sampled_from(
+    [None, True, 1, 2.5, 2**60 + 1, 2**63, "1", "2024-01-01T00:00:00", "é", "a} null"]
+)
+
+
+@given(
+    st.dictionaries(st.sampled_from("ab"), json_values, min_size=1),
+    st.lists(st.dictionaries(st.sampled_from("abc"), json_values), max_size=3),
+)
+def test_json_lines_keep_their_values_whatever_keys_and_types_come_later(usual, later):
+    records = [usual] * 20 + later + [usual] * 20
+    names = list(dict.fromkeys(name for record in records for name in record))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_lines, "_FIRST_BYTES", 1)
+        patch.setattr(lines, "PARSER_BLOCK_BYTES", 100)
+        content = "\r\n".join(map(json.dumps, records)).encode()
+        source = json_lines.JsonLines(File(content, ReadOptions(), Limits()))
+        blocks = list(source.blocks(source.names))
+
+    assert source.names == names
+    for name in names:
+        found = [as_text(cell) for block in blocks for cell in block.cells[name].to_pylist()]
+        assert found == [as_text(record.get(name)) for record in records]
+
+
+@pytest.mark.parametrize(
+    "line", [b"null", b'{"a": 1.5} null', b'{"a": NaN}', b'{"b": "\xff"}', b'{"a": 1.5}{"a": 2.5}']
+)
+def test_a_bad_json_line_far_down_is_named(line):
+    good = b'{"a": 1.5, "b": "x"}\n' * 2000
+
+    with pytest.raises(InvalidInput, match="Line 2001 is not"):
+        read(good + line + b"\n" + good, format="jsonl")
+
+
+def test_a_stream_of_single_rows_is_read_as_few_blocks():
+    table = pa.table({"x": np.arange(2500) + 0.5})
+    with pa.ipc.new_stream(sink := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=1)
+
+    blocks = list(read_blocks(sink.getvalue(), name="a.arrow"))
+
+    assert len(blocks) == 3
+    assert pa.concat_tables(block.data for block in blocks) == table
+
+
+def test_times_of_day_are_read_in_any_spelling():
+    for clocks in (["09:05:30", "21:00"], ["9:05:30 am", "9:00 PM"]):
+        table = read("at\n31.01.2024 {}\n01.02.2024 {}\n02.02.2024\n".format(*clocks))
+
+        times = [row["at"] for row in table.records(3)]
+        assert times == ["2024-01-31 09:05:30", "2024-02-01 21:00:00", "2024-02-02"]
 
 
 @given(st.sampled_from(sorted(VARIANTS)), st.data())

@@ -61,6 +61,13 @@ def test_the_format_follows_the_file_name_the_name_the_content_type_or_the_optio
         assert rows_of(client, client.post("/v1/datasets", **request).json()) == ROWS
 
 
+def test_a_multipart_header_past_the_parser_s_limit_is_refused(client):
+    reply = client.post("/v1/datasets", files={"file": ("a" * 10_000, CSV)})
+
+    assert reply.status_code == 422
+    assert "header size" in reply.json()["detail"]
+
+
 def test_options_override_what_is_inferred(client):
     content = "zip;day;größe\n10115;01/02/2024;-999\n20095;03/02/2024;1,500\n".encode("cp1252")
     options = {"date_format": "%d/%m/%Y", "missing": "-999", "decimal": ",", "encoding": "cp1252"}

@@ -36,9 +36,11 @@ class InMemory(Source):
 
 class _Columnar(Source):
     format: str
+    _row_count: int | None = None
 
     def __init__(self, file: File) -> None:
         self._file = file
+        self._whole: dict[str, Cells] = {}  # A sample of all rows, which need not be read again.
         with self._opened() as stream:
             schema = self._read_schema(stream)
             self._types = dict(zip(schema.names, schema.types, strict=True))
@@ -68,10 +70,15 @@ class _Columnar(Source):
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
     ) -> Iterator[Block]:
+        if self._whole.keys() >= set(names):
+            return iter([Block({name: self._whole[name] for name in names})])
         return self._blocks(names, rows_per_block(len(names)))
 
     def first_block(self, names: Sequence[str], rows: int) -> Block | None:
-        return next(self._blocks(names, min(rows, rows_per_block(len(names)))), None)
+        first = next(self._blocks(names, min(rows, rows_per_block(len(names)))), None)
+        if first and len(first.cells[names[0]]) == self._row_count:
+            self._whole = first.cells
+        return first
 
     def _blocks(self, names: Sequence[str], rows: int) -> Iterator[Block]:
         stored, size = [self._stored[name] for name in names], 0
@@ -118,6 +125,7 @@ class Parquet(_Columnar):
     def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
         file = pq.ParquetFile(stream)
         self._metadata = metadata = file.metadata
+        self._row_count = metadata.num_rows
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
         size = sum(group.total_byte_size for group in groups)
         self._file.limits.check(rows=metadata.num_rows, bytes=size)

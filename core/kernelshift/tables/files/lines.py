@@ -1,5 +1,6 @@
 """Text files in chunks of whole lines. They stay bytes, which is what the parsers take."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -36,21 +37,24 @@ def chunks_of(file: File, sizes: Iterable[int]) -> Iterator[bytes]:
         zipped = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
         stream: Any = gzip.GzipFile(fileobj=raw) if zipped else raw
-        total, encoding = 0, file.options.encoding
+        total, buffer, encoding = 0, memoryview(b""), file.options.encoding
         try:
             if encoding != "utf-8":
                 "".encode(encoding)  # Refuses codecs that are not for text.
                 utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
                 stream = io.BufferedReader(utf8)
             for size in sizes:
-                chunk, rest = stream.read(size), stream.readline(LONGEST_LINE)
-                if not chunk:
+                if len(buffer) != size:  # Reused, as fresh memory costs more than reading.
+                    buffer = np.empty(size, np.uint8).data
+                start, rest = buffer[: stream.readinto(buffer)], stream.readline(LONGEST_LINE)
+                if not start:
                     return
-                file.limits.check(bytes=total + len(chunk) + len(rest))
                 if len(rest) == LONGEST_LINE:
                     raise InvalidInput(f"A line is longer than {LONGEST_LINE:,} bytes.")
-                yield (chunk if total else chunk.removeprefix(b"\xef\xbb\xbf")) + rest
-                total += len(chunk) + len(rest)
+                chunk = b"".join([start, rest])
+                file.limits.check(bytes=total + len(chunk))
+                yield chunk if total else chunk.removeprefix(codecs.BOM_UTF8)
+                total += len(chunk)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
         except (AttributeError, LookupError, UnicodeError) as error:
