@@ -7,7 +7,8 @@ a = G Y, and row i scores Y_i - a_i / G_ii under the model fitted without it.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+
+from kernelshift.auto.inverse import inverse_root
 
 # As C = 5 in an SVM.
 RIDGE = 0.1
@@ -26,20 +27,6 @@ def indicators(y: np.ndarray, n_classes: int) -> np.ndarray:
     return np.eye(n_classes, dtype=np.float32)[y]
 
 
-def precision(K: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
-    """The inverse of K + 1 + diag(ridge)."""
-    A = K + np.float32(1)
-    A[np.diag_indices_from(A)] += ridge
-    factor, failed = lapack.spotrf(A.T, lower=True, overwrite_a=True)
-    if failed:
-        # Rows very far out have rounded distances, and then K is not quite positive definite.
-        return precision(K, 4 * ridge)
-    inverse = lapack.spotri(factor, lower=True, overwrite_c=True)[0]
-    whole = inverse + inverse.T
-    np.fill_diagonal(whole, inverse.diagonal())
-    return whole
-
-
 class Ridge:
     """Fitted to the source, with classes balanced. K covers its rows and then the target's."""
 
@@ -49,7 +36,8 @@ class Ridge:
         mean_weight = totals[y] / np.bincount(y)[y]
         balancing = np.minimum(self.n / n_classes / np.bincount(y)[y], MAX_CLASS_WEIGHT)
         row_weight = np.clip(weight / mean_weight, 1e-3, MAX_CLASS_WEIGHT) * balancing
-        self.G = precision(K[: self.n, : self.n], RIDGE / row_weight)
+        W = inverse_root(K[: self.n, : self.n], RIDGE / row_weight)
+        self.G = W.T @ W
         self.Y = indicators(y, n_classes) - np.float32(1 / n_classes)
         self.a = self.G @ self.Y
 

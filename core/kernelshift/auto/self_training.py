@@ -8,7 +8,8 @@ itself, and as the source always takes part, the labels cannot drift far from it
 import numpy as np
 from scipy.special import softmax
 
-from kernelshift.auto.ridge import indicators, precision
+from kernelshift.auto.inverse import inverse_root
+from kernelshift.auto.ridge import indicators
 from kernelshift.auto.views import Geometry
 from kernelshift.model.data import UNLABELLED
 from kernelshift.shift.proportions import towards
@@ -25,9 +26,13 @@ class SelfTraining:
     def __init__(self, geometry: Geometry, y: np.ndarray, n_classes: int) -> None:
         self.n_classes = n_classes
         self.Y = indicators(y, n_classes) - np.float32(1 / n_classes)
-        self.G = precision(geometry.K, JOINT_RIDGE)
+        # In the notation of `ridge`, G = W'W. Only its diagonal and its target rows are needed.
+        self.W = W = inverse_root(geometry.K, JOINT_RIDGE)
+        self.diagonal = np.einsum("ij,ij->j", W, W)[:, None]
+        n = len(y)
+        self.among_target = W[n:, n:].T @ W[n:, n:]
+        self.from_source = W[n:, n:].T @ (W[n:, :n] @ self.Y)
         self.neighbour_means = geometry.neighbour_means()
-        self.from_source = self.G[len(y) :, : len(y)] @ self.Y
 
     def run(
         self, scores: np.ndarray, shares: np.ndarray | None = None, known: np.ndarray | None = None
@@ -36,8 +41,7 @@ class SelfTraining:
 
         `shares` are its class shares and `known` its labels, as far as the user stated them.
         """
-        n = len(self.Y)
-        G, diagonal = self.G[n:, n:], self.G.diagonal()[n:, None]
+        G, diagonal = self.among_target, self.diagonal[len(self.Y) :]
         beliefs = indicators(scores.argmax(axis=1), self.n_classes)
         for _ in range(ROUNDS):
             if known is not None:
@@ -56,7 +60,7 @@ class SelfTraining:
     def misfit(self, labels: np.ndarray) -> float:
         """The held-out squared error over both domains, if the target has these labels."""
         target = indicators(labels, self.n_classes) - np.float32(1 / self.n_classes)
-        misses = self.G @ np.vstack([self.Y, target]) / self.G.diagonal()[:, None]
+        misses = self.W.T @ (self.W @ np.vstack([self.Y, target])) / self.diagonal
         return float(np.square(misses).sum(axis=1).mean())
 
 

@@ -9,11 +9,14 @@ from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels import RBF, SquaredDistance
 from kernelshift.model.data import TrainingData
 from kernelshift.model.scaling import Scaling
+from kernelshift.solver import KernelGram
 
 ROOTED = Scaling(root=True, unit_input=True)
 NEIGHBOURS = 10
-# Beyond this exponent a kernel value is as good as zero, and float32 would turn denormal and slow.
-MAX_EXPONENT = 30
+# A smaller kernel value is as good as zero, and its products would turn subnormal and slow.
+SMALLEST = 1e-13
+# Narrowing multiplies a value's rounding error, by up to 64.
+MAX_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -90,25 +93,28 @@ class Geometry:
     @classmethod
     def of(cls, view: View, data: TrainingData) -> "Geometry":
         """At the median bandwidth."""
-        rows = view.rows(data).astype(np.float64, copy=False)
-        squared = SquaredDistance().matrix(rows)
-        step = 1 + len(squared) // 300
-        some = squared[::step, step // 2 :: step]
+        rows = view.rows(data)
+        step = 1 + rows.shape[0] // 300
+        some = SquaredDistance().matrix(rows[::step], rows[step // 2 :: step])
         some = some[some > 1e-12 * np.quantile(some, 0.99)]
         kernel = RBF(0.5 / float(np.median(some)) if len(some) else 0.5)
-        squared *= -kernel.gamma
-        K = np.maximum(squared, -MAX_EXPONENT, out=squared).astype(np.float32)
-        return cls(view, kernel, np.exp(K, out=K), len(data.y))
+        gram = KernelGram.of(kernel, rows)
+        if not gram.rounding.max() < MAX_ROUNDING:
+            gram = KernelGram.of(kernel, rows, np.float64)
+        K = gram.basis.square(gram.rows).astype(np.float32, copy=False)
+        return cls(view, kernel, K.clip(SMALLEST, 1, out=K), len(data.y))
 
     def of_source(self) -> "Geometry":
         return replace(self, K=self.K[: self.n_source, : self.n_source])
 
     def narrowed(self, times: int) -> "Geometry":
-        """With so many times the gamma."""
+        """With so many times the gamma: a power of two."""
         if times == 1:
             return self
-        K = np.maximum(times * np.log(self.K), -MAX_EXPONENT)
-        return replace(self, kernel=RBF(times * self.kernel.gamma), K=np.exp(K, out=K))
+        K = self.K.clip(SMALLEST ** (1 / times), 1)
+        for _ in range(times.bit_length() - 1):
+            K *= K
+        return replace(self, kernel=RBF(times * self.kernel.gamma), K=K)
 
     def neighbour_means(self) -> sparse.csr_array:
         """Times a value for each target row, the mean over its neighbours in the target."""

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 from kernelshift.adapt import contrasts
+from kernelshift.auto.inverse import inverse_root
 from kernelshift.auto.ridge import RIDGE, Ridge
 from tests.core.auto.domains import blobs
 
@@ -42,3 +43,10 @@ def test_added_labels_equal_a_refit_in_which_the_target_has_a_kernel_of_its_own(
     expected = scores(kernel, np.r_[:30, 30 + rows], np.arange(30, 50), targets)
     found = Ridge(K.astype(np.float32), Y, np.ones(30), 3).with_labels(rows, labels)
     assert_allclose(found, expected, atol=2e-3)
+
+
+def test_the_inverse_root_of_several_strips_inverts():
+    rng = np.random.default_rng(0)
+    kernel, ridge = rbf_kernel(rng.normal(size=(750, 8))), rng.uniform(0.1, 1, 750)
+    W = inverse_root(kernel.astype(np.float32), ridge)
+    assert_allclose(W.T @ W, np.linalg.inv(kernel + 1 + np.diag(ridge)), atol=1e-3)
