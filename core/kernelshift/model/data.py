@@ -119,8 +119,10 @@ class TrainingData:
         if name == "none":
             return Scaling(), Scaling()
         source = Scaling.standardising(self.X, self.weight, self.encoder.indicators)
-        if name == "source" or self.X_target is None:
+        if self.X_target is None:
             return source, source
+        if name == "source":
+            return (source.tempered(self.X, self.X_target),) * 2
         return source, Scaling.standardising(self.X_target, None, self.encoder.indicators)
 
 

@@ -1,5 +1,7 @@
 """How rows are scaled before a kernel sees them."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
@@ -8,6 +10,8 @@ from kernelshift.arrays import Array, Matrix, dense
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels.rows import squared_norms
 from kernelshift.parallel import slices
+
+SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,22 @@ class Scaling:
         varies = spread > 1e-14 * np.abs(mean)
         scaled = varies if indicators is None else varies & ~indicators
         return cls(mean, 1 / np.where(scaled, spread, 1))
+
+    def tempered(self, X: Matrix, X_target: Matrix) -> "Scaling":
+        """The standardising of X, without magnifying what is rare there and common in the target.
+
+        A column that mostly holds one value, such as an image's border, has next to no spread. Its
+        target values would lie so many of those spreads out as to drown all other columns.
+        """
+        if self.factor is None:
+            return self
+        some = X[:: 1 + len(X) // SAMPLE_ROWS]
+        is_flat = np.mean(some == np.median(some, axis=0), axis=0) > 0.5
+        with np.errstate(over="ignore"):
+            target = self.apply(X_target[:: 1 + len(X_target) // SAMPLE_ROWS])
+            spread = np.sqrt(np.square(target).mean(axis=0))
+        is_magnified = is_flat & (spread > 1) & np.isfinite(spread)
+        return replace(self, factor=self.factor / np.where(is_magnified, spread, 1))
 
     @property
     def is_identity(self) -> bool:

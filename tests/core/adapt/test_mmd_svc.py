@@ -269,3 +269,14 @@ def test_usps_four_against_seven_carries_over_to_four_against_nine(domain):
     source, kept = np.isin(y, [4, 7]), np.isin(y_target, [4, 9])
     model = MMDSVC(scaling="source").fit(X[source], y[source] == 4, X_target=target[kept])
     assert model.score(target[kept], y_target[kept] == 4) >= 0.93
+
+
+def test_columns_that_hardly_vary_in_the_source_do_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    signal = rng.normal(size=(2, 400, 3)) + 3 * y[:, None]
+    border = 0.01 * (rng.random((400, 5)) < 0.02), rng.random((400, 5))
+    X, X_target = (np.hstack(parts) for parts in zip(signal, border, strict=True))
+    model = MMDSVC(scaling="source", strength=0).fit(X, y, X_target=X_target)
+    assert model.score(X_target, y) > 0.97
+    assert_allclose(model.machine_.terms[0].scaling.factor[:3], 1 / X[:, :3].std(axis=0))
