@@ -35,6 +35,10 @@ class Params(BaseModel):
             raise ValueError("give threshold or target_recall, not both")
         return self
 
+    @property
+    def uses_target_labels(self) -> bool:
+        return False
+
     def check_rows(self, rows: int) -> None:
         """Raise InvalidInput if the method, with these parameters, cannot take so many rows."""
 

@@ -16,8 +16,7 @@ from kernelshift.model.data import TrainingData
 from kernelshift.model.finishing import Finishing, Fit
 from kernelshift.model.fitted import Model, finite_scores
 from kernelshift.model.machine import winners
-from kernelshift.model.rule import check_classes, sets_threshold
-from kernelshift.parallel import single_threaded_blas
+from kernelshift.model.rule import sets_threshold
 from kernelshift.params import Params
 from kernelshift.tables import Encoder, as_table, is_frame
 
@@ -122,10 +121,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
             _one_per_row(groups, rows, "groups"),
         )
         del X  # The sorted copy replaces it, which matters when it is large.
-        check_classes(params, data.classes.tolist())
-        with single_threaded_blas():
-            fit = self._fit(data, params, np.random.default_rng(seed))
-        self.finishing_ = Finishing(fit, data, params, self.method, int(seed))
+        self.finishing_ = Finishing.of(self._fit, data, params, self.method, int(seed))
+        fit = self.finishing_.fit
+        vars(self).update(fit.attributes)
         self.classes_ = data.classes
         self.report_ = fit.report
         self.machine_ = fit.machine

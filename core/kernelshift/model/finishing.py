@@ -16,7 +16,7 @@ from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.familiarity import with_familiarity
 from kernelshift.model.fitted import Model, Reference
 from kernelshift.model.machine import Machine
-from kernelshift.model.rule import decide
+from kernelshift.model.rule import check_classes, decide
 from kernelshift.parallel import single_threaded_blas
 from kernelshift.params import Params
 
@@ -37,6 +37,12 @@ class Fit:
     """If the method has its own; otherwise one is fitted to the held-out scores."""
     weighted: bool = False
     """Whether the method favours some classes of its own accord, beyond `class_weight`."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """What a scikit-learn estimator shows of it besides, by name, such as `kernel_`."""
+
+
+FitFunction = Callable[[TrainingData, Any, np.random.Generator], Fit]
+"""A method. It gets an instance of its own `Params`."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,16 @@ class Finishing:
     params: Params
     method: str
     seed: int
+
+    @classmethod
+    def of(
+        cls, function: FitFunction, data: TrainingData, params: Params, method: str, seed: int
+    ) -> "Finishing":
+        """Fit now, and finish later."""
+        check_classes(params, data.classes.tolist())
+        with single_threaded_blas():
+            fit = function(data, params, np.random.default_rng(seed))
+        return cls(fit, data, params, method, seed)
 
     @cached_property
     @single_threaded_blas()
