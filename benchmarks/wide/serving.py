@@ -69,6 +69,7 @@ def numeric(columns, classes=2, **params):
     return partial(dense, columns=columns, classes=classes), params
 
 
+BY_INDEX = "sparse, by index to `/v1`"
 # The generator, the SVM's parameters, and the rows of a large request.
 MODELS = {
     "2 columns": (*numeric(2), 100_000),
@@ -78,6 +79,7 @@ MODELS = {
     "20 columns, 100 classes": (*numeric(20, 100), 2000),
     "100 columns, linear": (*numeric(100, kernel="linear", C=0.01), 10_000),
     "sparse, 10,000 columns": (counts, {"gamma": 0.5}, 500),
+    BY_INDEX: (counts, {"gamma": 0.5}, 500),
     "text": (text, {"gamma": 0.5}, 2000),
     "mixed types with gaps": (mixed, {"gamma": 0.03}, 10_000),
 }
@@ -146,6 +148,12 @@ def infer_request(X):
     return dumps(request | {"inputs": [tensor("x", X.toarray() if sparse.issparse(X) else X)]})
 
 
+def by_index(X):
+    spans = map(slice, X.indptr, X.indptr[1:])
+    rows = [dict(zip(map(str, X.indices[at]), X.data[at].tolist(), strict=True)) for at in spans]
+    return dumps({"rows": rows})
+
+
 def labels_in(content):
     if not content.startswith(b"{"):
         return pa.csv.read_csv(io.BytesIO(content))["label"].to_numpy()
@@ -157,8 +165,9 @@ def model_rows(wanted):
     """One request at a time on an open loopback connection. Both servers get the same bytes, in
     the Open Inference Protocol's JSON, and return labels. MLServer holds scikit-learn's `SVC` with
     the same parameters and training rows, behind a `ColumnTransformer` for text and mixed types;
-    the labels agree. That protocol has no sparse form, so sparse rows travel dense. "Library" is
-    our model's whole answer in the caller's process. Growth is from a tenth of the rows.
+    the labels agree. That protocol has no sparse form, so sparse rows travel dense, except where
+    ours come "by index". "Library" is our model's whole answer in the caller's process. Growth is
+    from a tenth of the rows.
     """
     if not (names := list(filter(wanted, MODELS))):
         return
@@ -169,7 +178,8 @@ def model_rows(wanted):
             for rows in (1, many // 10, many):
                 X, _ = generate(rows, np.random.default_rng(2))
                 body = infer_request(X)
-                with sender(server.url, path, body) as send:
+                own = (f"/v1/models/{number}/predict", by_index(X)) if name == BY_INDEX else None
+                with sender(server.url, *own or (path, body)) as send:
                     times[rows], mib, ours = timed(send, rows, server)
                 if rows == many // 10:
                     continue
