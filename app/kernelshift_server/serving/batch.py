@@ -9,6 +9,7 @@ from typing import IO
 
 from starlette.datastructures import State
 
+from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, write_csv
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.serving.cache import Served
@@ -30,7 +31,7 @@ def reply_chunks(state: State, served: Served, ref: str, call: DatasetCall) -> G
 def _scored_blocks(state: State, served: Served, ref: str, dataset_id: str) -> Generator[Scored]:
     with state.database.transaction() as db:
         dataset = get_dataset(db, dataset_id)
-    if not _kinds_agree(served, dataset.columns):
+    if not (_kinds_agree(served, dataset.columns) and _fills_gaps(served)):
         # A value that cannot be read must be found before the reply begins.
         for _ in encoded_blocks(served, load_blocks(state.storage, dataset)):
             pass
@@ -43,6 +44,15 @@ def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
     kinds = {column.name: column.kind for column in columns}
     needed = served.model.encoder.file_columns
     return all(kinds.get(c.name) == c.kind for c in needed if c.kind in ("number", "date"))
+
+
+def _fills_gaps(served: Served) -> bool:
+    """One that the library fitted on a plain matrix does not."""
+    try:
+        served.model.encoder.transform([dict.fromkeys(served.column_names)])
+    except InvalidInput:
+        return False
+    return True
 
 
 def _csv_chunks(blocks: Iterable[Scored]) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from kernelshift.parallel import single_threaded_blas
 from kernelshift_server.background import repeating
 from kernelshift_server.datasets.uploads import FileOptions, received_file
 from kernelshift_server.http.openapi import documented_body
-from kernelshift_server.http.routing import AppSettings, api_router, exchange_of, needs
+from kernelshift_server.http.routing import api_router, exchange_of, needs
 from kernelshift_server.operations.health import require_ready
 from kernelshift_server.registry.refs import RefInPath
 from kernelshift_server.serving import cache, mlflow, native, open_inference, shadow, shortcut
@@ -76,17 +76,13 @@ router = api_router("Prediction", prefix="", lifespan=_background_work)
     openapi_extra=documented_body(RowsRequest | DatasetRequest, *TABLE_TYPES),
 )
 async def predict(
-    ref: RefInPath,
-    request: Request,
-    options: FileOptions,
-    predictor: ThePredictor,
-    settings: AppSettings,
+    ref: RefInPath, request: Request, options: FileOptions, predictor: ThePredictor
 ) -> Response:
     """Score JSON rows, a stored dataset or a table file. `Accept: text/csv` returns a table."""
     exchange = exchange_of(request)
     decode = partial(native.decode, options=options)
     if media_type(exchange.headers) == native.FORM:
-        async with received_file(request, settings.max_body_bytes) as file:
+        async with received_file(request) as file:
             decode = partial(decode, name=file.name, kind=file.content_type or "")
             body = await run_in_threadpool(file.path.read_bytes)
     else:

@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
+from kernelshift import MMDSVC
+from kernelshift_server.http import long_json
 from kernelshift_server.serving import scoring
 from tests.server.models import (
     csv_text,
@@ -123,6 +125,16 @@ def test_a_bad_value_late_in_a_dataset_is_an_error_and_not_a_cut_reply(client, m
     assert reply.json()["detail"].startswith("Row 100, column 'a': 'broken'")
 
 
+def test_so_is_a_late_gap_that_the_model_cannot_fill(client, monkeypatch):
+    register(client, model=MMDSVC().fit(numbers(), numbers()[:, 0] > 0).model_)
+    dataset = upload(client, {"x0": [*range(99), ""], "x1": [1, 2] * 50, "x2": [2, 3] * 50})
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", 70)
+
+    reply = client.post(URL, json={"dataset": dataset})
+
+    assert reply.json()["detail"].startswith("Row 100, column 'x0'")
+
+
 def test_errors_count_the_rows_of_the_whole_request(client, monkeypatch):
     register(client)
     monkeypatch.setattr(scoring, "BLOCK_CELLS", 3500)
@@ -134,8 +146,9 @@ def test_errors_count_the_rows_of_the_whole_request(client, monkeypatch):
         assert re.match(r"Row 877\b", reply.json()["detail"])
 
 
-@pytest.mark.parametrize("padding", [0, 2000, 150_000], ids=["small", "large", "in pieces"])
-def test_bad_rows_are_refused_with_their_cause(client, padding):
+@pytest.mark.parametrize(("padding", "piece_bytes"), [(0, 10**6), (2000, 10**6), (6000, 10**4)])
+def test_bad_rows_are_refused_with_their_cause(client, monkeypatch, padding, piece_bytes):
+    monkeypatch.setattr(long_json, "PIECE_BYTES", piece_bytes)
     register(client)
     for last_rows, cause in [
         ("[1, 2]", "3"),
