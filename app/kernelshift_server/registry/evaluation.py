@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from kernelshift.errors import InvalidInput
 from kernelshift.model.rule import class_number
 from kernelshift.tables import Label, Table, align_labels
+from kernelshift.tables.labels import has_label
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score_blocks
 
@@ -67,7 +68,7 @@ def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) ->
     truths, guesses, margins, chances = [], [], [], []
     unlabelled = trained_on = unfamiliar = 0
     for table in tables:
-        labelled = table.take(np.flatnonzero([label is not None for label in table.labels]))
+        labelled = table.take(np.flatnonzero(has_label(table.labels)))
         unlabelled += len(table) - len(labelled)
         for block in score_blocks(served, f"{served.name}:{served.number}", [labelled]):
             assert isinstance(block.rows, Table)

@@ -14,6 +14,7 @@ from kernelshift.model import load
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
 from kernelshift_server.db import Db, after_commit
+from kernelshift_server.errors import TooLarge
 from kernelshift_server.http.openapi import FILE
 from kernelshift_server.http.paging import Page, Paging, paginate
 from kernelshift_server.http.routing import (
@@ -96,7 +97,10 @@ async def upload_version(
     def register(path: Path) -> VersionRead:
         model = load(path, max_bytes=settings.max_model_bytes)
         if len(model.classes) > settings.max_classes:
-            raise InvalidInput(f"The model has over {settings.max_classes} classes, the limit.")
+            raise TooLarge(
+                f"The model has {len(model.classes):,} classes, and the limit is "
+                f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
+            )
         path = path.rename(path.with_name("model.ksm"))
         version = service.add_version(
             db, storage, name=name, model=model, path=path, by=caller.name
@@ -107,7 +111,7 @@ async def upload_version(
             )
         return VersionRead.of(version)
 
-    async with received_file(request, settings.max_model_bytes) as file:
+    async with received_file(request) as file:
         return await run_in_threadpool(register, file.path)
 
 

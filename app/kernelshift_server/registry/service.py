@@ -175,15 +175,9 @@ def delete_alias(db: Session, *, name: str, alias: str, by: str) -> None:
 
 
 def roll_back_alias(db: Session, *, name: str, alias: str, by: str, force: bool) -> Version:
-    """Undo the move that brought the alias to where it is. Each call goes one further back."""
+    """Undo the latest move that is not yet undone, so each call goes one further back."""
     _lock_model(db, name)
-    current = db.get(Alias, (name, alias))
-    previous = db.scalar(
-        select(AliasMove.previous)
-        .filter_by(model=name, alias=alias, version=current and current.number, is_rollback=False)
-        .order_by(AliasMove.id.desc())
-        .limit(1)
-    )
+    previous = _where_rollback_leads(db, name, alias)
     if previous is None:
         raise Conflict(f"{name}@{alias} has pointed at no earlier version.")
     if db.get(Version, (name, previous)) is None:
@@ -191,6 +185,18 @@ def roll_back_alias(db: Session, *, name: str, alias: str, by: str, force: bool)
     return set_alias(
         db, name=name, alias=alias, number=previous, by=by, force=force, is_rollback=True
     )
+
+
+def _where_rollback_leads(db: Session, name: str, alias: str) -> int | None:
+    """The history is a stack: a move pushes the version that it left, and a rollback pops one."""
+    query = select(AliasMove.previous, AliasMove.is_rollback).filter_by(model=name, alias=alias)
+    left: list[int | None] = []
+    for previous, is_rollback in db.execute(query.order_by(AliasMove.id)):
+        if is_rollback:
+            del left[-1:]
+        else:
+            left.append(previous)
+    return left[-1] if left else None
 
 
 def _move(

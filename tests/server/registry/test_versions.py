@@ -132,6 +132,25 @@ def test_each_rollback_goes_one_move_back_and_is_recorded(client):
     assert {move["by"] for move in moves} == {"local"}
 
 
+def test_rollbacks_retrace_a_history_that_visits_a_version_twice(client):
+    for _ in range(3):
+        register(client, promote=True)
+    point(client, "production", 2)
+    client.delete("/v1/models/m/aliases/production")
+
+    replies = [client.post("/v1/models/m/aliases/production/rollback") for _ in range(5)]
+
+    assert [reply.json().get("version") for reply in replies] == [2, 3, 2, 1, None]
+
+
+def test_a_model_of_too_many_classes_is_refused(make_client):
+    content = model_file(numeric_model(("a", "b", "c")))
+
+    reply = make_client(max_classes=2).post("/v1/models/m/versions", content=content)
+
+    assert (reply.status_code, "MAX_CLASSES" in reply.text) == (413, True)
+
+
 def test_tags_are_merged_and_null_removes_one(client):
     register(client)
     client.patch("/v1/models/m", json={"tags": {"a": "1", "b": "2"}, "description": "first"})
