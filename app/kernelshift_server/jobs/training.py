@@ -16,13 +16,19 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
     with work.database.transaction() as db:
         sources = [get_dataset(db, id) for id in spec["sources"]]
         target = get_dataset(db, spec["target"]) if spec["target"] else None
-    source_tables = [load_table(work.storage, source) for source in sources]
-    target_table = load_table(work.storage, target) if target else None
 
     with progress.part(0.05, 0.95):
-        progress.report("training", 0.0)
-        options = {name: spec[name] for name in ("ignore", "weight", "group", "seed")}
-        model = train(spec["method"], spec["params"], source_tables, target_table, **options)
+        # No name holds a table here, so that `train` can free each as soon as it is done with it.
+        model = train(
+            spec["method"],
+            spec["params"],
+            [load_table(work.storage, source) for source in sources],
+            load_table(work.storage, target) if target else None,
+            ignore=spec["ignore"],
+            weight=spec["weight"],
+            group=spec["group"],
+            seed=spec["seed"],
+        )
 
     progress.report("saving", 0.95)
     uses = [("source", source) for source in sources] + ([("target", target)] if target else [])
