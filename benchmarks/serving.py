@@ -8,7 +8,7 @@ import json
 import os
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -20,7 +20,7 @@ from benchmarks.common import print_hardware, print_table
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from tests.server.models import register, upload
-from tests.server.process import Server, wait_until
+from tests.server.process import running, wait_until
 
 PARAMS = {"C": 1.0, "gamma": 1 / 64}
 KEY = "benchmark-key-0123456789abcdef"
@@ -167,7 +167,7 @@ def main(parts, seconds, folder):
             results.append(measure("MLServer, adaptive batching", url + INFER, tensor, *common))
         with serving_peers.mlflow(folder) as url:
             results.append(measure("MLflow", f"{url}/invocations", mlflow_inputs, *common))
-    with closing(Server(folder / "log", data_dir=folder / "data", api_key=KEY).start()) as server:
+    with running(folder, api_key=KEY) as server:
         register(server.http, model=model)
         if "ours" in parts:
             wait_for_warm_up(server)

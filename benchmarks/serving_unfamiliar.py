@@ -1,7 +1,6 @@
 """Which rows the service marks as unfamiliar: ordinary target rows, and a dead sensor's zeros."""
 
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from benchmarks.common import load_domain, print_table
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from tests.server.models import metric, register
-from tests.server.process import Server
+from tests.server.process import running
 
 PAIRS = [
     ("gas_drift/batch01", "gas_drift/batch02"),
@@ -50,6 +49,6 @@ def measure(http, name, source, target, method):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        with closing(Server(folder / "log", data_dir=folder / "data").start()) as server:
+        with running(folder) as server:
             cases = [(*pair, method) for pair in PAIRS for method in ("svm", "svm_mmd")]
             print_table([measure(server.http, f"m{i}", *case) for i, case in enumerate(cases)])

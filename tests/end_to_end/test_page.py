@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.server.keys import KEY
 from tests.server.models import numeric_model, register
-from tests.server.process import Server
+from tests.server.process import running
+from tests.server.training import get_job, hard_job, submit
 
 pytestmark = pytest.mark.slow
 
-KEY = "the-operators-own-key"
 PATIENCE_MS = 180_000  # A first job compiles the solver.
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
@@ -68,12 +69,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("page")
-    server = Server(folder / "log", data_dir=folder / "data", api_key=KEY)
-    try:
-        yield server.start()
-    finally:
-        server.close()
+    with running(tmp_path_factory.mktemp("page"), api_key=KEY) as server:
+        yield server
 
 
 @pytest.fixture
@@ -363,3 +360,21 @@ def test_other_columns_reach_production_only_when_asked_twice(page, service):
 
     expect(heading(page, "changed").locator("..")).to_contain_text("Version 2")
     assert service.http.get("/v1/models/changed:1").status_code == 404
+
+
+def test_a_job_is_cancelled_where_it_was_started_and_in_the_list(page, service):
+    in_the_way = submit(service.http, hard_job(service.http, 100_000))
+    enter_key(page)
+    choose(page, "Source file", SOURCE)
+    choose(page, "Target file", TARGET)
+
+    press(page, "Train the model")
+    expect(page.get_by_text("Waiting for its turn")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.get_by_role("alert")).to_have_text("The job was cancelled.")
+    follow(page, "Jobs")
+    expect(heading(page, "Jobs")).to_be_visible()
+    press(page, "Cancel")
+
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    assert get_job(service.http, in_the_way)["state"] == "cancelled"

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 
@@ -79,3 +79,10 @@ class Server:
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
             return self.http.get("/healthz").is_success
+
+
+@contextmanager
+def running(folder, **settings):
+    """A started server whose log and data are in the folder."""
+    with closing(Server(folder / "log", data_dir=folder / "data", **settings)) as server:
+        yield server.start()

@@ -5,19 +5,15 @@ import pytest
 from kernelshift_server.client import Client
 from tests.server.keys import KEY
 from tests.server.models import csv_text, mixed_model, records, register
-from tests.server.process import Server
+from tests.server.process import running
 
 
 @pytest.fixture(scope="package")
 def service(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("service")
-    server = Server(folder / "log", data_dir=folder / "data", api_key=KEY, max_body_bytes=2**20)
-    server.key = KEY
-    try:
-        register(server.start().http, "mixed", mixed_model())
+    with running(tmp_path_factory.mktemp("service"), api_key=KEY, max_body_bytes=2**20) as server:
+        server.key = KEY
+        register(server.http, "mixed", mixed_model())
         yield server
-    finally:
-        server.close()
 
 
 @pytest.fixture
