@@ -19,7 +19,7 @@ from kernelshift.model.folds import cross_validate, stratified_sample
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, slices
-from kernelshift.solver import Gram, MatrixGram
+from kernelshift.solver import Gram, KernelGram, MatrixGram
 from kernelshift.solver.newton import Features, Squeeze, solve_primal
 
 LANDMARKS = 3000
@@ -135,7 +135,7 @@ class NystroemSpace(PrimalSpace):
         return whitening(self.kernel.matrix(self.landmarks))
 
     def features_of(self, scaled_parts: Iterable[Matrix]) -> Features:
-        basis = self.kernel.basis(self.landmarks, np.float32)
+        basis = KernelGram.of(self.kernel, self.landmarks).basis
         parts = [basis.prepare(part) for part in scaled_parts]
         tail = None if parts[0].tail is None else stack_rows([part.tail for part in parts])
         return NystroemFeatures(basis, self.W, Rows(np.vstack([part.head for part in parts]), tail))

@@ -20,6 +20,9 @@ HAS_VECTOR_EXP2 = any(
 
 
 class Loops:
+    min_unclipped: float = 2**14
+    """From this many values up, it pays to find out that `exp` need not clip them."""
+
     def exp(self, values: np.ndarray, in_range: bool = False) -> np.ndarray:
         """In place, after clipping to [LOWEST_EXPONENT, 0] unless they are known to be there."""
         if not in_range:

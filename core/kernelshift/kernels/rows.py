@@ -51,9 +51,9 @@ class Layout:
         self.head_width = Z.shape[1]
         if self.is_sparse:
             filled = np.bincount(Z.indices, minlength=Z.shape[1])
-            used = np.flatnonzero(filled)
-            used = used[np.argsort(-filled[used], kind="stable")]
-            self.head_width = int(np.count_nonzero(filled > HEAD_MIN_DENSITY * Z.shape[0]))
+            in_head = filled > HEAD_MIN_DENSITY * Z.shape[0]
+            used = np.append(np.flatnonzero(in_head), np.flatnonzero((filled > 0) & ~in_head))
+            self.head_width = int(np.count_nonzero(in_head))
             # Columns that Z never uses share the last place, where they meet only zeros.
             self.tail_width = len(used) - self.head_width + 1
             self.place = np.full(Z.shape[1], len(used), np.int32)
@@ -64,19 +64,16 @@ class Layout:
         if not self.is_sparse:
             return dense(X), None
         X = X if sparse.issparse(X) else sparse.csr_array(X)
-        place = self.place[X.indices]
-        in_head = place < self.head_width
-        head = np.zeros((X.shape[0], self.head_width), X.dtype)
-        row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        head[row[in_head], place[in_head]] = X.data[in_head]
-        in_tail = ~in_head
-        starts = np.append(0, np.cumsum(in_tail))[X.indptr].astype(X.indptr.dtype)
-        parts = (X.data[in_tail].astype(dtype), place[in_tail] - self.head_width, starts)
-        return head, sparse.csr_array(parts, shape=(X.shape[0], self.tail_width))
+        shape = (X.shape[0], self.head_width + self.tail_width)
+        moved = sparse.csr_array((X.data, self.place.take(X.indices), X.indptr), shape=shape)
+        tail = moved[:, self.head_width :]
+        tail.data = tail.data.astype(dtype, copy=False)
+        return moved[:, : self.head_width].toarray(), tail
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
     if not sparse.issparse(X):
         return np.einsum("ij,ij->i", X, X)
-    row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    return np.bincount(row, np.square(X.data, dtype=np.float64), X.shape[0])
+    filled, norms = np.diff(X.indptr) > 0, np.zeros(X.shape[0])
+    norms[filled] = np.add.reduceat(np.square(X.data, dtype=np.float64), X.indptr[:-1][filled])
+    return norms

@@ -181,7 +181,9 @@ class RBFBasis(InnerProductBasis):
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.exponent(a, b)
         # Near the origin nothing needs clipping, and for a large block it pays to find that out.
-        in_range = out.size >= 2**14 and 2 * (_reach(a) + _reach(b)) <= -LOWEST_EXPONENT
+        in_range = (
+            out.size >= self.loops.min_unclipped and 2 * (_reach(a) + _reach(b)) <= -LOWEST_EXPONENT
+        )
         return self.loops.exp(out, in_range)
 
     def diagonal(self, a: Rows) -> np.ndarray:

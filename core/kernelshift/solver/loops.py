@@ -16,6 +16,8 @@ SERIES = tuple(np.float32(log(2) ** k / factorial(k)) for k in range(7, -1, -1))
 
 
 class CompiledLoops(Loops):
+    min_unclipped = np.inf
+
     def exp(self, values: np.ndarray, in_range: bool = False) -> np.ndarray:
         if values.dtype != np.float32 or not values.flags.c_contiguous:
             return super().exp(values, in_range)

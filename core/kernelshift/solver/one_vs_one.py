@@ -128,7 +128,7 @@ class _Batch:
         if len(rows) > WORKING_SET and (form := part.linear_form()):
             if form[0].tail is None and len(rows) <= DIRECT_SIZE:
                 part = part.cached()
-            if not c.any() or not part.is_stored:
+            else:
                 c = coordinate.descend(*form, part.diagonal, y, C, tol)
         solution = solve(part, Problem(y, C, start=made_feasible(c, y, C)), tol)
         self.c[own] = solution.a * y
