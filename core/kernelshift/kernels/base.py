@@ -85,7 +85,7 @@ class Basis(ABC):
             for columns, tile in tiles:
                 out[rows, columns] = self.block(strip, tile)
 
-        map_threads(fill, slices(len(a), TILE_ROWS))
+        map_threads(fill, strips(len(a)))
         return out
 
     def square(self, a: Any) -> np.ndarray:
@@ -121,8 +121,7 @@ class Basis(ABC):
             for columns, tile in tiles:
                 out[rows] += self.block(strip, tile) @ coef[columns]
 
-        height = TILE_ROWS * max(1, TILE_COLUMNS // max(len(b), 1))
-        map_threads(fill, slices(len(a), height))
+        map_threads(fill, strips(len(a), TILE_ROWS * (TILE_COLUMNS // max(len(b), 1))))
         return out
 
     def square_product(self, a: Any, coef: np.ndarray) -> np.ndarray:
@@ -143,6 +142,15 @@ class Basis(ABC):
             return out
 
         return sum(map_threads(lane_sum, range(lanes)), np.zeros(coef.shape))
+
+
+def strips(rows: int, worthwhile: int = 0, at_most: int | None = None) -> list[slice]:
+    """Rows in pieces for the threads, `worthwhile` high or more.
+
+    BLAS copies the other side for each strip, so strips are tall if there are still a few of them.
+    """
+    height = max(TILE_ROWS, worthwhile, min(-(-rows // 4), 4 * TILE_ROWS))
+    return slices(rows, height if at_most is None else min(height, at_most))
 
 
 def split(rows: Any, size: int) -> list[tuple[slice, Any]]:

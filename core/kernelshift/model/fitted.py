@@ -77,13 +77,14 @@ class Model:
 
     def infer(self, X: Matrix) -> Prediction:
         """The whole answer for rows that the encoder has already transformed."""
-        nearest = np.zeros(X.shape[0])
-        scores = finite_scores(self.machine, X, nearest)
-        chosen = winners(scores)
+        scores, unfamiliar = self.machine.by_strips(self._scores_and_marks, X)
+        chosen = winners(_finite(scores))
         probabilities = self.probabilities(scores, chosen)
-        return Prediction(
-            self.classes_[chosen], scores, probabilities, self.familiarity.marks(X, nearest)
-        )
+        return Prediction(self.classes_[chosen], scores, probabilities, unfamiliar)
+
+    def _scores_and_marks(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        nearest = np.zeros(X.shape[0])
+        return self.machine.strip_scores(X, nearest), self.familiarity.marks(X, nearest)
 
     def probabilities(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         must_agree = self.rule.kind == "largest_probability"
@@ -131,8 +132,11 @@ class Model:
             raise ValueError("the training rows' fingerprints are not a vector of uint64")
 
 
-def finite_scores(machine: Machine, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
-    scores = machine.scores(X, nearest)
+def finite_scores(machine: Machine, X: Matrix) -> np.ndarray:
+    return _finite(machine.scores(X))
+
+
+def _finite(scores: np.ndarray) -> np.ndarray:
     if not np.isfinite(scores).all():
         row = np.argwhere(~np.isfinite(scores))[0, 0]
         raise InvalidInput(f"Row {row + 1} holds values too large for this model to score.")

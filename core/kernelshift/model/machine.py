@@ -1,5 +1,6 @@
 """From encoded rows to class scores: a sum of terms, a bias and a decoder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -7,15 +8,17 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array, Matrix
-from kernelshift.kernels.base import TILE_ROWS
+from kernelshift.kernels.base import TILE_ROWS, strips
 from kernelshift.model.term import Term
-from kernelshift.parallel import map_threads, slices
+from kernelshift.parallel import map_threads
 
 # A strip of rows is at least this much work, in multiply-adds, to be worth a thread's time.
 MIN_STRIP_COST = 2**24
 MAX_STRIP_VALUES = 2**21
 # For fewer rows than this, a loop over the classes costs more than its arithmetic.
 FEW_ROWS = 16
+
+Arrays = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,30 @@ class Machine:
     duels: bool = True
     """Whether there is an output for each pair of classes. If not, there is one for each class."""
 
-    def scores(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
+    def scores(self, X: Matrix) -> np.ndarray:
+        return self.by_strips(lambda strip: (self.strip_scores(strip),), X)[0]
+
+    def by_strips(self, function: Callable[[Matrix], Arrays], X: Matrix) -> Arrays:
+        """What `function` returns for strips of X, computed on all threads and joined."""
+        if X.shape[0] < FEW_ROWS:
+            return function(X)
+        # By the last term, so that a familiarity probe in front changes no score's rounding.
+        worthwhile = min(MIN_STRIP_COST // (self.terms[-1].cost + 1), 16 * TILE_ROWS)
+        parts = strips(X.shape[0], worthwhile, MAX_STRIP_VALUES // len(self.bias))
+        if len(parts) == 1:
+            return function(X)
+        results = map_threads(lambda rows: function(X[rows]), parts)
+        return tuple(map(np.concatenate, zip(*results, strict=True)))
+
+    def strip_scores(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
         """`nearest`, if given, is raised to each row's top kernel value in the first term."""
-        if X.shape[0] <= self._strip_rows:
-            return self._strip_scores(X, nearest)
-
-        def strip(rows: slice) -> np.ndarray:
-            return self._strip_scores(X[rows], None if nearest is None else nearest[rows])
-
-        return np.concatenate(map_threads(strip, slices(X.shape[0], self._strip_rows)))
+        outputs = self.terms[0].evaluate(X, nearest)
+        for term in self.terms[1:]:
+            outputs += term.evaluate(X)
+        outputs += self.bias
+        if self.duels:
+            return duel_scores(outputs, self.n_classes)
+        return outputs[:, 1] - outputs[:, 0] if self.n_classes == 2 else outputs
 
     def shifted(self, amount: float) -> "Machine":
         """A two-class machine whose scores are `amount` higher."""
@@ -55,22 +73,6 @@ class Machine:
             raise ValueError(f"the terms and the bias do not fit {self.n_classes} classes")
         for term in self.terms:
             term.check(width)
-
-    @cached_property
-    def _strip_rows(self) -> int:
-        # By the last term, so that a familiarity probe in front changes no score's rounding.
-        cost = self.terms[-1].cost + 1
-        worthwhile = max(TILE_ROWS, min(MIN_STRIP_COST // cost, 16 * TILE_ROWS))
-        return max(1, min(worthwhile, MAX_STRIP_VALUES // len(self.bias)))
-
-    def _strip_scores(self, X: Matrix, nearest: np.ndarray | None) -> np.ndarray:
-        outputs = self.terms[0].evaluate(X, nearest)
-        for term in self.terms[1:]:
-            outputs += term.evaluate(X)
-        outputs += self.bias
-        if self.duels:
-            return duel_scores(outputs, self.n_classes)
-        return outputs[:, 1] - outputs[:, 0] if self.n_classes == 2 else outputs
 
 
 def duel_scores(duels: np.ndarray, n_classes: int) -> np.ndarray:
