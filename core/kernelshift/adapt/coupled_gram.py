@@ -5,6 +5,9 @@ import numpy as np
 from kernelshift.solver import Gram, MatrixGram, smo
 from kernelshift.solver.gram import Block
 
+# Up to this many rows, a scaled copy of the matrix costs less than scaling each block of it.
+MAX_COPIED_ROWS = 4000
+
 
 class CoupledGram(Gram):
     """K[i, j] * M[domains[i], domains[j]], for a small positive semidefinite M."""
@@ -46,7 +49,10 @@ class CoupledGram(Gram):
         return out
 
     def cached(self) -> Gram:
-        return CoupledGram(self.plain.cached(), self.domains, self.M)
+        coupled = CoupledGram(self.plain.cached(), self.domains, self.M)
+        if len(self) > MAX_COPIED_ROWS or not coupled.is_stored:
+            return coupled
+        return MatrixGram(coupled.block(np.arange(len(self))).K, origin=self)
 
     def precise(self) -> Gram:
         return CoupledGram(self.plain.precise(), self.domains, self.M)

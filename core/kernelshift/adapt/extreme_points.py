@@ -7,13 +7,16 @@ representatives, and hands its weight over to them in those proportions.
 import numpy as np
 from scipy import sparse
 
+from kernelshift.jit import jit
 from kernelshift.parallel import map_threads
-from kernelshift.solver import Gram, MatrixGram, Problem, smo, solve
+from kernelshift.solver import Gram, MatrixGram, Problem, solve
+
+compiled = jit(fastmath={"contract", "reassoc", "arcp"})
 
 BLOCK_ROWS = 1000
-# SMO pauses this often to see whether a row's case is already clear.
-STEPS_PER_CHECK = 4
-MAX_CHECKS = 50
+# A row whose case is not clear after this many steps becomes a representative.
+MAX_STEPS = 200
+MIN_CURVATURE = 1e-12
 
 
 def representation(gram: Gram, blocks: list[np.ndarray], tol: float) -> sparse.csr_array:
@@ -71,7 +74,7 @@ def _represent(gram: Gram, eps: float) -> tuple[np.ndarray, np.ndarray]:
     return _sweep(stored.K, stored.diagonal, order, len(on_ball), eps)
 
 
-@smo.compiled
+@compiled
 def _coarse_to_fine(K: np.ndarray, diagonal: np.ndarray, first: np.ndarray) -> np.ndarray:
     """All rows: `first`, and then always the one furthest from those before it.
 
@@ -90,7 +93,7 @@ def _coarse_to_fine(K: np.ndarray, diagonal: np.ndarray, first: np.ndarray) -> n
     return order
 
 
-@smo.compiled
+@compiled
 def _sweep(
     K: np.ndarray, diagonal: np.ndarray, order: np.ndarray, on_ball: int, eps: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -110,26 +113,38 @@ def _sweep(
     return members[:size], shares[:size]
 
 
-@smo.compiled
+@compiled
 def _combination(
     K: np.ndarray, diagonal: np.ndarray, members: np.ndarray, row: int, eps: float
 ) -> np.ndarray:
-    """Shares m on the simplex with |phi(row) - sum m phi(member)|^2 <= eps; empty if none exist."""
-    size = len(members)
+    """Shares m on the simplex with |phi(row) - sum m phi(member)|^2 <= eps; empty if none exist.
+
+    These are SMO's steps, but they end as soon as the answer is clear, mostly after a few.
+    """
     own, similarity = diagonal[members], K[row][members]
     nearest = np.argmin(own - 2 * similarity)
-    mix, lower, upper = np.zeros(size), np.zeros(size), np.ones(size)
+    mix, v = np.zeros(len(members)), similarity - K[members[nearest]][members]
     mix[nearest] = 1.0
-    v = similarity - K[members[nearest]][members]
-    one_group, no_projection = np.array([0, size], np.uint64), np.empty((0, size))
-    for _ in range(MAX_CHECKS):
-        along = (mix * v).sum()
-        residual = diagonal[row] - (mix * similarity).sum() - along
+    for _ in range(MAX_STEPS):
+        along, residual, rising = 0.0, diagonal[row], v.argmax()
+        for k in range(len(mix)):
+            along += mix[k] * v[k]
+            residual -= mix[k] * (similarity[k] + v[k])
         if residual <= eps:
             return mix
         # The residual is convex, so no combination lies below its tangent.
-        if residual - 2 * (v.max() - along) > eps:
+        if residual - 2 * (v[rising] - along) > eps:
             break
-        square = smo.Square(K, members, no_projection, own)
-        smo.optimise(square, smo.Variables(mix, v, lower, upper, one_group), 0.0, STEPS_PER_CHECK)
+        to_rising, falling, step, gain = K[members[rising]], rising, 0.0, 0.0
+        for k in range(len(mix)):
+            if mix[k] > 0:
+                curvature = max(own[rising] + own[k] - 2 * to_rising[members[k]], MIN_CURVATURE)
+                slope = v[rising] - v[k]
+                if slope * slope / curvature > gain:
+                    falling, step, gain = k, min(slope / curvature, mix[k]), slope**2 / curvature
+        mix[rising] += step
+        mix[falling] -= step
+        to_falling = K[members[falling]]
+        for k in range(len(mix)):
+            v[k] -= step * (to_rising[members[k]] - to_falling[members[k]])
     return mix[:0]

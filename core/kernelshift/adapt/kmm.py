@@ -11,11 +11,11 @@ import numpy as np
 from kernelshift import progress
 from kernelshift.adapt.coupled_gram import CoupledGram
 from kernelshift.adapt.transfer_params import KMMParams
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.fingerprint import fingerprints
-from kernelshift.kernels import Kernel, Linear
+from kernelshift.kernels import Kernel
 from kernelshift.parallel import map_threads
-from kernelshift.solver import Gram, KernelGram, Problem, solve
+from kernelshift.solver import Gram, KernelGram, Problem, solve, training_dtype
 
 # Up to this many rows of each domain, the whole problem is solved at once.
 MAX_JOINT_ROWS = 20_000
@@ -25,11 +25,6 @@ BATCH_ROWS = 2000
 BATCHES_PER_REPORT = 16
 # Kernel means differ by this many roundings even between equal samples.
 ROUNDINGS = 8
-
-
-def training_dtype(kernel: Kernel, rows: int, tol: float) -> type:
-    """Float32, unless it saves no time or its rounding would show."""
-    return np.float64 if isinstance(kernel, Linear) or rows < 256 or tol < 1e-4 else np.float32
 
 
 @dataclass(frozen=True)
@@ -72,26 +67,39 @@ class TargetMean:
         gram = KernelGram.of(self.kernel, X, dtype) if gram is None else gram.take(first)
 
         joint = reweigh and len(share) <= MAX_JOINT_ROWS
-        target = self.rows if joint else sample_rows(self.rows, SAMPLE_ROWS, rng)
-        of_target = self.kernel.product(X, target, _even(target), dtype)
+        if joint and gram.patience < 1:  # Its values are costly, and most are needed twice.
+            gram = gram.cached()
+        of_target = self._products(X, MAX_JOINT_ROWS if joint else SAMPLE_ROWS, rng)
         of_source = gram.times(share if joint else _sampled(share, rng))
         mmd2 = max(0.0, share @ (of_source - 2 * of_target) + self._squared_norm)
 
-        noise = ROUNDINGS * np.finfo(dtype).eps * gram.diagonal.max()
+        coarsest = max(np.finfo(dtype).eps, np.finfo(self._gram.basis.dtype).eps)
+        noise = ROUNDINGS * float(coarsest) * gram.diagonal.max()
         witness = of_source - of_target
         matched = share
         if reweigh and np.abs(witness).max() > noise:
             tol = max(self.params.tol * witness.std(), noise)
-            match = _solve if joint else _solve_in_batches
-            matched = match(gram, share, witness, self.params, tol)
+            if joint:
+                matched = _solve(gram, share, -of_target, self.params, tol)
+            else:
+                matched = _solve_in_batches(gram, share, witness, self.params, tol)
         weights = (matched / share)[copy_of]
         return Match(weights, float(mmd2), effective_rows(weights, weight))
 
     @cached_property
+    def _gram(self) -> KernelGram:
+        dtype = training_dtype(self.kernel, self.rows.shape[0], self.params.tol)
+        return KernelGram.of(self.kernel, self.rows, dtype)
+
+    @cached_property
     def _squared_norm(self) -> float:
-        even = _even(self.rows)
-        dtype = training_dtype(self.kernel, len(even), self.params.tol)
-        return float(even @ KernelGram.of(self.kernel, self.rows, dtype).times(even))
+        even = _even(len(self._gram))
+        return float(even @ self._gram.times(even))
+
+    def _products(self, X: Matrix, at_most: int, rng: np.random.Generator) -> np.ndarray:
+        """Of each row of X with the mean of `at_most` of the target's rows."""
+        basis, chosen = self._gram.basis, sample_indices(len(self._gram), at_most, rng)
+        return basis.product(basis.prepare(X), basis.rows[chosen], _even(len(chosen)))
 
 
 def effective_rows(factors: np.ndarray, weight: np.ndarray) -> float:
@@ -99,8 +107,8 @@ def effective_rows(factors: np.ndarray, weight: np.ndarray) -> float:
     return float((weight @ factors) ** 2 / (weight @ np.square(factors)))
 
 
-def _even(rows: Matrix) -> np.ndarray:
-    return np.full(rows.shape[0], 1 / rows.shape[0])
+def _even(count: int) -> np.ndarray:
+    return np.full(count, 1 / count)
 
 
 def _sampled(share: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -111,11 +119,11 @@ def _sampled(share: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _solve(
-    gram: Gram, share: np.ndarray, witness: np.ndarray, params: KMMParams, tol: float
+    gram: Gram, share: np.ndarray, p: np.ndarray, params: KMMParams, tol: float
 ) -> np.ndarray:
-    """The new shares. At the old ones, which sum to 1, the objective's gradient is `witness`."""
+    """The new shares a, which minimise a'Ka / 2 + p'a. The old ones sum to 1."""
     count, slack = len(share), params.weight_slack
-    start, bound, p = share, params.max_weight * share, witness - gram.times(share)
+    start, bound = share, params.max_weight * share
     if slack:
         # One more variable, with a zero row, takes up what the weights' sum gains or loses.
         is_slack = np.arange(count + 1) // count
@@ -134,8 +142,9 @@ def _solve_in_batches(
     batches = np.array_split(np.arange(len(share)), -(-len(share) // BATCH_ROWS))
 
     def batch(rows: np.ndarray) -> np.ndarray:
-        total = share[rows].sum()
-        return total * _solve(gram.take(rows), share[rows] / total, witness[rows], params, tol)
+        total, part = share[rows].sum(), gram.take(rows).cached()
+        own = share[rows] / total
+        return total * _solve(part, own, witness[rows] - part.times(own), params, tol)
 
     matched = []
     for done in range(0, len(batches), BATCHES_PER_REPORT):

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kernelshift import progress
 from kernelshift.adapt.choice import kernel_for, make_space
@@ -80,7 +79,7 @@ class KMMSVC(KernelClassifier):
         self.random_state = random_state
 
     def _fit(self, data: TrainingData, params: KMMParams, rng: np.random.Generator) -> Fit:
-        scalings = centred_if_linear(data.scalings(params.scaling), data, params)
+        scalings = scalings_for(data, params)
         self.kernel_ = kernel = kernel_for(data, scalings, params, rng)
         report: dict[str, Any] = {"kernel": asdict(kernel)}
         weights = np.ones(len(data.y))
@@ -114,14 +113,11 @@ class KMMSVC(KernelClassifier):
         return self
 
 
-def centred_if_linear(
-    scalings: tuple[Scaling, Scaling], data: TrainingData, params: KMMParams
-) -> tuple[Scaling, Scaling]:
-    """The bias absorbs a common offset, which would otherwise swamp a linear kernel's digits."""
-    if params.kernel != "linear" or params.scaling != "none" or sparse.issparse(data.X):
-        return scalings
-    centred = Scaling(offset=np.average(data.X, axis=0, weights=data.weight))
-    return centred, centred
+def scalings_for(data: TrainingData, params: KMMParams) -> tuple[Scaling, Scaling]:
+    """For the source and the target. A linear kernel's rows are centred in any case."""
+    if params.kernel == "linear" and params.scaling == "none":
+        return data.centring(), data.centring()
+    return data.scalings(params.scaling)
 
 
 def _with_every_class(factors: np.ndarray, data: TrainingData) -> np.ndarray:

@@ -19,7 +19,8 @@ class MultiSourceParams(KMMParams):
     """The cost of an error on a labelled target row. By default ten times `C`, the sources'."""
     coupling: Annotated[float, Field(ge=0, le=1e8)] | None = None
     """How closely the target's SVM and the sources' must agree (Gao's lambda); 0 is not at all.
-    By default 100, and lower if enough labelled target rows show that to be better."""
+    By default 100 for an RBF kernel, and lower if enough labelled target rows show that to be
+    better."""
     own_biases: bool | None = None
     """Give each domain a bias of its own. By default, only with the linear kernel."""
     search: bool = False

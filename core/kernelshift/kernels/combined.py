@@ -10,7 +10,8 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels.base import Basis, Kernel
-from kernelshift.kernels.standard import LOWEST_EXPONENT, DifferenceBasis, LinearBasis, RBFBasis
+from kernelshift.kernels.loops import LOWEST_EXPONENT, Loops
+from kernelshift.kernels.standard import DifferenceBasis, LinearBasis, RBFBasis
 from kernelshift.parallel import slices
 
 
@@ -27,7 +28,22 @@ class Parallel:
         return Parallel([part[index] for part in self.parts])
 
 
-class ViewBasis(Basis):
+class CompositeBasis(Basis):
+    """Made of other bases, to which it passes on a choice of loops."""
+
+    bases: list[Basis]
+
+    @property
+    def loops(self) -> Loops:
+        return self.bases[0].loops
+
+    @loops.setter
+    def loops(self, loops: Loops) -> None:
+        for basis in self.bases:
+            basis.loops = loops
+
+
+class ViewBasis(CompositeBasis):
     """A kernel on the given columns, each multiplied by its entry of `stretch`."""
 
     def __init__(
@@ -41,6 +57,7 @@ class ViewBasis(Basis):
         self.columns = None if np.array_equal(columns, np.arange(Z.shape[1])) else columns
         self.stretch = stretch
         self.inner: Any = kernel.basis(self._view(Z), dtype)
+        self.bases = [self.inner]
         self.rows, self.dtype, self.costly = self.inner.rows, self.inner.dtype, self.inner.costly
 
     def _view(self, X: Matrix) -> Matrix:
@@ -98,11 +115,11 @@ class Member(NamedTuple):
     weight: float = 1.0
 
 
-class SumBasis(Basis):
+class SumBasis(CompositeBasis):
     """Each measure is computed once, for all of its `members`."""
 
     def __init__(self, measures: list[Basis], members: list[list[Member]]) -> None:
-        self.measures = measures
+        self.bases = self.measures = measures
         self.members = members
         self.dtype = measures[0].dtype
         self.rows = Parallel([measure.rows for measure in measures])
@@ -126,8 +143,9 @@ class SumBasis(Basis):
         ):
             yield family, measure.block(left, right)
 
-    @staticmethod
-    def members_of(family: list[Member], values: np.ndarray) -> Iterator[tuple[Member, np.ndarray]]:
+    def members_of(
+        self, family: list[Member], values: np.ndarray
+    ) -> Iterator[tuple[Member, np.ndarray]]:
         """Their blocks from their measure's, without weights. Each may overwrite the last."""
         if family[0].ratio is None:
             yield family[0], values
@@ -136,10 +154,8 @@ class SumBasis(Basis):
         out = np.empty_like(values) if len(family) > 1 else values
         for member in family:
             assert member.ratio is not None
-            exponent = values if member.ratio == 1 else np.multiply(values, member.ratio, out=out)
-            if lowest * member.ratio < LOWEST_EXPONENT:
-                exponent = np.clip(exponent, LOWEST_EXPONENT, 0, out=out)
-            yield member, np.exp(exponent, out=out)
+            np.multiply(values, member.ratio, out=out)
+            yield member, self.loops.exp(out, in_range=lowest * member.ratio >= LOWEST_EXPONENT)
 
     def each(self, a: Parallel, b: Parallel) -> Iterator[tuple[Member, np.ndarray]]:
         for family, values in self.measured(a, b):
@@ -168,9 +184,9 @@ class SumBasis(Basis):
         return total
 
 
-class ProductBasis(Basis):
+class ProductBasis(CompositeBasis):
     def __init__(self, factors: list[Basis]) -> None:
-        self.factors = factors
+        self.bases = self.factors = factors
         self.dtype = factors[0].dtype
         self.rows = Parallel([factor.rows for factor in factors])
 
@@ -193,7 +209,7 @@ class ProductBasis(Basis):
         return self.diagonal(a) * np.sum(shares, axis=0)
 
 
-class PairwiseBasis(Basis):
+class PairwiseBasis(CompositeBasis):
     """Prepared rows are the pairs' first members beside their second members."""
 
     def __init__(
@@ -201,7 +217,7 @@ class PairwiseBasis(Basis):
     ) -> None:
         self.columns = first, second
         self.inner = kernel.basis(stack_rows([Z[:, first], Z[:, second]]), dtype)
-        self.dtype = self.inner.dtype
+        self.bases, self.dtype = [self.inner], self.inner.dtype
         self.rows = Parallel([self.inner.rows[: Z.shape[0]], self.inner.rows[Z.shape[0] :]])
 
     def prepare(self, X: Matrix) -> Parallel:

@@ -164,6 +164,4 @@ def _scalings(data: TrainingData, params: MKLParams, pair: Any) -> tuple[Scaling
     kinds = {spec.kernel for spec in params.specs}
     if "linear" not in kinds or "poly" in kinds:
         return Scaling(), Scaling()
-    # A common offset would swamp a linear kernel's digits, and distances do not depend on it.
-    centred = Scaling(offset=np.average(data.X, axis=0, weights=data.weight))
-    return centred, centred
+    return data.centring(), data.centring()  # The other kernels do not depend on the origin.

@@ -11,12 +11,15 @@ from kernelshift.arrays import Matrix
 from kernelshift.kernels.base import Basis
 from kernelshift.kernels.combined import Member, Parallel, SumBasis, dense_factors
 from kernelshift.mkl import compiled
+from kernelshift.solver.loops import COMPILED
 
 
 def compiled_sum(measures: list[Basis], members: list[list[Member]]) -> "CompiledSum":
     """The fastest form that these measures allow."""
     fusable = measures[0].dtype == np.float32 and all(map(dense_factors, measures))
-    return (FusedSum if fusable else CompiledSum)(measures, members)
+    basis = (FusedSum if fusable else CompiledSum)(measures, members)
+    basis.loops = COMPILED
+    return basis
 
 
 class CompiledSum(SumBasis):

@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 from kernelshift import MMDSVC, MultiSourceSVC
 from kernelshift.adapt.coupled_gram import CoupledGram
 from kernelshift.adapt.multi_source.dual import coupling_matrix, solve_coupled
+from kernelshift.adapt.multi_source.head_start import head_start
 from kernelshift.kernels import RBF, Linear
 from kernelshift.solver import KernelGram, MatrixGram, Problem, solve
 
@@ -55,6 +56,43 @@ def test_linear_weights_are_the_primals(g, coupling, own_biases):
 
     assert_allclose(found[:, :3].ravel(), expected[:9], atol=1e-5)
     assert_allclose(found[:, 3] - expected[9:free], 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("own_biases", [True, False])
+@pytest.mark.parametrize("coupling", [0, 100])
+def test_the_head_start_on_unscaled_columns_is_already_the_solution(own_biases, coupling):
+    X, y, domains = three_domains(300)
+    X, C, signs = X * [1, 10, 60], np.ones(300), 2.0 * y - 1
+    groups, M = domains * own_biases, coupling_matrix(RELEVANCE, coupling)
+    K = X @ X.T * M[domains][:, domains]
+    parts = (np.outer(signs, signs) * K, -C, None, None, np.eye(groups.max() + 1)[groups].T * signs)
+    parts = [sparse.csc_matrix(part) if np.ndim(part) == 2 else part for part in parts]
+    a = qpsolvers.solve_qp(*parts, np.zeros(groups.max() + 1), 0 * C, C, solver="clarabel")
+
+    assert_allclose(head_start(X, signs, C, domains, groups, M, 1e-5), a * signs, atol=2e-3)
+
+
+def test_one_bias_for_all_gives_the_same_duels_on_either_route():
+    X, y, domains = three_domains(n_classes=3)
+    C = 1.0 * ((y == 0) | (domains > 0))  # The target has no rows in the last duel.
+    given = KernelGram.of(Linear(), X, np.float64), y, 3, domains, C, RELEVANCE, 3
+    batched, one_by_one = (
+        solve_coupled(*given, own_biases=False, tol=1e-10, features=rows) for rows in (None, X)
+    )
+    assert_allclose(batched.coef.toarray(), one_by_one.coef.toarray(), atol=1e-6)
+    assert_allclose(batched.biases, one_by_one.biases, atol=1e-6)
+
+
+def test_by_default_a_few_labels_do_not_decide_a_linear_model_alone():
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) % 2
+    X = rng.normal(size=(3000, 40)) + 0.3 * y[:, None]
+    labels = np.where(np.arange(2000) < 30, y[1000:], np.nan)
+    model = MultiSourceSVC(kernel="linear").fit(
+        X[:1000], y[:1000], X_target=X[1000:], y_target=labels
+    )
+    pooled = SVC(kernel="linear").fit(X[:1030], y[:1030])
+    assert model.score(X[1030:], y[1030:]) > pooled.score(X[1030:], y[1030:]) - 0.03
 
 
 def test_without_coupling_the_svms_are_independent():

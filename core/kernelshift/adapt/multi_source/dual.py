@@ -15,8 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.adapt.coupled_gram import CoupledGram
+from kernelshift.adapt.multi_source.head_start import head_start
 from kernelshift.parallel import map_threads
-from kernelshift.solver import Duals, Gram, Problem, solve
+from kernelshift.solver import Duals, Gram, Problem, solve, solve_svm
 from kernelshift.solver.one_vs_one import duel_column, made_feasible
 
 # With fewer labelled target rows of either class, a duel takes its bias from all domains together.
@@ -62,38 +63,68 @@ def solve_coupled(
     own_biases: bool,
     tol: float,
     start: CoupledDuals | None = None,
+    features: np.ndarray | None = None,
 ) -> CoupledDuals:
-    """C is each row's bound before its source's relevance. Rows with C = 0 take no part."""
+    """C is each row's bound before its source's relevance. Rows with C = 0 take no part.
+
+    `features` are the dense rows, if `gram` is their linear kernel.
+    """
     M = coupling_matrix(relevance, coupling)
     coupled = CoupledGram(gram, domains, M)
     C = C * np.append(1, len(relevance) * relevance)[domains]
+    counts = np.zeros((n_classes, len(M)), int)
+    np.add.at(counts, (classes, domains), C > 0)
+    by_duel = counts[np.column_stack(np.triu_indices(n_classes, 1))]
+    earlier = None if start is None else Duals(start.coef, start.biases[0], np.nan)
+
+    if coupling and not own_biases and features is None:
+        duals = solve_svm(coupled, classes, C, n_classes, tol=tol, start=earlier)
+        coef, biases = duals.coef, np.tile(duals.bias, (len(M), 1))
+    else:
+        groups = [_bias_groups(each, coupling, own_biases) for each in by_duel]
+        coef, biases = _solve_in_groups(
+            coupled, classes, n_classes, C, groups, tol, earlier, features
+        )
+    biases = _filled_in(biases, by_duel.sum(axis=1).T > 0, relevance, coupling)
+    return CoupledDuals(coef, biases, M, domains)
+
+
+def _solve_in_groups(
+    gram: CoupledGram,
+    classes: np.ndarray,
+    n_classes: int,
+    C: np.ndarray,
+    bias_groups: list[np.ndarray],
+    tol: float,
+    start: Duals | None,
+    features: np.ndarray | None,
+) -> tuple[sparse.csc_array, np.ndarray]:
+    """`solve_svm` with a bias for each of a duel's groups of domains: `CoupledDuals`' fields."""
     members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
     pairs = list(combinations(members, 2))
 
     def duel(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = np.concatenate(pairs[number])
         y = np.repeat([-1.0, 1.0], list(map(len, pairs[number])))
-        counts = np.array([np.bincount(domains[side], minlength=len(M)) for side in pairs[number]])
-        group_of = _bias_groups(counts, coupling, own_biases)
-        groups, a = group_of[domains[rows]], None
-        if start is not None:
+        domains, bounds = gram.domains[rows], C[rows]
+        groups, a = bias_groups[number][domains], None
+        if features is not None:
+            a = head_start(features[rows], y, bounds, domains, groups, gram.M, tol)
+        if a is None and start is not None:
             a = duel_column(start.coef, number)[rows]
+        if a is not None:
             for group in np.unique(groups):
                 part = groups == group
-                a[part] = made_feasible(a[part], y[part], C[rows][part])
-        solution = solve(coupled.take(rows), Problem(y, C[rows], groups=groups, start=a), tol)
-
-        present = counts.sum(axis=0) > 0
-        biases = np.zeros(len(M))
-        biases[present] = solution.bias[group_of[present]]
-        _fill_in_biases(biases, present, relevance, coupling)
+                a[part] = made_feasible(a[part], y[part], bounds[part])
+        solution = solve(gram.take(rows), Problem(y, bounds, groups=groups, start=a), tol)
+        biases = np.zeros(len(gram.M))
+        biases[domains] = solution.bias[groups]
         support = np.flatnonzero(solution.a)
         return rows[support], (solution.a * y)[support], biases
 
     rows, values, biases = zip(*map_threads(duel, range(len(pairs))), strict=True)
     parts = (np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)]))
-    coef = sparse.csc_array(parts, shape=(len(gram), len(pairs)))
-    return CoupledDuals(coef, np.array(biases).T, M, domains)
+    return sparse.csc_array(parts, shape=(len(gram), len(pairs))), np.array(biases).T
 
 
 def _bias_groups(counts: np.ndarray, coupling: float, own_biases: bool) -> np.ndarray:
@@ -111,12 +142,12 @@ def _bias_groups(counts: np.ndarray, coupling: float, own_biases: bool) -> np.nd
     return np.minimum(own, 1) if (sources.any(axis=0) != sources.all(axis=0)).any() else own
 
 
-def _fill_in_biases(
+def _filled_in(
     biases: np.ndarray, present: np.ndarray, relevance: np.ndarray, coupling: float
-) -> None:
-    """The bias of a domain without rows is undetermined, and follows the others as its w does."""
+) -> np.ndarray:
+    """A domain without rows in a duel has no bias there, and follows the others as its w does."""
     h = coupling / (1 + coupling)
-    if not present[0]:
-        stiffness = relevance @ np.where(present[1:], coupling, h)
-        biases[0] = coupling * (relevance @ biases[1:]) / (1 + stiffness)
-    biases[1:][~present[1:]] = h * biases[0]
+    stiffness = relevance @ np.where(present[1:], coupling, h)
+    pull = coupling * relevance @ (biases * present)[1:]
+    target = np.where(present[0], biases[0], pull / (1 + stiffness))
+    return np.vstack([target, np.where(present[1:], biases[1:], h * target)])

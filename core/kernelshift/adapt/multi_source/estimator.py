@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelshift import progress
 from kernelshift.adapt.multi_source.search import MIN_LABELLED_ROWS, search, steps_to_try
-from kernelshift.adapt.multi_source.transfer import CoupledSVM, Setting, Transfer
+from kernelshift.adapt.multi_source.transfer import CoupledSVM, Transfer
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.errors import InvalidInput
 from kernelshift.model.data import UNLABELLED, TrainingData
@@ -28,8 +28,9 @@ class MultiSourceSVC(KernelClassifier):
         The cost of an error on a source row and on a labelled target row. By default the second
         is ten times the first.
     coupling : float, optional
-        How closely the target's SVM and the sources' must agree (Gao's lambda). By default 100,
-        and lower if enough labelled target rows show that to be better.
+        How closely the target's SVM and the sources' must agree (Gao's lambda). By default 100
+        (times the mean k(x, x), if that is above 1), and lower if enough labelled target rows
+        show that to be better.
     search : bool
         Choose these three by cross-validation on the labelled target rows, from the values given.
     own_biases : bool, optional
@@ -126,7 +127,7 @@ def fit_multi_source(
     with progress.part(0, prepared):
         transfer = Transfer(data, params, rng, many_fits=bool(steps))
         progress.report("training", 0.7)
-        svm = transfer.fit(Setting.of(params))
+        svm = transfer.fit(transfer.first_setting(params))
     report: dict[str, Any] = {"kernel": asdict(transfer.kernel)}
     if steps:
         with progress.part(prepared, 1):

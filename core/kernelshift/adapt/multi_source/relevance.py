@@ -100,20 +100,18 @@ def _agreement(
     This is balanced accuracy with soft decisions, which few rows estimate more steadily. The scores
     are centred between the classes, since the target will have a bias of its own.
     """
-    members = [np.flatnonzero(y == label) for label in range(n_classes)]
-    is_there = np.array([len(rows) > 0 for rows in members])
     first, second = np.triu_indices(n_classes, 1)
-    if (full := knows & is_there[first] & is_there[second]).any():
-        duels = np.flatnonzero(full)
-    else:
-        duels = np.flatnonzero(knows & (is_there[first] | is_there[second]))
-    total, used = 0.0, np.zeros(n_classes, bool)
-    for duel in duels:
-        pair = {-1: first[duel], 1: second[duel]}
-        sides = {sign: outputs[members[c], duel] for sign, c in pair.items() if is_there[c]}
-        middle = np.mean([side.mean() for side in sides.values()]) if full[duel] else 0
-        total += np.mean(
-            [sign * (side - middle).clip(-1, 1).mean() for sign, side in sides.items()]
-        )
-        used[list(pair.values())] = True
-    return total / max(len(duels), 1), int(np.count_nonzero(used[y]))
+    sizes = np.bincount(y, minlength=n_classes)
+    sides = (sizes[first] > 0).astype(int) + (sizes[second] > 0)
+    duels = np.flatnonzero(knows & (sides == 2))
+    if not (are_full := len(duels) > 0):
+        duels = np.flatnonzero(knows & (sides == 1))
+    if not len(duels):
+        return 0.0, 0
+    # An entry for each row in each of its duels. It counts as a share of its class there.
+    rows, place = np.nonzero((y[:, None] == first[duels]) | (y[:, None] == second[duels]))
+    scores, share = outputs[rows, duels[place]], 1 / (sizes[y[rows]] * sides[duels[place]])
+    if are_full:
+        scores = scores - np.bincount(place, share * scores)[place]
+    signs = np.where(y[rows] == second[duels[place]], 1, -1)
+    return float(share @ (signs * scores.clip(-1, 1))) / len(duels), len(np.unique(rows))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernelshift.adapt.kmm_svc import centred_if_linear
+from kernelshift.adapt.kmm_svc import scalings_for
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.errors import InvalidInput
@@ -48,7 +48,7 @@ class LabelledRows:
             raise InvalidInput(
                 f"There are {n_sources} sources; the limit is {MAX_SOURCES}. Merge similar ones."
             )
-        source_scaling, scaling = centred_if_linear(data.scalings(params.scaling), data, params)
+        source_scaling, scaling = scalings_for(data, params)
         parts: list[tuple[Matrix, np.ndarray, np.ndarray, np.ndarray]] = []
 
         labelled = np.flatnonzero(data.y_target != UNLABELLED)

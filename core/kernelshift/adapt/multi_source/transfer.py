@@ -9,20 +9,20 @@ from scipy import sparse
 
 from kernelshift import progress
 from kernelshift.adapt.extreme_points import nearby_blocks, representation
-from kernelshift.adapt.kmm import MAX_JOINT_ROWS, Match, TargetMean, effective_rows, training_dtype
+from kernelshift.adapt.kmm import MAX_JOINT_ROWS, Match, TargetMean, effective_rows
 from kernelshift.adapt.multi_source.dual import CoupledDuals, solve_coupled
 from kernelshift.adapt.multi_source.relevance import Probes, relevance
 from kernelshift.adapt.multi_source.rows import LabelledRows
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.arrays import Matrix, sample_rows
-from kernelshift.kernels import make_kernel
+from kernelshift.kernels import Linear, make_kernel
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.data import TrainingData
 from kernelshift.model.folds import ENOUGH_OF_A_CLASS, ENOUGH_ROWS, FOLDS, stratified_folds
 from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, single_threaded_blas
-from kernelshift.solver import Gram, KernelGram
+from kernelshift.solver import Gram, KernelGram, training_dtype
 
 # In calibration, all source rows together count as much as this many labelled target rows.
 SOURCES_AS_TARGET_ROWS = 30
@@ -39,18 +39,16 @@ PILOT_BLOCKS = 2
 FOLD_TOL = 0.01
 # Few target rows must be heard beside many source rows, yet not pull the target away on their own.
 TARGET_COST_FACTOR = 10
+# Times the mean k(x, x), where that is above 1: the larger it is, the less a step from the sources
+# costs the target, whose few labels would then decide alone.
 DEFAULT_COUPLING = 100.0
+MAX_DEFAULT_COUPLING = 1e8
 
 
 class Setting(NamedTuple):
     C: float
     C_target: float
     coupling: float
-
-    @classmethod
-    def of(cls, params: MultiSourceParams) -> "Setting":
-        coupling = DEFAULT_COUPLING if params.coupling is None else params.coupling
-        return cls(params.C, params.C_target or TARGET_COST_FACTOR * params.C, coupling)
 
 
 class Transfer:
@@ -117,6 +115,14 @@ class Transfer:
         """Free the kernel matrix. It is computed again if needed."""
         vars(self).pop("gram", None)
 
+    def first_setting(self, params: MultiSourceParams) -> Setting:
+        """As given, or by default."""
+        coupling = params.coupling
+        if coupling is None:
+            size = max(1.0, float(self.gram.diagonal.mean()))
+            coupling = min(DEFAULT_COUPLING * size, MAX_DEFAULT_COUPLING)
+        return Setting(params.C, params.C_target or TARGET_COST_FACTOR * params.C, coupling)
+
     def fit(
         self, setting: Setting, hidden: np.ndarray | None = None, start: "CoupledSVM | None" = None
     ) -> "CoupledSVM":
@@ -132,6 +138,7 @@ class Transfer:
         if self.handover is not None:
             cost = self.handover @ cost
         C = cost * np.where(rows.domains, setting.C, setting.C_target)
+        is_dense_linear = isinstance(self.kernel, Linear) and not sparse.issparse(rows.X)
         with single_threaded_blas():
             duals = solve_coupled(
                 self.gram,
@@ -144,6 +151,7 @@ class Transfer:
                 own_biases=self.own_biases,
                 tol=self.tol if hidden is None else max(self.tol, FOLD_TOL),
                 start=None if start is None else start.duals,
+                features=rows.X if is_dense_linear else None,
             )
         return CoupledSVM(self, setting, g, C > 0, duals)
 
