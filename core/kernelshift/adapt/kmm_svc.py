@@ -1,7 +1,7 @@
 """The SVM on source rows weighted by kernel mean matching."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from kernelshift import progress
 from kernelshift.adapt.choice import kernel_for, make_space
 from kernelshift.adapt.kmm import MAX_JOINT_ROWS, TargetMean
 from kernelshift.adapt.transfer_params import KMMParams
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import sample_rows
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.data import TrainingData
 from kernelshift.model.estimator import KernelClassifier
@@ -18,6 +18,36 @@ from kernelshift.model.scaling import Scaling
 
 # Every class keeps this share of its weight, so that it can still be learned and calibrated.
 MIN_CLASS_SHARE = 0.01
+
+
+def fit_kmm(data: TrainingData, params: KMMParams, rng: np.random.Generator) -> Fit:
+    scalings = scalings_for(data, params)
+    kernel = kernel_for(data, scalings, params, rng)
+    report: dict[str, Any] = {"kernel": asdict(kernel)}
+    weights = np.ones(len(data.y))
+    if data.X_target is not None:
+        target = scalings[1].apply(sample_rows(data.X_target, MAX_JOINT_ROWS, rng))
+        with progress.part(0, 0.5, "matching means"):
+            match = TargetMean(kernel, target, params).match(
+                scalings[0].apply(data.X), data.weight, rng
+            )
+        weights = match.weights
+        report["kmm"] = {
+            "mmd2": match.mmd2,
+            "effective_rows": match.effective_rows,
+            "rows_kept": int(np.count_nonzero(weights)),
+            "largest_weight": float(weights.max()),
+        }
+
+    progress.report("training", 0.5)
+    # Held-out rows are weighted too, so that probabilities are those of the target.
+    weighted = replace(
+        data, weight=_with_every_class(weights, data), X_target=None, y_target=data.y[:0]
+    )
+    space = make_space(weighted, kernel, scalings, rng, C=params.C, tol=params.tol)
+    svm = space.fit(params.C * weighted.cost)
+    shown = {"kernel_": kernel, "_distinct_weights": weights}
+    return Fit(svm.machine, svm.held_out, report | space.describe(), attributes=shown)
 
 
 class KMMSVC(KernelClassifier):
@@ -44,6 +74,8 @@ class KMMSVC(KernelClassifier):
 
     method = "kmm"
     params_model = KMMParams
+    _fit = staticmethod(fit_kmm)
+    _distinct_weights: np.ndarray
 
     def __init__(
         self,
@@ -78,39 +110,33 @@ class KMMSVC(KernelClassifier):
         self.tol = tol
         self.random_state = random_state
 
-    def _fit(self, data: TrainingData, params: KMMParams, rng: np.random.Generator) -> Fit:
-        scalings = scalings_for(data, params)
-        self.kernel_ = kernel = kernel_for(data, scalings, params, rng)
-        report: dict[str, Any] = {"kernel": asdict(kernel)}
-        weights = np.ones(len(data.y))
-        if data.X_target is not None:
-            target = scalings[1].apply(sample_rows(data.X_target, MAX_JOINT_ROWS, rng))
-            with progress.part(0, 0.5, "matching means"):
-                match = TargetMean(kernel, target, params).match(
-                    scalings[0].apply(data.X), data.weight, rng
-                )
-            weights = match.weights
-            report["kmm"] = {
-                "mmd2": match.mmd2,
-                "effective_rows": match.effective_rows,
-                "rows_kept": int(np.count_nonzero(weights)),
-                "largest_weight": float(weights.max()),
-            }
-        self._weights_by_row = data.fingerprints, weights
-
-        progress.report("training", 0.5)
-        # Held-out rows are weighted too, so that probabilities are those of the target.
-        weighted = replace(
-            data, weight=_with_every_class(weights, data), X_target=None, y_target=data.y[:0]
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_target: Any = None,
+        y_target: Any = None,
+        domains: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        super().fit(
+            X,
+            y,
+            sample_weight,
+            X_target=X_target,
+            y_target=y_target,
+            domains=domains,
+            groups=groups,
         )
-        space = make_space(weighted, kernel, scalings, rng, C=params.C, tol=params.tol)
-        svm = space.fit(params.C * weighted.cost)
-        return Fit(svm.machine, svm.held_out, report | space.describe())
-
-    def fit_encoded(self, encoder: Any, X: Matrix, *args: Any, **kwargs: Any) -> "KMMSVC":
-        super().fit_encoded(encoder, X, *args, **kwargs)
-        self.weights_ = _look_up(fingerprints(X), *self._weights_by_row)
+        data = self.finishing_.data
+        self.weights_ = _look_up(
+            fingerprints(data.encoder.transform(X)), data.fingerprints, self._distinct_weights
+        )
         return self
+
+    fit.__doc__ = KernelClassifier.fit.__doc__
 
 
 def scalings_for(data: TrainingData, params: KMMParams) -> tuple[Scaling, Scaling]:

@@ -32,3 +32,7 @@ class MultiSourceParams(KMMParams):
     """Train on each class's extreme points alone (AESVM). "auto" does where it saves time."""
     compress_tol: Annotated[float, Field(ge=1e-9, le=0.1)] = 3e-5
     """How closely those points must represent the others. Larger keeps fewer, less exactly."""
+
+    @property
+    def uses_target_labels(self) -> bool:
+        return True

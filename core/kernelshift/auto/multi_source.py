@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelshift.adapt.multi_source.estimator import fit_multi_source
+from kernelshift.adapt.multi_source.fitting import fit_multi_source
 from kernelshift.adapt.multi_source.rows import MAX_SOURCES
 from kernelshift.adapt.transfer_params import MultiSourceParams
 from kernelshift.auto.candidates import Candidate

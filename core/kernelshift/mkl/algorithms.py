@@ -12,6 +12,7 @@ class Algorithm:
     """If so, it can take the MMD constraint."""
     reads_target: bool = False
     """Whether it uses target rows even without that constraint."""
+    reads_target_labels: bool = False
     default_bank: Literal["bandwidths", "columns", "plain"] = "bandwidths"
     cubic: bool = False
 
@@ -32,5 +33,5 @@ ALGORITHMS = {
     "mark": Algorithm("boosting:mark", ends_in_svm=False),
     "s3mkl": Algorithm("semi_supervised:s3mkl", ends_in_svm=False, reads_target=True),
     "unsupervised": Algorithm("unsupervised:unsupervised", reads_target=True),
-    "dtmkl": Algorithm("simplex:dtmkl", reads_target=True),
+    "dtmkl": Algorithm("simplex:dtmkl", reads_target=True, reads_target_labels=True),
 }

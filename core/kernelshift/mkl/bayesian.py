@@ -196,9 +196,9 @@ def bayesian(task: Task) -> Learned:
     progress.report("training", 0.6)
     beta = betas.mean(axis=0)
     coef, bias = _fit(task, _kernel(task, beta), task.cost, sweeps // SHORTENING)
-    report = {"acceptance": acceptance, "by_kernel": {"sd": betas.std(axis=0)}}
     terms = task.bank.terms(beta, coef, classes=task.y)
-    return Learned(beta, terms, bias, partial(_held_out, task, beta), report)
+    held_out, report = partial(_held_out, task, beta), {"acceptance": acceptance}
+    return Learned(beta, terms, bias, held_out, report, by_kernel={"sd": betas.std(axis=0)})
 
 
 def _held_out(task: Task, beta: np.ndarray) -> HeldOut:

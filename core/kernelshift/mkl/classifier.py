@@ -1,28 +1,20 @@
 """The estimator."""
 
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from kernelshift import progress
 from kernelshift.errors import InvalidInput
-from kernelshift.kernels import Linear
-from kernelshift.kernels.composite import unwrapped
 from kernelshift.mkl.algorithms import ALGORITHMS
+from kernelshift.mkl.fitting import fit_mkl, linear_term
 from kernelshift.mkl.params import MKLParams
-from kernelshift.mkl.precomputed import check_square, checked_matrices
-from kernelshift.mkl.preparation import Setup, set_up
-from kernelshift.mkl.task import Learned
+from kernelshift.mkl.precomputed import MatrixTerm, check_square, checked_matrices
 from kernelshift.model import Model
 from kernelshift.model.data import TrainingData
 from kernelshift.model.estimator import KernelClassifier
 from kernelshift.model.finishing import Fit
 from kernelshift.model.fitted import finite_scores
-from kernelshift.model.machine import Machine
-from kernelshift.model.scaling import Scaling
-from kernelshift.model.term import Term
 
 
 class _LibraryParams(MKLParams):
@@ -78,6 +70,8 @@ locality, neighbor_cost
 
     method = "mkl"
     params_model = _LibraryParams
+    _matrices: list[np.ndarray] | None = None
+    _matrix_terms: list[MatrixTerm]
 
     def __init__(
         self,
@@ -150,7 +144,7 @@ locality, neighbor_cost
 
     @property
     def uses_target_labels(self) -> bool:  # type: ignore[override]
-        return self.algorithm == "dtmkl"
+        return self.algorithm in ALGORITHMS and ALGORITHMS[self.algorithm].reads_target_labels
 
     def fit(
         self,
@@ -187,40 +181,11 @@ locality, neighbor_cost
     fit.__doc__ = KernelClassifier.fit.__doc__
 
     def _fit(self, data: TrainingData, params: MKLParams, rng: np.random.Generator) -> Fit:
-        progress.report("preparing kernels", 0.0)
-        matrices = getattr(self, "_matrices", None)
-        setup = set_up(data, params, rng, matrices)
-        learn = resolve_name(f"kernelshift.mkl.{ALGORITHMS[params.algorithm].learn}")
-        with progress.part(0.05, 1):
-            learned: Learned = learn(setup.task)
-
-        self.kernel_names_, self.kernels_ = list(setup.kernels), list(setup.kernels.values())
-        self.kernel_weights_ = _for_all_kernels(learned.weights, setup)
-        self.kernel_scales_ = _for_all_kernels(setup.task.bank.scales, setup)
-        terms = learned.terms
-        if matrices is not None:
-            self._matrix_terms, terms = terms, []
-        terms = terms or [_linear(np.zeros((len(learned.bias), data.X.shape[1])))]
-        machine = Machine(tuple(terms), learned.bias, data.n_classes, learned.duels)
-        return Fit(machine, learned.held_out, self._report(setup, learned))
-
-    def _report(self, setup: Setup, learned: Learned) -> dict[str, Any]:
-        report = dict(learned.report)
-        figures = {"weight": learned.weights, "scale": setup.task.bank.scales}
-        figures |= report.pop("by_kernel", {})
-        table = {name: _for_all_kernels(values, setup).tolist() for name, values in figures.items()}
-        kernels = [
-            {"name": name}
-            | ({"gamma": gamma} if (gamma := getattr(unwrapped(kernel)[0], "gamma", 0)) else {})
-            | {figure: values[place] for figure, values in table.items()}
-            for place, (name, kernel) in enumerate(setup.kernels.items())
-        ]
-        weights = dict(zip(setup.kernels, table["weight"], strict=True))
-        return {"algorithm": self.algorithm, "kernel_weights": weights, "kernels": kernels} | report
+        return fit_mkl(data, params, rng, self._matrices)
 
     @property
     def model_(self) -> Model:
-        if getattr(self, "_matrices", None) is not None:
+        if self._matrices is not None:
             raise InvalidInput(
                 "A model on precomputed kernels cannot be saved or served: it cannot compare a new "
                 "row with its training rows. Describe the kernels in `kernels` instead."
@@ -228,7 +193,7 @@ locality, neighbor_cost
         return super().model_
 
     def decision_function(self, X: Any) -> np.ndarray:
-        trained = getattr(self, "_matrices", None)
+        trained = self._matrices
         if trained is None or not self.__sklearn_is_fitted__():
             return super().decision_function(X)
         matrices = checked_matrices(X)
@@ -240,16 +205,5 @@ locality, neighbor_cost
         outputs = np.zeros((len(matrices[0]), len(self.machine_.bias)))
         for term in self._matrix_terms:
             outputs += term.evaluate(matrices)
-        decoder = replace(self.machine_, terms=(_linear(np.eye(outputs.shape[1])),))
+        decoder = replace(self.machine_, terms=(linear_term(np.eye(outputs.shape[1])),))
         return finite_scores(decoder, outputs)
-
-
-def _for_all_kernels(values: np.ndarray, setup: Setup) -> np.ndarray:
-    """With 0 for the kernels that are not in the bank."""
-    spread = np.zeros(len(setup.kernels))
-    spread[setup.in_bank] = values
-    return spread
-
-
-def _linear(weights: np.ndarray) -> Term:
-    return Term(Linear(), Scaling(), weights, (), len(weights))

@@ -117,6 +117,10 @@ class MKLParams(SVMParams):
         return self
 
     @property
+    def uses_target_labels(self) -> bool:
+        return ALGORITHMS[self.algorithm].reads_target_labels
+
+    @property
     def specs(self) -> list[KernelSpec]:
         """The bank, as given or by default."""
         if self.kernels:

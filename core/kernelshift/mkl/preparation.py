@@ -22,10 +22,7 @@ from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.folds import stratified_sample
 from kernelshift.model.rule import class_shares
 from kernelshift.model.scaling import Scaling
-from kernelshift.solver.gram import MIN_FLOAT32_ROWS
-
-# Below this tolerance, float32 kernel values would only be thrown away.
-MIN_FLOAT32_TOL = 1e-5
+from kernelshift.solver.gram import MIN_FLOAT32_ROWS, MIN_FLOAT32_TOL
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,12 @@ class Setup:
     """All that were asked for, by name. None for a matrix, or for a kernel without features."""
     in_bank: np.ndarray
     """The places among those of the bank's kernels. The others are constant."""
+
+    def for_all_kernels(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each kernel of the bank. The others get 0."""
+        spread = np.zeros(len(self.kernels))
+        spread[self.in_bank] = values
+        return spread
 
 
 def set_up(

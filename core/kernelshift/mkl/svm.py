@@ -101,7 +101,12 @@ class SVM:
         with single_threaded_blas():
             return task.cross_validate(score_fold)
 
-    def learned(self, weights: np.ndarray | None = None, **report: Any) -> Learned:
+    def learned(
+        self,
+        weights: np.ndarray | None = None,
+        by_kernel: dict[str, np.ndarray] | None = None,
+        **report: Any,
+    ) -> Learned:
         """As the result of an algorithm, whose `weights` are by default those of this sum."""
         task, count = self.task, self.task.bank.n_rows
         coef = sparse.csc_array(self.duals.coef, copy=True)
@@ -116,4 +121,6 @@ class SVM:
                 "mmd2": float(self.weights @ task.mmd2),
             }
         weights = self.weights if weights is None else weights
-        return Learned(weights, terms, self.duals.bias, self.held_out, report)
+        return Learned(
+            weights, terms, self.duals.bias, self.held_out, report, by_kernel=by_kernel or {}
+        )

@@ -87,6 +87,8 @@ class Learned:
     report: dict[str, Any] = field(default_factory=dict)
     duels: bool = True
     """Whether there is an output for each pair of classes, or one for each class."""
+    by_kernel: dict[str, np.ndarray] = field(default_factory=dict)
+    """Further figures for the report, each with a value for each kernel."""
 
 
 def shares(values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import qpsolvers
 from hypothesis import given
@@ -130,3 +131,16 @@ def test_a_class_far_from_the_target_is_still_known():
     assert model.weights_[y == 0].mean() < 0.01
     assert model.score(X, y) > 0.9
     assert np.isfinite(model.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize("form", [np.ndarray.tolist, np.float32, sparse.coo_matrix, pd.DataFrame])
+def test_each_given_row_gets_its_weight_in_any_form(form):
+    rng = np.random.default_rng(0)
+    X, target = rng.integers(9, size=(2, 60, 2)) / 4
+    X, y = np.vstack([X, X[:5]]), np.arange(65) % 2
+    expected, found = (
+        KMMSVC(gamma=3, tol=1e-8).fit(each(X), y, X_target=each(target / 2)).weights_
+        for each in (np.asarray, form)
+    )
+    assert_allclose(found, expected, atol=1e-3)
+    assert_allclose(found[:5], found[60:])

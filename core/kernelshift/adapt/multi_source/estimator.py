@@ -1,18 +1,10 @@
 """The multi-source SVM as an estimator."""
 
-from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from kernelshift import progress
-from kernelshift.adapt.multi_source.search import MIN_LABELLED_ROWS, search, steps_to_try
-from kernelshift.adapt.multi_source.transfer import CoupledSVM, Transfer
+from kernelshift.adapt.multi_source.fitting import fit_multi_ftl
 from kernelshift.adapt.transfer_params import MultiSourceParams
-from kernelshift.errors import InvalidInput
-from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.estimator import KernelClassifier
-from kernelshift.model.finishing import Fit
 
 
 class MultiSourceSVC(KernelClassifier):
@@ -29,8 +21,8 @@ class MultiSourceSVC(KernelClassifier):
         is ten times the first.
     coupling : float, optional
         How closely the target's SVM and the sources' must agree (Gao's lambda). By default 100
-        (times the mean k(x, x), if that is above 1), and lower if enough labelled target rows
-        show that to be better.
+        (times the kernel's variance, if that is above 1), and lower if enough labelled target
+        rows show that to be better.
     search : bool
         Choose these three by cross-validation on the labelled target rows, from the values given.
     own_biases : bool, optional
@@ -60,6 +52,7 @@ class MultiSourceSVC(KernelClassifier):
     method = "multi_ftl_svm"
     params_model = MultiSourceParams
     uses_target_labels = True
+    _fit = staticmethod(fit_multi_ftl)
 
     def __init__(
         self,
@@ -107,50 +100,3 @@ class MultiSourceSVC(KernelClassifier):
         self.target_recall = target_recall
         self.tol = tol
         self.random_state = random_state
-
-    def _fit(self, data: TrainingData, params: MultiSourceParams, rng: np.random.Generator) -> Fit:
-        svm, report = fit_multi_source(data, params, rng)
-        svm.transfer.release()
-        self.kernel_ = svm.transfer.kernel
-        self.domains_, self.relevance_ = data.domain_names, svm.relevance
-        return Fit(svm.machine(), svm.held_out, report)
-
-
-def fit_multi_source(
-    data: TrainingData, params: MultiSourceParams, rng: np.random.Generator
-) -> tuple[CoupledSVM, dict[str, Any]]:
-    """The fit and its report."""
-    labels = data.y_target[data.y_target != UNLABELLED]
-    _check_labels(labels, params)
-    steps = steps_to_try(params, labels, len(data.y))
-    prepared = 0.3 if steps else 1.0
-    with progress.part(0, prepared):
-        transfer = Transfer(data, params, rng, many_fits=bool(steps))
-        progress.report("training", 0.7)
-        svm = transfer.fit(transfer.first_setting(params))
-    report: dict[str, Any] = {"kernel": asdict(transfer.kernel)}
-    if steps:
-        with progress.part(prepared, 1):
-            svm, report["search"] = search(svm, steps)
-    sources = svm.describe_sources(data.domain_names)
-    return svm, report | {
-        "setting": svm.setting._asdict(),
-        "sources": sources,
-        "rows_kept": sum(source["rows_kept"] for source in sources),
-        "effective_rows": sum(source["effective_rows"] for source in sources),
-        "compressed": transfer.handover is not None,
-    }
-
-
-def _check_labels(labels: np.ndarray, params: MultiSourceParams) -> None:
-    n_classes = len(np.unique(labels))
-    if params.coupling == 0 and n_classes < 2:
-        raise InvalidInput(
-            "With coupling 0 the target learns from its own labels alone, and has fewer than two"
-            " classes labelled. Label more target rows, or raise coupling."
-        )
-    if params.search and (len(labels) < MIN_LABELLED_ROWS or n_classes < 2):
-        raise InvalidInput(
-            f"search needs at least {MIN_LABELLED_ROWS} labelled target rows, of two classes or"
-            f" more; there are {len(labels)}, of {n_classes}. Label more, or turn search off."
-        )

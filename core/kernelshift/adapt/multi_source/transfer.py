@@ -39,10 +39,11 @@ PILOT_BLOCKS = 2
 FOLD_TOL = 0.01
 # Few target rows must be heard beside many source rows, yet not pull the target away on their own.
 TARGET_COST_FACTOR = 10
-# Times the mean k(x, x), where that is above 1: the larger it is, the less a step from the sources
-# costs the target, whose few labels would then decide alone.
+# Times the kernel's variance, where that is above 1: the larger it is, the less a step from the
+# sources costs the target, whose few labels would then decide alone.
 DEFAULT_COUPLING = 100.0
 MAX_DEFAULT_COUPLING = 1e8
+VARIANCE_ROWS = 500
 
 
 class Setting(NamedTuple):
@@ -119,8 +120,12 @@ class Transfer:
         """As given, or by default."""
         coupling = params.coupling
         if coupling is None:
-            size = max(1.0, float(self.gram.diagonal.mean()))
-            coupling = min(DEFAULT_COUPLING * size, MAX_DEFAULT_COUPLING)
+            rows = np.arange(0, len(self.gram), 1 + len(self.gram) // VARIANCE_ROWS)
+            even = np.full(len(rows), 1 / len(rows))
+            variance = float(
+                even @ (self.gram.diagonal[rows] - self.gram.product(rows, even, rows))
+            )
+            coupling = min(DEFAULT_COUPLING * max(1.0, variance), MAX_DEFAULT_COUPLING)
         return Setting(params.C, params.C_target or TARGET_COST_FACTOR * params.C, coupling)
 
     def fit(
