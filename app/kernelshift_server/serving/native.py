@@ -35,7 +35,8 @@ _UNSTATED_TYPES = (
     "text/plain",
     "application/octet-stream",
 )
-_starts_like_json = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}[{\[]").match
+# Not any bracket: some programs write a CSV header as [name],[name].
+_starts_like_json = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}(\{|\[\s*[\[{])").match
 
 
 def decode(

@@ -65,6 +65,7 @@ def test_every_kind_of_body_gives_the_same_answer(client):
         {"json": {"rows": table.to_pylist()}},
         {"json": {"dataset": upload(client, columns)}},
         {"content": csv_text(columns)},
+        {"content": "[extra]" + csv_text(columns).removeprefix("extra")},
         {"content": parquet.getvalue(), "params": {"format": "parquet"}},
         {"files": {"file": ("new.parquet", parquet.getvalue())}},
         typed(rows, "application/x-www-form-urlencoded"),
