@@ -89,6 +89,8 @@ def number_readings(text: str) -> dict[str, float]:
     text = _CURRENCY.sub(lambda currency: currency[1] or "", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + _CURRENCY.sub("", text[1:-1])
+    elif text.endswith("-") and not text[:-1].isdigit():  # 3.50- is from a ledger, 2- is a grade.
+        text = "-" + text[:-1]
     divisor = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").rstrip()
     readings = {}

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -96,6 +97,7 @@ VARIANTS = {
     "index-saved-twice.csv": FRAME.reset_index(names="Unnamed: 0").to_csv(),
     "trailing-separator.csv": CLEAN.replace("\n", ",\n"),
     "spaces.csv": CLEAN.replace(",", ", ").replace("red", '"red"'),
+    "aligned.csv": CLEAN.replace(",", ",   ").replace("red", '"red"'),
     "quoted.csv": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "tabs.tsv": CLEAN.replace(",", "\t"),
     "decimal-commas.csv": EUROPEAN,
@@ -103,6 +105,7 @@ VARIANTS = {
     "thousands-points.csv": EUROPEAN.replace("1200", "1.200"),
     "thousands-spaces.csv": EUROPEAN.replace("1200", "1\u00a0200"),
     "thousands-commas.csv": CLEAN.replace("1200.25", '"$1,200.25"'),
+    "trailing-minus.csv": CLEAN.replace("-2.25", "2.25-"),
     "accounting.csv": CLEAN.replace("-2.25", "(2.25)").replace("1.5", "150%"),
     **{
         f"missing {word}.csv": CLEAN.replace(",,", f",{word},")
@@ -270,10 +273,16 @@ def test_the_decompressed_size_is_limited(name):
         read_table(VARIANTS[name], name=name, limits=Limits(bytes=50))
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+@pytest.mark.parametrize("name", ["a.parquet", "delta.parquet", "a.arrow"])
 def test_a_small_file_that_unpacks_hugely_is_refused_before_it_does(name, tmp_path):
     table = pa.table({"note": ["x" * 10_000] * 2000})
-    write = pq.write_table if name == "a.parquet" else feather.write_feather
+    write = {
+        "a.parquet": pq.write_table,
+        "delta.parquet": partial(
+            pq.write_table, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
+        ),
+        "a.arrow": feather.write_feather,
+    }[name]
     write(table, tmp_path / name, compression="zstd")
     assert len(read_table(tmp_path / name)) == 2000
     before = pa.default_memory_pool().total_bytes_allocated()

@@ -14,7 +14,7 @@ from kernelshift.tables.convert import Cells, equally_long
 from kernelshift.tables.files.source import Block, File, Source, column_names, rows_per_block
 from kernelshift.tables.options import Limits
 
-_GATHERED_BYTES, _GATHERED_BATCHES = 2**22, 1000
+_GATHERED_BYTES, _GATHERED_BATCHES = 2**20, 1000
 _PANDAS_INDEX = "__index_level_"
 _FRAME_SIGNATURES = (0xFD2FB528, 0x184D2204)  # Zstandard and LZ4.
 
@@ -130,13 +130,16 @@ class Parquet(_Columnar):
         size = sum(group.total_byte_size for group in groups)
         self._file.limits.check(rows=metadata.num_rows, bytes=size)
         # Repeated strings stay in their dictionary until their full size has been checked. Arrow
-        # cannot read delta-coded strings that way.
-        self._as_dictionaries = [
-            position
-            for position, column in enumerate(metadata.schema)
-            if column.physical_type == "BYTE_ARRAY"
-            and not any("DELTA" in " ".join(group.column(position).encodings) for group in groups)
-        ]
+        # cannot read delta-coded ones that way, and each may be as long as its column's chunk.
+        self._as_dictionaries, longest_row = [], 0
+        for position, column in enumerate(metadata.schema):
+            if column.physical_type == "BYTE_ARRAY":
+                chunks = [group.column(position) for group in groups]
+                if any("DELTA" in encoding for chunk in chunks for encoding in chunk.encodings):
+                    longest_row += max(chunk.total_uncompressed_size for chunk in chunks)
+                else:
+                    self._as_dictionaries.append(position)
+        self._most_rows = min(2**16, self._file.limits.bytes // max(longest_row, 1) + 1)
         return file.schema_arrow
 
     def _batches(
@@ -149,7 +152,7 @@ class Parquet(_Columnar):
             buffer_size=2**16,
             pre_buffer=False,
         )
-        return file.iter_batches(min(rows, 2**16), columns=stored)
+        return file.iter_batches(min(rows, self._most_rows), columns=stored)
 
 
 class Arrow(_Columnar):

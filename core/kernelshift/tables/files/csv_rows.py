@@ -9,6 +9,10 @@ import pyarrow.compute as pc
 
 from kernelshift.tables.files.lines import line_bounds, positions_of
 
+# Quoted in full, or with no quote at its start, as in 5" disk. {0} is the separator.
+_CELL = r'"([^"]|"")*"| *([^ "{0}][^{0}]*)?'
+_BLANK_CELL = r'[\s\pZ]*("[\s\pZ]*"[\s\pZ]*)?'
+
 
 class Rows(NamedTuple):
     text: pa.Buffer
@@ -23,21 +27,22 @@ class Rows(NamedTuple):
 
 
 def find_rows(chunk: bytes, separator: str) -> Rows | None:
-    """None if the quotes leave a doubt. Without one, a line is a row."""
+    """None if no row ends in the chunk, or its quotes leave a doubt."""
     bounds = line_bounds(chunk)
     lines = np.arange(len(bounds))
     if b'"' in chunk:
         quotes = positions_of('"', chunk)
         if _enclose_cells(quotes, chunk, separator):
             lines = np.flatnonzero(np.searchsorted(quotes, bounds) % 2 == 0)
-        elif chunk.count(b'"', bounds[-2]) % 2 or f'{separator} "'.encode() in chunk:
+        elif not _consist_of(
+            _CELL.format(re.escape(separator)), _cut(chunk, bounds), separator
+        ).all():
             return None
     if len(lines) == 1:
         return None
     bounds = bounds[lines]
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(chunk)]
-    rows = pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
-    filled = ~_is_blank(rows, separator)
+    rows = _cut(chunk, bounds)
+    filled = ~_consist_of(_BLANK_CELL, rows, separator)
     text = (rows if filled.all() else rows.filter(filled)).buffers()[2]
     return Rows(
         text=text[: np.diff(bounds)[filled].sum()],
@@ -57,8 +62,11 @@ def _enclose_cells(quotes: np.ndarray, chunk: bytes, separator: str) -> bool:
     return bool(is_edge[np.frombuffer(chunk, np.uint8).take(neighbours, mode="clip")].all())
 
 
-def _is_blank(rows: pa.Array, separator: str) -> np.ndarray:
-    space = r"[\s\pZ]*"
-    cell = f'{space}("{space}"{space})?'
-    blank = f"^{cell}({re.escape(separator)}{cell})*$"
-    return pc.match_substring_regex(rows, blank).to_numpy(zero_copy_only=False)
+def _cut(chunk: bytes, bounds: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(chunk)]
+    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
+
+
+def _consist_of(cell: str, rows: pa.Array, separator: str) -> np.ndarray:
+    row = rf"^({cell})({re.escape(separator)}({cell}))*\r?\n?$"
+    return pc.match_substring_regex(rows, row).to_numpy(zero_copy_only=False)
