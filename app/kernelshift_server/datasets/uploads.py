@@ -134,7 +134,7 @@ async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterat
                 await run_in_threadpool(file.path.unlink, missing_ok=True)
 
 
-def received_file(request: Request, _: int = 0) -> AbstractAsyncContextManager[ReceivedFile]:
+def received_file(request: Request) -> AbstractAsyncContextManager[ReceivedFile]:
     return arriving_file(request, whole=True)
 
 

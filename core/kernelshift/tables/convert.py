@@ -79,6 +79,8 @@ def plain(name: str, cells: Cells) -> Cells:
         return cells
     if pa.types.is_duration(cells.type):
         return pc.divide(cells.cast(pa.duration("ms"), safe=False).cast(pa.int64()), 1000.0)
+    if pa.types.is_time(cells.type):
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$", "")
     if isinstance(cells.type, pa.UuidType):
         return pa.array(texts(name, cells.to_pylist()))
     try:

@@ -1,6 +1,6 @@
 """From raw records to the feature matrix, by a schema that is stored with the model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
+from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, fold, number_readings
 from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
@@ -30,6 +30,7 @@ from kernelshift.tables.parts import dense_matrix, sparse_matrix
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
+_BLOCK_ROWS = 8000  # At a power of two, the columns of a block would compete for cache lines.
 
 
 @dataclass(frozen=True)
@@ -269,6 +270,7 @@ class Encoder:
         X = plain_matrix(frame, list(self.spans)) if self._only_numbers else None
         if X is not None and self._is_complete(X):
             return self._with_flags_unset(X)
+        del X
         columns = named_columns(frame)
         named = {str(name): values for name, values in columns}
         if self._block or (self._by_position and not match_names(self.spans, named)):
@@ -317,7 +319,27 @@ class Encoder:
         return with_width(checked_sparse(X), self.width)
 
     def _encode(self, columns: Sequence[Any]) -> Matrix:
-        """Features of the columns in use."""
+        """Features of the columns in use. Blocks of rows keep the working memory small."""
+        count = len(columns[0])
+        if count <= _BLOCK_ROWS:
+            return self._encode_block(columns)
+        if self.sparse:
+            return sparse.vstack([block for _, block in self._blocks(columns)], format="csr")
+        X = np.empty((count, self.width))
+        for rows, block in self._blocks(columns):
+            X[rows] = block
+        return X
+
+    def _blocks(self, columns: Sequence[Any]) -> Iterator[tuple[slice, Matrix]]:
+        for start in range(0, len(columns[0]), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            try:
+                yield rows, self._encode_block([values[rows] for values in columns])
+            except BadCell as error:
+                error.row += start
+                raise
+
+    def _encode_block(self, columns: Sequence[Any]) -> Matrix:
         pairs = zip(self._used, columns, strict=True)
         parts = [coding.encode(values, column) for (column, coding), values in pairs]
         assemble = sparse_matrix if self.sparse else dense_matrix

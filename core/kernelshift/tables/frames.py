@@ -106,8 +106,11 @@ def plain_matrix(data: Any, names: list[str]) -> np.ndarray | None:
     if isinstance(data, pa.Table):
         with suppress(KeyError):
             if set((data := data.select(names)).schema.types) == {pa.float64()} and len(data):
-                parts = [batch.to_tensor(null_to_nan=True) for batch in data.to_batches()]
-                return np.concatenate([part.to_numpy() for part in parts])
+                X, start = np.empty(data.shape), 0
+                for batch in data.to_batches(max_chunksize=2000):
+                    X[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
+                    start += len(batch)
+                return X
     elif hasattr(data, "iloc") and data.columns.is_unique:
         with suppress(KeyError):
             data = data[names]

@@ -6,8 +6,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-_ROWS_AT_ONCE = 2048  # Columns are turned into rows in pieces that fit the cache.
-
 
 class Entries(NamedTuple):
     """Nonzero values, in order of row. A scipy matrix costs more to make than a row to encode."""
@@ -27,18 +25,13 @@ Part: TypeAlias = np.ndarray | Entries
 
 
 def dense_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> np.ndarray:
-    X = np.empty((n_rows, spans[-1].stop))
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        piece = np.zeros(X[rows].shape[::-1])
-        for part, span in zip(parts, spans, strict=True):
-            if not isinstance(part, Entries):
-                piece[span] = part[:, rows]
-        X[rows] = piece.T
+    transposed = np.zeros((spans[-1].stop, n_rows))
     for part, span in zip(parts, spans, strict=True):
         if isinstance(part, Entries):
-            X[:, span][part.rows, part.features] = part.values
-    return X
+            transposed[span][part.features, part.rows] = part.values
+        else:
+            transposed[span] = part
+    return np.ascontiguousarray(transposed.T)
 
 
 def sparse_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> sparse.csr_array:

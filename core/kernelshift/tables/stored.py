@@ -90,7 +90,7 @@ def _to_arrow(table: Table) -> pa.Table:
 
 
 def stored_blocks(path: Path | BinaryIO) -> Iterator[Table]:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
         summary = _SUMMARY.validate_json(file.metadata.metadata[_FOOTER_KEY])
         if summary.format > FORMAT:
             raise InvalidInput("The data set was stored by a later release; upgrade to read it.")

@@ -60,7 +60,7 @@ def test_text_categories_and_numbers_match_scikit_learn():
 
 
 @pytest.mark.parametrize("dropped", [[], ["note"], ["note", "seen", "colour", "size"]])
-@pytest.mark.parametrize("rows", [30, 2500])
+@pytest.mark.parametrize("rows", [30, 8500])
 def test_every_form_of_input_gives_the_same_features(dropped, rows):
     frame = records(rows, 0).assign(width=np.linspace(0, 1, rows)).drop(columns=dropped)
     encoder, table = fit(frame), as_table(frame.drop(columns="y"))
@@ -136,6 +136,7 @@ def test_missing_codes_are_stored_with_the_model():
         ([{"a": 1, "b": 2}, {"a": 1}], "Row 2 lacks the columns 'b'"),
         ([{"a": 1, "b": 2}, [1, 2]], "Row 2 is not an object"),
         ([[1, 2], [1, "tall"]], "Row 2, column 'b': 'tall' is not a number"),
+        ([[1, 2]] * 9000 + [[1, "tall"]], "Row 9001, column 'b'"),
         ([[1, "inf"]], "column 'b': 'inf'"),
         ([[1, 10**400]], "column 'b'.*too large"),
         ([[[1], [2]]], "not a single value"),

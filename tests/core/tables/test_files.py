@@ -4,7 +4,7 @@ import csv
 import gzip
 import io
 import json
-from datetime import datetime
+from datetime import datetime, time
 from functools import partial
 
 import numpy as np
@@ -247,6 +247,12 @@ def test_a_workbook_keeps_times_of_day_among_midnights():
     content = workbook(a=[["at"], [datetime(2024, 1, 1)], [datetime(2024, 1, 1, 9, 30)]])
 
     assert read(content, format="xlsx").records(2)[1] == {"at": "2024-01-01 09:30:00"}
+
+
+def test_a_typed_time_of_day_is_spelled_as_in_a_csv_file():
+    content = workbook(a=[["shift"], [time(9, 30)]])
+
+    assert read(content, format="xlsx").records(1) == read("shift\n09:30:00\n").records(1)
 
 
 def test_a_workbook_with_a_far_off_cell_is_refused_before_it_is_loaded():
