@@ -17,6 +17,9 @@ from kernelshift.mkl.descent import Objective, descend
 from kernelshift.mkl.svm import SVM
 from kernelshift.mkl.task import Learned, Task
 
+# In bandwidths. A row further out is as unlike the others as one this far.
+FARTHEST = 1e6
+
 
 @dataclass(frozen=True)
 class PenalisedSum(Objective):
@@ -71,8 +74,8 @@ class PenalisedProduct(PenalisedSum):
         rows, c = svm.task.bank.support(coef)
         if not len(rows):
             return np.zeros(len(bank))
-        X, units = _within_one(bank.Z[rows])
-        X = X.astype(c.dtype)
+        used, stretch = Product(bank.kernels).stretches(bank.Z.shape[1])
+        X = _in_bandwidths(bank.Z[rows][:, used], stretch).astype(c.dtype)
         squares = X * X
 
         def by_feature(a: slice, b: slice, tiles: Tiles) -> np.ndarray:
@@ -84,7 +87,9 @@ class PenalisedProduct(PenalisedSum):
             own = V @ width @ squares[a] + height @ V @ squares[b]
             return own - 2 * (X[a] * (V @ X[b])).sum(axis=0)
 
-        sums = units**2 * svm.task.bank.sum_over_tiles(rows, by_feature, c.dtype == np.float64)
+        sums = np.zeros(bank.Z.shape[1])
+        sums[used] = svm.task.bank.sum_over_tiles(rows, by_feature, c.dtype == np.float64)
+        sums[used] /= np.square(stretch)
         return np.array(
             [
                 kernel.gamma * sums[columns_of(spans, len(sums))].sum() / 2
@@ -93,13 +98,13 @@ class PenalisedProduct(PenalisedSum):
         )
 
 
-def _within_one(X: Matrix) -> tuple[Matrix, np.ndarray]:
-    """Rows with the same differences, in units for each column that suit float32; and the units."""
-    if not sparse.issparse(X):
-        X = X - X.mean(axis=0, dtype=np.float64)
-    units = dense(abs(X).max(axis=0)).astype(np.float64)
-    units[units == 0] = 1
-    return (sparse.csr_array(X / units) if sparse.issparse(X) else X / units), units
+def _in_bandwidths(X: Matrix, stretch: np.ndarray) -> Matrix:
+    """Rows with the same differences times `stretch`, whose squares neither cancel nor overflow."""
+    if sparse.issparse(X):
+        values = np.clip(X.data * stretch[X.indices], -FARTHEST, FARTHEST)
+        return sparse.csr_array((values, X.indices, X.indptr), X.shape)
+    centre = np.median(X, axis=0).astype(np.float64)
+    return np.clip((X - centre) * stretch, -FARTHEST, FARTHEST)
 
 
 def gmkl(task: Task) -> Learned:

@@ -74,6 +74,17 @@ def test_gmkl_gradients(kind, power, constraint, form):
     assert_allclose(objective.gradient(BETA, svm), slopes, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("wild", [1e5, 1e12, 1e30])
+def test_one_wild_value_does_not_move_the_bandwidths(wild, form):
+    rows, y = blobs(300)
+    near, far = rows.copy(), rows.copy()
+    near[0, 3], far[0, 3] = 100, wild
+    bank = [{"gamma": 0.3, "each_column": True}]
+    expected, found = (MKLClassifier("gmkl", kernels=bank).fit(form(A), y) for A in (near, far))
+    assert_allclose(found.kernel_weights_, expected.kernel_weights_, atol=0.05)
+
+
 def test_dtmkl_gradient():
     task = make_task(X, Y, TARGET, algorithm="dtmkl")
     assert_allclose(task.mmd2, POOLED @ E @ E)
