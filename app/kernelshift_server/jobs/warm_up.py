@@ -18,7 +18,9 @@ FEW_ROWS = 90
 # What reaches the compiled code that the methods' defaults on a few rows do not.
 # tests/server/jobs/after_warm_up.py names whatever is missing here.
 OTHER_PATHS: list[tuple[str, dict[str, Any]]] = [
-    ("svm", {"rows": 1200}),  # More than a working set holds.
+    ("svm", {"rows": 1200}),  # Its duels are solved one by one,
+    ("svm", {"rows": 3300}),  # and here by working sets.
+    ("svm", {"kernel": "laplace"}),
     ("svm", {"rows": 1200, "tol": 1e-7}),  # In float64.
     ("svm", {"rows": 1200, "is_sparse": True, "kernel": "linear"}),
     ("auto", {"has_target_labels": True, "sources": 2}),
