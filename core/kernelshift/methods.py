@@ -1,15 +1,15 @@
 """The table of methods, from which the API's schema, the web form and jobs derive.
 
-Importing it does not load the solver: estimators are named, and loaded when a job trains.
+Importing it does not load the solver: fit functions are named, and loaded when a job trains.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
 from typing import Any
 
 from kernelshift.adapt.transfer_params import KMMParams, MultiSourceParams
 from kernelshift.auto.params import AutoParams
+from kernelshift.errors import InvalidInput
 from kernelshift.mkl.algorithms import ALGORITHMS
 from kernelshift.mkl.params import MKLParams
 from kernelshift.model.rule import check_classes
@@ -21,10 +21,11 @@ from kernelshift.tables import Column
 class Method:
     description: str
     params: type[Params]
-    estimator: str
+    fit: str
+    """Where its `FitFunction` is."""
     needs_target: bool = True
-    fixed: Mapping[str, Any] = field(default_factory=dict)
-    """Arguments of the estimator that this method settles."""
+    gives_verdict: bool = False
+    """Whether its report has one. If not, the checks of `auto` supply it."""
     adapts: Callable[[Any], bool] = field(default=lambda params: True)
     """Whether, with these parameters, the model learns from the target."""
 
@@ -37,33 +38,30 @@ class Method:
         if columns:
             params.check_columns(columns)
 
-    def build(self, params: Params, seed: int) -> Any:
-        return resolve_name(self.estimator)(**params.model_dump(), **self.fixed, random_state=seed)
-
 
 METHODS = {
     "auto": Method(
         "Tries several ways to adapt, and keeps the source-only model in doubt.",
         AutoParams,
-        "kernelshift:AutoAdaptSVC",
+        "kernelshift.auto.method:fit_auto",
+        gives_verdict=True,
     ),
     "svm": Method(
         "An ordinary SVM on the source alone.",
         SVMParams,
-        "kernelshift:MMDSVC",
+        "kernelshift.adapt.mmd:fit_plain",
         needs_target=False,
-        fixed={"strength": 0.0},
         adapts=lambda params: params.scaling == "per_domain",
     ),
     "svm_mmd": Method(
         "An SVM whose mean scores must agree between the domains (Chen and Lengelle).",
         MMDParams,
-        "kernelshift:MMDSVC",
+        "kernelshift.adapt.mmd:fit_mmd",
     ),
     "lm": Method(
         "An SVM with a penalty on the difference in mean scores (Quanz and Huan).",
         LMParams,
-        "kernelshift:MMDSVC",
+        "kernelshift.adapt.mmd:fit_lm",
     ),
     "kmm": Method(
         "An SVM on source rows weighted to look like the target (kernel mean matching).",
@@ -86,3 +84,12 @@ METHODS = {
         ),
     ),
 }
+
+
+def find_method(name: str, *, has_target: bool) -> Method:
+    if name not in METHODS:
+        raise InvalidInput(f"There is no method {name!r}. Use one of {list(METHODS)}.")
+    if METHODS[name].needs_target and not has_target:
+        others = [other for other, method in METHODS.items() if not method.needs_target]
+        raise InvalidInput(f"The method {name!r} needs a `target`. These need none: {others}.")
+    return METHODS[name]

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from kernelshift import progress
 from kernelshift.arrays import sample_indices
 from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
-from kernelshift.methods import METHODS
+from kernelshift.methods import find_method
 from kernelshift.model import Model
-from kernelshift.model.finishing import plain
+from kernelshift.model.data import TrainingData
+from kernelshift.model.finishing import Finishing, plain
 from kernelshift.params import Params
 from kernelshift.tables import Encoder, Table, align_labels, concat, feature_columns, merge_classes
 from kernelshift.tables.labels import has_label
@@ -36,16 +39,39 @@ def train(
 
     `weight` and `group` name columns of the sources; they and `ignore` are not features.
     """
-    if method not in METHODS:
-        raise InvalidInput(f"There is no method {method!r}. The methods are {list(METHODS)}.")
-    chosen = METHODS[method]
-    if target is None and chosen.needs_target:
-        raise InvalidInput(f"The method {method!r} needs a target. Only 'svm' trains without one.")
+    chosen = find_method(method, has_target=target is not None)
     if not isinstance(params, Params):
         params = chosen.params.checked(dict(params))
-    estimator = chosen.build(params, seed)
 
     progress.report("encoding", 0.0)
+    data, target_rows, counts = _encoded(params, sources, target, ignore, weight, group, seed)
+    # Unless the caller keeps them, the tables' memory is free for the fit.
+    del sources, target
+    pa.default_memory_pool().release_unused()
+
+    with progress.part(0.05, 0.75):
+        finishing = Finishing.of(resolve_name(chosen.fit), data, params, method, seed)
+    with progress.part(0.75, 0.9, "calibrating"):
+        model = finishing.model
+    report = model.report | {"rows": counts, "columns": data.encoder.describe()}
+    if not chosen.gives_verdict:
+        with progress.part(0.9, 1.0, "checking"):
+            report |= check_fitted(finishing, adapts=chosen.adapts(params))
+    if "worth_labelling" in report:
+        report["worth_labelling"] = target_rows.take(np.array(report["worth_labelling"], int))
+    return replace(model, report=plain(report))
+
+
+def _encoded(
+    params: Params,
+    sources: Sequence[Table],
+    target: Table | None,
+    ignore: Sequence[str],
+    weight: str | None,
+    group: str | None,
+    seed: int,
+) -> tuple[TrainingData, np.ndarray, dict[str, int]]:
+    """The rows to train on, where its target rows are in the target, and the report's counts."""
     target = None if target is None else target.as_target()
     columns = feature_columns(
         [source.columns for source in sources],
@@ -58,44 +84,31 @@ def train(
     labelled = [_labelled_rows(source) for source in sources]
     encoder = Encoder.fit(labelled, target, columns=columns)
     source = concat(labelled, columns)
-    target_rows = np.arange(0)
+    y, y_target, target_rows = source.labels, None, np.arange(0)
     if target is not None:
-        target_rows = _target_rows(target, estimator.uses_target_labels, seed)
+        target_rows = _target_rows(target, params.uses_target_labels, seed)
         target = target if len(target_rows) == len(target) else target.take(target_rows)
-    y, y_target = source.labels, None
-    if target is not None and target.classes and estimator.uses_target_labels:
-        classes = merge_classes([source.classes, target.classes])
-        y, y_target = align_labels(y, classes), align_labels(target.labels, classes)
-
-    with progress.part(0.05, 0.75):
-        estimator.fit_encoded(
-            encoder,
-            encoder.transform(source),
-            y,
-            _joined(labelled, weight),
-            None if target is None else encoder.transform(target),
-            y_target,
-            np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
-            _joined(labelled, group),
-        )
-    with progress.part(0.75, 0.9, "calibrating"):
-        model = estimator.model_
-
-    rows = {
+        if target.classes and params.uses_target_labels:
+            classes = merge_classes([source.classes, target.classes])
+            y, y_target = align_labels(y, classes), align_labels(target.labels, classes)
+    data = TrainingData.of(
+        encoder,
+        params,
+        encoder.transform(source),
+        y,
+        _joined(labelled, weight),
+        None if target is None else encoder.transform(target),
+        y_target,
+        np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
+        _joined(labelled, group),
+    )
+    counts = {
         "source": len(source),
         "source_without_label": sum(map(len, sources)) - len(source),
         "target": len(target_rows),
-        "target_labels_used": 0 if y_target is None else np.count_nonzero(has_label(y_target)),
+        "target_labels_used": 0 if y_target is None else int(has_label(y_target).sum()),
     }
-    report = model.report | {"rows": rows, "columns": encoder.describe()}
-    if "verdict" not in report:
-        with progress.part(0.9, 1.0, "checking"):
-            report |= check_fitted(estimator.finishing_, adapts=chosen.adapts(params))
-    if "worth_labelling" in report:
-        report["worth_labelling"] = target_rows.take(np.array(report["worth_labelling"], int))
-    return replace(
-        model, method=method, params=params.model_dump(mode="json"), report=plain(report)
-    )
+    return data, target_rows, counts
 
 
 def _labelled_rows(table: Table) -> Table:

@@ -19,3 +19,7 @@ class AutoParams(Params):
     kernel: KernelName = "rbf"
     gamma: Positive | None = None
     """The kernel's scale. Chosen by cross-validation if not given."""
+
+    @property
+    def uses_target_labels(self) -> bool:
+        return True

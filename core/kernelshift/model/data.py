@@ -54,13 +54,14 @@ class TrainingData:
         params: Params,
         X: Matrix,
         y: np.ndarray,
-        weight: np.ndarray,
+        sample_weight: Any = None,
         X_target: Matrix | None = None,
         y_target: np.ndarray | None = None,
         domains: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> "TrainingData":
         """From labels, domains and groups of any type. None or NaN is no label in `y_target`."""
+        weight = _weights(sample_weight, len(y))
         rows = np.flatnonzero(weight)
         classes, y, target_codes = _number_labels(y[rows], y_target)
         if X_target is not None and y_target is None:
@@ -124,6 +125,19 @@ class TrainingData:
         if name == "source":
             return (source.tempered(self.X, self.X_target),) * 2
         return source, Scaling.standardising(self.X_target, None, self.encoder.indicators)
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = np.asarray(sample_weight, np.float64)
+    if weight.shape != (rows,):
+        raise InvalidInput(f"sample_weight has shape {weight.shape} for {rows} rows.")
+    if len(bad := np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))):
+        raise InvalidInput(f"The weight of row {bad[0] + 1} is negative, missing or infinite.")
+    if not weight.any():
+        raise InvalidInput("All weights are zero. Give some rows a weight above zero.")
+    return weight
 
 
 def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """The scikit-learn side of every method: checking input once, and predicting."""
 
-from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from kernelshift import progress
 from kernelshift.arrays import Matrix, dense
 from kernelshift.errors import InvalidInput
 from kernelshift.model.data import TrainingData
-from kernelshift.model.finishing import Finishing, Fit
+from kernelshift.model.finishing import Finishing, FitFunction
 from kernelshift.model.fitted import Model, finite_scores
 from kernelshift.model.machine import winners
 from kernelshift.model.rule import sets_threshold
@@ -23,8 +22,8 @@ from kernelshift.tables import Encoder, as_table, is_frame
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """A method names its parameter model and implements `_fit`.
+class KernelClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass names its method's parameter model and fit function.
 
     Probabilities need cross-validation, which costs more than the fit. It runs on the first use
     of `predict_proba` or `model_`, so a fitted estimator keeps its training rows.
@@ -32,12 +31,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     method: ClassVar[str]
     params_model: ClassVar[type[Params]]
-    uses_target_labels: ClassVar[bool] = False
+    _fit: FitFunction
     random_state: Any
-
-    @abstractmethod
-    def _fit(self, data: TrainingData, params: Any, rng: np.random.Generator) -> Fit:
-        """Train on checked data, with `params` an instance of `params_model`."""
 
     def fit(
         self,
@@ -69,52 +64,26 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         if y is None:
             raise InvalidInput("fit requires y to be passed, but the target y is None.")
-        if is_frame(X):
-            source = as_table(X)
-            target = None if X_target is None else as_table(X_target)
-            encoder = Encoder.fit(source, target)
-            self.n_features_in_ = len(encoder.columns)
-            self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
-            X = encoder.transform(source)
-            X_target = None if target is None else encoder.transform(target)
-        else:
-            X = _canonical(validate_data(self, X, **_MATRIX))
-            encoder = Encoder.numeric(X.shape[1])
-            if X_target is not None:
-                X_target = _like(X, check_array(X_target, input_name="X_target", **_MATRIX))
-        return self.fit_encoded(encoder, X, y, sample_weight, X_target, y_target, domains, groups)
-
-    def fit_encoded(
-        self,
-        encoder: Encoder,
-        X: Matrix,
-        y: Any,
-        sample_weight: Any = None,
-        X_target: Matrix | None = None,
-        y_target: Any = None,
-        domains: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        """`fit`, for rows that `encoder` has already transformed."""
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31)
         names = self.params_model.model_fields
         params = self.params_model.checked({name: getattr(self, name) for name in names})
         if y_target is not None and X_target is None:
             raise InvalidInput("y_target needs X_target.")
-        if y_target is not None and not self.uses_target_labels:
+        if y_target is not None and not params.uses_target_labels:
             raise InvalidInput(
                 f"{type(self).__name__} uses no target labels; AutoAdaptSVC and MultiSourceSVC do."
             )
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
 
+        encoder, X, X_target = self._encoded(X, X_target)
         rows = X.shape[0]
         data = TrainingData.of(
             encoder,
             params,
             X,
             _one_per_row(y, rows, "y"),
-            _weights(sample_weight, rows),
+            sample_weight,
             X_target,
             None if X_target is None else _one_per_row(y_target, X_target.shape[0], "y_target"),
             _one_per_row(domains, rows, "domains"),
@@ -131,6 +100,20 @@ class KernelClassifier(ClassifierMixin, BaseEstimator, ABC):
             with progress.part(1, 1):
                 self.machine_ = self.finishing_.model.machine
         return self
+
+    def _encoded(self, X: Any, X_target: Any) -> tuple[Encoder, Matrix, Matrix | None]:
+        if is_frame(X):
+            source = as_table(X)
+            target = None if X_target is None else as_table(X_target)
+            encoder = Encoder.fit(source, target)
+            self.n_features_in_ = len(encoder.columns)
+            self.feature_names_in_ = np.array([column.name for column in encoder.columns], object)
+            X_target = None if target is None else encoder.transform(target)
+            return encoder, encoder.transform(source), X_target
+        X = _canonical(validate_data(self, X, **_MATRIX))
+        if X_target is not None:
+            X_target = _like(X, check_array(X_target, input_name="X_target", **_MATRIX))
+        return Encoder.numeric(X.shape[1]), X, X_target
 
     @property
     def model_(self) -> Model:
@@ -192,16 +175,3 @@ def _one_per_row(values: Any, rows: int, name: str) -> Any:
     if len(values) != rows:
         raise InvalidInput(f"{name} has {len(values)} entries for {rows} rows.")
     return values
-
-
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(rows)
-    weight = np.asarray(sample_weight, np.float64)
-    if weight.shape != (rows,):
-        raise InvalidInput(f"sample_weight has shape {weight.shape} for {rows} rows.")
-    if len(bad := np.flatnonzero(~(np.isfinite(weight) & (weight >= 0)))):
-        raise InvalidInput(f"The weight of row {bad[0] + 1} is negative, missing or infinite.")
-    if not weight.any():
-        raise InvalidInput("All weights are zero. Give some rows a weight above zero.")
-    return weight
