@@ -66,17 +66,17 @@ METHODS = {
     "kmm": Method(
         "An SVM on source rows weighted to look like the target (kernel mean matching).",
         KMMParams,
-        "kernelshift:KMMSVC",
+        "kernelshift.adapt.kmm_svc:fit_kmm",
     ),
     "multi_ftl_svm": Method(
         "An SVM for each source, coupled to one for the target, whose labels it uses (Gao et al.).",
         MultiSourceParams,
-        "kernelshift:MultiSourceSVC",
+        "kernelshift.adapt.multi_source.fitting:fit_multi_ftl",
     ),
     "mkl": Method(
         "A learned combination of kernels: bandwidths, kernel types or groups of columns.",
         MKLParams,
-        "kernelshift:MKLClassifier",
+        "kernelshift.mkl.fitting:fit_mkl",
         adapts=lambda params: (
             params.adapt
             or ALGORITHMS[params.algorithm].reads_target

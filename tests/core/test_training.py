@@ -1,10 +1,15 @@
+import re
+from importlib import import_module
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
+from sklearn.metrics.pairwise import rbf_kernel
 
-from kernelshift import MMDSVC, InvalidInput, progress
-from kernelshift.methods import METHODS
+from kernelshift import MMDSVC, InvalidInput, load, progress, save
+from kernelshift.methods import METHODS, Method
 from kernelshift.tables import as_table
 from kernelshift.training import train
 
@@ -66,8 +71,23 @@ def test_every_method_trains_with_its_defaults_and_reports_progress(method):
 
 @pytest.mark.parametrize(
     ("method", "params", "message"),
-    [("magic", {}, "no method 'magic'"), ("svm", {"c": 1}, "c is unknown"), ("lm", {}, "a target")],
+    [("magic", {}, "no method 'magic'"), ("svm", {"c": 1}, "c is unknown"), ("lm", {}, "a `target`")],
 )
 def test_a_bad_request_names_its_cause(method, params, message):
     with pytest.raises(InvalidInput, match=message):
         train(method, params, [table(X, LABELS)])
+
+
+def test_the_method_that_the_architecture_page_adds_trains_and_is_stored(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    module, line = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "parzen.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(METHODS, "parzen", None)
+    exec(line, vars(import_module("parzen")) | {"METHODS": METHODS, "Method": Method})
+
+    save(train("parzen", {"gamma": 0.5}, [table(X, LABELS)], table(X + 0.1)), tmp_path / "m.ksm")
+
+    model = load(tmp_path / "m.ksm")
+    assert_allclose(model.decision_function(X), rbf_kernel(X, gamma=0.5) @ (2 * Y - 1) / len(Y))
+    assert model.report["verdict"]

@@ -56,7 +56,9 @@ def make_kernel(
         pooled = stack_rows([sample_rows(X, MEDIAN_ROWS, rng) for X in domains])
         with np.errstate(all="ignore"):
             if name == "poly":
-                gamma = 1 / (squared_norms(pooled.astype(np.float64)).mean() or 1.0)
+                # With a mean, one outlying row would flatten the kernel for all others.
+                lengths = squared_norms(pooled.astype(np.float64))
+                gamma = 1 / np.median(lengths[lengths > 0]) if lengths.any() else 1.0
             elif name == "laplace":
                 gamma = 1 / median_distance(pooled, rng, "l1")
             else:

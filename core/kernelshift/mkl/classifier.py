@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from kernelshift.errors import InvalidInput
-from kernelshift.mkl.algorithms import ALGORITHMS
 from kernelshift.mkl.fitting import fit_mkl, linear_term
 from kernelshift.mkl.params import MKLParams
 from kernelshift.mkl.precomputed import MatrixTerm, check_square, checked_matrices
@@ -141,10 +140,6 @@ locality, neighbor_cost
         self.target_recall = target_recall
         self.tol = tol
         self.random_state = random_state
-
-    @property
-    def uses_target_labels(self) -> bool:  # type: ignore[override]
-        return self.algorithm in ALGORITHMS and ALGORITHMS[self.algorithm].reads_target_labels
 
     def fit(
         self,

@@ -92,7 +92,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         del X  # The sorted copy replaces it, which matters when it is large.
         self.finishing_ = Finishing.of(self._fit, data, params, self.method, int(seed))
         fit = self.finishing_.fit
-        vars(self).update(fit.attributes)
+        self.__dict__.update(fit.attributes)
         self.classes_ = data.classes
         self.report_ = fit.report
         self.machine_ = fit.machine

@@ -31,7 +31,7 @@ class Fit:
 
     machine: Machine
     held_out: Callable[[], HeldOut]
-    """Called at most once, and only if needed. Not a closure, so that estimators can be copied."""
+    """Called at most once, and only if needed. A closure keeps its estimator from being copied."""
     report: dict[str, Any] = field(default_factory=dict)
     calibration: Calibration | None = None
     """If the method has its own; otherwise one is fitted to the held-out scores."""

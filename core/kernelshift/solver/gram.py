@@ -12,8 +12,9 @@ from kernelshift.arrays import Matrix
 from kernelshift.kernels import Basis, Kernel, Linear
 from kernelshift.kernels.rows import Rows
 from kernelshift.kernels.standard import LinearBasis
-from kernelshift.solver import smo
+from kernelshift.parallel import slices
 from kernelshift.solver.loops import COMPILED
+from kernelshift.solver.stored import gathered, gathered_product
 
 CACHE_BYTES = 768 * 2**20
 # Up to this many variables, SMO runs on a stored matrix directly.
@@ -21,6 +22,7 @@ DIRECT_SIZE = 2048
 # Below this many rows, float32 saves no time worth having.
 MIN_FLOAT32_ROWS = 256
 MIN_FLOAT32_TOL = 1e-4
+MAX_GATHERED = 2**18
 # Up to this rank, P P' is subtracted from only those rows that SMO visits.
 MAX_LOOP_RANK = 32
 
@@ -125,14 +127,11 @@ class MatrixGram(Gram):
         left = self.positions if rows is None else self.positions[rows]
         right = self.positions[columns]
         if coef.ndim == 1:
-            return smo.gathered_product(self.K, left, right, np.ascontiguousarray(coef, float))
-        if len(left) < len(right):
-            return self.K[left].take(right, axis=1) @ coef
-        out = np.zeros((self.K.shape[1], coef.shape[1]))
-        for start in range(0, len(right), 256):
-            part = slice(start, start + 256)
-            out += self.K[right[part]].T @ coef[part].astype(self.K.dtype)
-        return out[left]
+            return gathered_product(self.K, left, right, np.ascontiguousarray(coef, float))
+        out = np.zeros((len(left), coef.shape[1]))
+        for part in slices(len(right), MAX_GATHERED // max(len(left), 1)):
+            out += gathered(self.K, right[part], left).T @ coef[part]
+        return out
 
     def as_block(self) -> Block:
         return self.block(np.arange(len(self)))

@@ -34,15 +34,18 @@ class Duals:
             coef = self.coef.toarray()
             support = np.flatnonzero(coef.any(axis=1))
             return gram.product(support, coef[support], rows) + self.bias
-        coef = self.coef.tocsr()
-        is_support = np.diff(coef.indptr) > 0
-        out = np.tile(self.bias, (len(rows), 1))
-        for label in np.unique(classes[is_support]):
-            support = np.flatnonzero(is_support & (classes == label))
-            own = coef[support]
-            duels = np.unique(own.indices)
-            out[:, duels] += gram.product(support, own[:, duels].toarray(), rows)
-        return out
+        # A class's rows take part in its own duels alone.
+        entry_duels = np.repeat(np.arange(len(self.bias)), np.diff(self.coef.indptr))
+        entry_classes = classes[self.coef.indices]
+        by_class = np.argsort(entry_classes, kind="stable")
+        out = np.repeat(self.bias[:, None], len(rows), axis=1)
+        for entries in np.split(by_class, np.flatnonzero(np.diff(entry_classes[by_class])) + 1):
+            support, row = np.unique(self.coef.indices[entries], return_inverse=True)
+            duels, column = np.unique(entry_duels[entries], return_inverse=True)
+            coef = np.zeros((len(support), len(duels)))
+            coef[row, column] = self.coef.data[entries]
+            out[duels] += gram.product(support, coef, rows).T
+        return out.T
 
 
 def solve_svm(

@@ -7,7 +7,15 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import pairwise
 
-from kernelshift.kernels import RBF, Laplace, Linear, Polynomial, SquaredDistance, median_distance
+from kernelshift.kernels import (
+    RBF,
+    Laplace,
+    Linear,
+    Polynomial,
+    SquaredDistance,
+    make_kernel,
+    median_distance,
+)
 from kernelshift.kernels.loops import Loops
 from kernelshift.solver.loops import COMPILED
 
@@ -88,3 +96,12 @@ def test_median_distance_ignores_duplicates(norm, metric):
     distances = pdist(X, metric)
     assert median_distance(X, rng, norm) == pytest.approx(np.median(distances[distances > 0]))
     assert median_distance(np.ones((5, 2)), rng, norm) == 1
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplace", "poly"])
+def test_one_outlying_row_hardly_moves_the_default_gamma(name):
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    clean, spoiled = (
+        make_kernel(name, [X, extra], np.random.default_rng(0)) for extra in (X[:1], 1e6 * X[:1])
+    )
+    assert spoiled.gamma == pytest.approx(clean.gamma, rel=0.05)

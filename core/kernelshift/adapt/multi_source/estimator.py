@@ -51,7 +51,6 @@ class MultiSourceSVC(KernelClassifier):
 
     method = "multi_ftl_svm"
     params_model = MultiSourceParams
-    uses_target_labels = True
     _fit = staticmethod(fit_multi_ftl)
 
     def __init__(
