@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from kernelshift.tables.files.lines import line_bounds, positions_of
 
-# Quoted in full, or with no quote at its start, as in 5" disk. {0} is the separator.
-_CELL = r'"([^"]|"")*"| *([^ "{0}][^{0}]*)?'
+# Quoted in full, or with no quote at its start, as in 5" disk.
+_CELL = r'"([^"]|"")*"| *([^ "SEP][^SEP]*)?'
 _BLANK_CELL = r'[\s\pZ]*("[\s\pZ]*"[\s\pZ]*)?'
 
 
@@ -34,9 +34,7 @@ def find_rows(chunk: bytes, separator: str) -> Rows | None:
         quotes = positions_of('"', chunk)
         if _enclose_cells(quotes, chunk, separator):
             lines = np.flatnonzero(np.searchsorted(quotes, bounds) % 2 == 0)
-        elif not _consist_of(
-            _CELL.format(re.escape(separator)), _cut(chunk, bounds), separator
-        ).all():
+        elif not _consist_of(_CELL, _cut(chunk, bounds), separator).all():
             return None
     if len(lines) == 1:
         return None
@@ -68,5 +66,5 @@ def _cut(chunk: bytes, bounds: np.ndarray) -> pa.Array:
 
 
 def _consist_of(cell: str, rows: pa.Array, separator: str) -> np.ndarray:
-    row = rf"^({cell})({re.escape(separator)}({cell}))*\r?\n?$"
+    row = rf"^({cell})(SEP({cell}))*\r?\n?$".replace("SEP", re.escape(separator))
     return pc.match_substring_regex(rows, row).to_numpy(zero_copy_only=False)

@@ -23,7 +23,7 @@ MOST_CELLS = 30_000_000
 MOST_BYTES = 2**30  # Decompressed. A workbook cannot be read in blocks.
 # The `r` attribute of a row or cell. Calamine skips an element that is empty but for its format,
 # and a row whose cells give their own places says nothing more.
-_PLACE = re.compile(rb"""r=(?<=\sr=)["']([A-Z]{0,7}[0-9]{1,10})["'](?![^>]{0,200}(?:/>|><c r=))""")
+_PLACE = re.compile(rb"""r=(?<=\sr=)["']([A-Z]{0,7}\d{1,10})["'](?![^>]{0,200}(?:/>|></|><c r=))""")
 
 Grid = list[list[Any]]
 
