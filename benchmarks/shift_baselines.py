@@ -32,22 +32,21 @@ def median_gamma(Z):
     return 0.5 / float(np.median(euclidean_distances(few, squared=True)))
 
 
-def mmd_test(Z, folds, gamma=None, permutations=999):
-    """MMD^2 and p of Z's two halves. Kernels are summed over the folds, as ours are."""
-    gamma, rng = gamma or median_gamma(Z), np.random.default_rng(0)
-    half = Z.shape[0] // 2
-    m = half // folds
-    own = np.r_[:m, half : half + m]
+def mmd_test(Z, x_rows, folds=1, permutations=999):
+    """MMD^2 and p of Z's first rows and the rest. Kernels are summed over folds, as ours are."""
+    gamma, rng = median_gamma(Z), np.random.default_rng(0)
+    m, n = x_rows // folds, (Z.shape[0] - x_rows) // folds
+    own, step = np.r_[:m, x_rows : x_rows + n], np.repeat([m, n], [m, n])
     K = rbf_kernel(Z[own], gamma=gamma)
     for fold in range(1, folds):
-        K += rbf_kernel(Z[own + fold * m], gamma=gamma)
+        K += rbf_kernel(Z[own + fold * step], gamma=gamma)
     np.fill_diagonal(K, 0)
-    real = np.repeat(np.float32([1, 0]), m)
+    real = np.repeat(np.float32([1, 0]), [m, n])
     A = np.vstack([real, rng.permuted(np.tile(real, (permutations, 1)), axis=1)])
     AK = A @ K
     xx, with_x = np.sum(AK * A, axis=1, dtype=float), AK.sum(axis=1, dtype=float)
     yy = K.sum(dtype=float) - 2 * with_x + xx
-    mmd2 = ((xx + yy) / (m * (m - 1)) - 2 * (with_x - xx) / m**2) / folds
+    mmd2 = (xx / (m * (m - 1)) + yy / (n * (n - 1)) - 2 * (with_x - xx) / (m * n)) / folds
     return mmd2[0], np.mean(mmd2 >= mmd2[0])
 
 
@@ -115,4 +114,5 @@ def impact(svc, scores_before, X):
     scores = svc.decision_function(X[:10_000])
     second = 1 / (1 + np.exp(-2 * scores))
     shares = em_proportions(np.column_stack([1 - second, second]), np.full(2, 0.5))
-    return ks_2samp(scores_before, scores).pvalue, shares
+    both = pooled(scores_before[:, None], scores[:, None])
+    return mmd_test(both, len(scores_before), 1 + len(both) // 5000), shares

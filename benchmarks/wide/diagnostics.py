@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from benchmarks import shift_peers
+from benchmarks.shift_run_length import autoregressive
 from benchmarks.wide.harness import Table, command, measure, service
 from kernelshift import DriftMonitor, mmd_test
 from kernelshift.shift import mmd_matrix, pictures, witness
@@ -22,7 +23,7 @@ from kernelshift.tables import as_table
 from kernelshift.training import train
 from tests.server.models import register
 
-timed = partial(measure, budget=0.15)
+timed = partial(measure, budget=0.1)
 
 
 def numbers(rows, columns, seed):
@@ -54,9 +55,13 @@ def mixed(rows, seed):
     )
 
 
+def ordered(rows, seed):
+    return autoregressive(50)(np.random.default_rng(seed), rows)
+
+
 def draw(rows, columns, seed):
-    """`columns` is a count, "sparse" or "mixed"."""
-    kinds = {"sparse": counts, "mixed": mixed}
+    """`columns` is a count, "sparse", "mixed" or "ordered"."""
+    kinds = {"sparse": counts, "mixed": mixed, "ordered": ordered}
     return kinds[columns](rows, seed) if columns in kinds else numbers(rows, columns, seed)
 
 
@@ -78,25 +83,22 @@ def beside(ours, peer_seconds, tenth=None):
     }
 
 
-def saved(server, X, name):
-    """As Parquet or svmlight, in the server's scratch folder."""
+def post(server, path, **body):
+    return server.http.post(f"/v1/{path}", json=body).raise_for_status().json()
+
+
+def stored(server, X, name="sample"):
+    """Upload X as Parquet or svmlight. The file stays in the server's scratch folder."""
     from sklearn.datasets import dump_svmlight_file
 
+    for earlier in server.folder.glob(f"{name}.*"):
+        earlier.unlink()
     path = server.folder / f"{name}.{'svm' if sparse.issparse(X) else 'parquet'}"
     if sparse.issparse(X):
         dump_svmlight_file(X, np.zeros(X.shape[0]), str(path))
     else:
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
         frame.to_parquet(path, compression=None, use_dictionary=False)
-    return path
-
-
-def post(server, path, **body):
-    return server.http.post(f"/v1/{path}", json=body).raise_for_status().json()
-
-
-def stored(server, X, name="sample"):
-    path = saved(server, X, name)
     reply = server.http.post("/v1/datasets", content=path.read_bytes(), params={"name": path.name})
     return {"dataset": reply.raise_for_status().json()["id"]}
 
@@ -109,24 +111,24 @@ TEST_INPUTS = [
     (20_000, 5),
     (100_000, 20),
     (2000, "sparse"),
-    (5000, "mixed"),
+    (3000, "mixed"),
 ]
 
 
 def test_rows(wanted):
     """Two samples of that many rows each, with a small shift, and 999 permutations. `sparse` is
-    50,000 columns of word counts; `mixed` has numbers, categories, a date and a text. The peer is
-    a [baseline](../../benchmarks/shift_baselines.py) far faster than any package:
-    scikit-learn's `rbf_kernel` in float32, all permutations as one product, and the same folds as
-    ours. Beside the default test it adds scipy's Kolmogorov-Smirnov test of each column, and
-    still does less: one kernel, and no effect size. HTTP compares stored datasets; the CLI starts,
-    uploads two files and compares them. Growth is the time over that for a tenth of the rows.
+    50,000 columns of word counts; `mixed` has numbers, categories, a date and a text. The peer is a
+    [baseline](../../benchmarks/shift_baselines.py) far faster than any package: scikit-learn's
+    `rbf_kernel` in float32, all permutations as one product, and the same folds as ours. Beside the
+    default test it adds scipy's Kolmogorov-Smirnov test of each column, and still does less: one
+    kernel, and no effect size. HTTP compares stored datasets; the CLI starts, uploads two files and
+    compares them. Growth is the time over that for a tenth of the rows.
     """
     from benchmarks import shift_baselines as baseline
 
     def peer_test(X, Y, folds, features):
         Z = baseline.pooled(X, Y)
-        return baseline.mmd_test(Z, folds), features and baseline.column_tests(Z)
+        return baseline.mmd_test(Z, X.shape[0], folds), features and baseline.column_tests(Z)
 
     with service() as server:
         for rows, columns in TEST_INPUTS:
@@ -145,8 +147,9 @@ def test_rows(wanted):
                 assert http.result["rows_used"] == ours.result.rows_used > 1.99 * rows
                 if not kernel:
                     assert {ours.result.shifted, http.result["shifted"]} == {True}
-                    files = saved(server, X, "a"), saved(server, Y, "b")
-                    cli = timed(partial(command, server, "mmd", *files)).seconds
+                    cli = timed(
+                        partial(command, server, "mmd", *sorted(server.folder.glob("[ab].*")))
+                    ).seconds
                 elif columns != "mixed":  # Each side has its own random bandwidth and folds.
                     assert np.isclose(ours.result.mmd2, peer.result[0][0], rtol=0.2, atol=2e-5)
                 yield {
@@ -188,7 +191,7 @@ def package_rows(wanted):
 
 
 def parts_of_a_test(X, Y):
-    """For each part: our call on a test that has run, and what asks for it over HTTP."""
+    """Our call for each part, on a test that is set up."""
     samples = Samples.of(X, Y)
     test = Comparison(samples, ShiftOptions(), 0)
     names = [samples.columns.name(i) for i in range(min(6, len(samples.columns.widths)))]
@@ -199,11 +202,12 @@ def parts_of_a_test(X, Y):
         return pooled.column_tests.shifts(0.05)
 
     return {
-        "per-column tests": (columns, {"features": True}),
-        "separability": (partial(witness.separability, test.kernels, test.in_x), {}),
-        "witness rows": (partial(witness.witness, test.kernels, test.in_x), {"extreme_rows": 10}),
-        "projection": (partial(pictures.projection, test.kernels, test.in_x), {"projection": True}),
-        "histograms": (partial(pictures.histograms, samples, names), {"histograms": 6}),
+        "per-column tests": columns,
+        "separability": partial(witness.separability, test.kernels, test.in_x),
+        "witness rows": partial(witness.witness, test.kernels, test.in_x),
+        "projection": partial(pictures.projection, test.kernels, test.in_x),
+        "histograms": partial(pictures.histograms, samples, names),
+        "pairwise": partial(mmd_matrix, [X, Y, X, Y]),
     }
 
 
@@ -211,8 +215,9 @@ def part_rows(wanted):
     """What explains a shift, each part timed alone on the inputs above. The peers are scipy's
     `ks_2samp`, scikit-learn's `rbf_kernel`, `roc_auc_score`, `KernelPCA` and `SVC`, numpy's
     `histogram`, and EM as its paper writes it, each on as many rows as we use. They take one kernel
-    where our separability takes up to four. `pairwise` compares four samples, and `impact` is
-    against a model of 2,000 rows. HTTP is the whole request that includes the part.
+    where our separability and the test of `impact` take up to four, and they rank no values.
+    `pairwise` compares four samples, and `impact` is against a model of 2,000 rows. Over HTTP, the
+    first five parts come in one request, with the test.
     """
     with service() as server:
         for rows, columns in [
@@ -220,7 +225,7 @@ def part_rows(wanted):
             (2000, 1000),
             (100_000, 20),
             (2000, "sparse"),
-            (5000, "mixed"),
+            (3000, "mixed"),
         ]:
             yield from explanations(server, rows, columns, wanted)
         for rows, columns in [(200, 2), (100_000, 20)]:
@@ -248,17 +253,14 @@ def explanations(server, rows, columns, wanted):
     Z, a, b = baseline.pooled(X, Y), stored(server, X), stored(server, Y)
     tenth = pair(rows // 10, columns)
     parts, small_parts = parts_of_a_test(X, Y), parts_of_a_test(*tenth)
+    details = {"extreme_rows": 10, "projection": True, "histograms": 6}
+    test = timed(partial(post, server, "mmd", a=a, b=b, **details))
+    matrix = timed(partial(post, server, "mmd/matrix", samples=[a, b, a, b]))
     for part in names:
-        if part == "pairwise":
-            ours, small = (partial(mmd_matrix, samples * 2) for samples in ([X, Y], tenth))
-            request = partial(post, server, "mmd/matrix", samples=[a, b] * 2)
-        else:
-            (ours, options), (small, _) = parts[part], small_parts[part]
-            request = partial(post, server, "mmd", a=a, b=b, **{"features": False} | options)
         yield {
             "Part": f"{part}, {shape(rows, columns)}",
-            **beside(timed(ours), timed(peers[part]).seconds, small),
-            "HTTP, s": timed(request).seconds,
+            **beside(timed(parts[part]), timed(peers[part]).seconds, small_parts[part]),
+            "HTTP, s": (matrix if part == "pairwise" else test).seconds,
         }
 
 
@@ -294,7 +296,8 @@ def proportions(rows, classes):
 MONITOR_INPUTS = [
     (200, 2, 20),
     (2000, 50, 50),
-    (2000, 1000, 200),
+    (2000, "ordered", 50),
+    (1000, 1000, 100),
     (2000, "sparse", 50),
     (2000, "mixed", 50),
 ]
@@ -302,10 +305,11 @@ RUN_LENGTH, STREAM_ROWS = 500, 1000
 
 
 def monitor_rows(wanted):
-    """A reference of that many rows, and an expected run length of 500. The peer is alibi-detect's
-    `MMDDriftOnline` on PyTorch, which takes numbers only, one row a call; it calibrates on 1,000
-    simulated streams, fewer than it advises. An update's time is for 1,000 rows in all. Over HTTP
-    every call commits the monitor's state, and 1,000 single rows are reckoned from 50.
+    """A reference of that many rows, and an expected run length of 500. `ordered` is 50 columns
+    with autocorrelation 0.8, which only we allow for. The peer is alibi-detect's `MMDDriftOnline`
+    on PyTorch, which takes numbers only, one row a call; it calibrates on 1,000 simulated streams,
+    fewer than it advises. An update's time is for 1,000 rows in all. Over HTTP every call commits
+    the monitor's state, and 1,000 single rows are reckoned from 50.
     """
     inputs = {f"{shape(r, c)}, window {w}": (r, c, w) for r, c, w in MONITOR_INPUTS}
     inputs = {name: sizes for name, sizes in inputs.items() if wanted(name)}
