@@ -92,7 +92,7 @@ def alibi_monitor_seconds(run_length, *cases):
     from alibi_detect.cd import MMDDriftOnline
 
     def seconds(reference, stream, window):
-        options = {"backend": "pytorch", "device": "cpu", "n_bootstraps": 1000, "verbose": False}
+        options = {"backend": "pytorch", "device": "cpu", "n_bootstraps": 500, "verbose": False}
         start = time.perf_counter()
         detector = MMDDriftOnline(reference, int(run_length), int(window), **options)
         set_up = time.perf_counter() - start

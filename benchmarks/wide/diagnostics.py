@@ -301,13 +301,13 @@ MONITOR_INPUTS = [
     (2000, "sparse", 50),
     (2000, "mixed", 50),
 ]
-RUN_LENGTH, STREAM_ROWS = 500, 1000
+RUN_LENGTH, STREAM_ROWS = 200, 1000
 
 
 def monitor_rows(wanted):
-    """A reference of that many rows, and an expected run length of 500. `ordered` is 50 columns
+    """A reference of that many rows, and an expected run length of 200. `ordered` is 50 columns
     with autocorrelation 0.8, which only we allow for. The peer is alibi-detect's `MMDDriftOnline`
-    on PyTorch, which takes numbers only, one row a call; it calibrates on 1,000 simulated streams,
+    on PyTorch, which takes numbers only, one row a call; it calibrates on 500 simulated streams,
     fewer than it advises. An update's time is for 1,000 rows in all. Over HTTP every call commits
     the monitor's state, and 1,000 single rows are reckoned from 50.
     """

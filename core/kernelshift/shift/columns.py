@@ -58,16 +58,17 @@ class Columns:
         kept, owner = np.unique(self.owner[outputs], return_inverse=True)
         return Columns([self.name(column) for column in kept], owner, self.is_word[outputs])
 
-    def dense(self, X: Matrix) -> np.ndarray:
-        """X as an array in which a word is only present or absent.
+    def dense(self, X: Matrix, outputs: np.ndarray) -> np.ndarray:
+        """The `outputs` of X that `select` was given, with a word only present or absent.
 
         Its TF-IDF weight depends on how many of the row's other words the vocabulary has, and
         that favours the rows that the vocabulary was made from.
         """
-        if not sparse.issparse(X):
-            return X
-        values = np.where(self.is_word[X.indices], X.data != 0, X.data)
-        return sparse.csr_array((values, X.indices, X.indptr), X.shape).toarray()
+        if isinstance(X, np.ndarray):
+            return X if len(outputs) == X.shape[1] else X[:, outputs]
+        # Selecting sparse columns costs more than spreading out a whole row.
+        values = X.toarray()[:, outputs] if X.shape[0] == 1 else X[:, outputs].toarray()
+        return np.not_equal(values, 0, out=values, where=self.is_word)
 
     def totals(self, by_output: np.ndarray) -> np.ndarray:
         """Add up the outputs of each column, along the first axis."""
@@ -128,7 +129,7 @@ def ranked(Z: Matrix, columns: Columns) -> tuple[np.ndarray, Columns]:
     if sparse.issparse(Z):
         outputs = well_filled_outputs(Z, columns, MIN_WORD_ROWS)
         columns = columns.select(outputs)
-        Z = columns.dense(Z[:, outputs])
+        Z = columns.dense(Z, outputs)
     return normal_scores(Z), columns
 
 

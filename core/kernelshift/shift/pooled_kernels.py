@@ -8,7 +8,7 @@ from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import RBF, Kernel, SquaredDistance
 from kernelshift.kernels.bandwidth import pairwise_distances
-from kernelshift.kernels.standard import LOWEST_EXPONENT
+from kernelshift.kernels.loops import LOWEST_EXPONENT, Loops
 
 MAX_BANDWIDTHS = 4
 BANDWIDTH_ROWS = 400
@@ -45,12 +45,12 @@ class Ladder(PooledKernels):
 
     def blocks(self, a: Any, b: Any) -> list[np.ndarray]:
         distances = self._basis.block(self._basis.rows[a], self._basis.rows[b])
+        # Clipping costs a pass over the block, and only narrow kernels need it.
         farthest = float(distances.max())
-        exponents = [distances * -gamma for gamma in self._gammas]
-        for gamma, exponent in zip(self._gammas, exponents, strict=True):
-            if -gamma * farthest < LOWEST_EXPONENT:
-                np.maximum(exponent, LOWEST_EXPONENT, out=exponent)
-        return [np.exp(exponent, out=exponent) for exponent in exponents]
+        return [
+            Loops().exp(distances * -gamma, in_range=-gamma * farthest >= LOWEST_EXPONENT)
+            for gamma in self._gammas
+        ]
 
 
 def _bandwidths(rows: Matrix) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, sample_rows
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import RBF, median_distance
-from kernelshift.kernels.standard import LOWEST_EXPONENT
+from kernelshift.kernels.loops import Loops
 from kernelshift.shift.columns import normal_scores
 from kernelshift.shift.monitoring.dependence import Stretches, is_ordered
 from kernelshift.shift.monitoring.run_length import alarm_threshold, centred, simulated_run_length
@@ -86,11 +86,11 @@ class MonitorReference:
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The kernel between prepared rows."""
-        return _kernel(a.take(self.swap, axis=1) @ b.T)
+        return Loops().exp(a.take(self.swap, axis=1) @ b.T)
 
     def similarity(self, prepared: np.ndarray) -> np.ndarray:
         """Each row's mean kernel value with the reference, and then with each of its stretches."""
-        K = _kernel(prepared @ self._rows)
+        K = Loops().exp(prepared @ self._rows)
         overall = K.dot(self._average)[:, None]
         return np.hstack([overall, self.stretches.means(K)]) if self.stretches else overall
 
@@ -140,10 +140,6 @@ class MonitorReference:
         scores = normal_scores(np.concatenate([self.values, values[-count:]])[splits.order])
         shifts = ColumnTests(scores, self.watched.columns, splits).shifts(ALARM_ALPHA)
         return count, [shift for shift in shifts[:MAX_ALARM_COLUMNS] if shift.shifted] or shifts[:1]
-
-
-def _kernel(exponents: np.ndarray) -> np.ndarray:
-    return np.exp(exponents.clip(LOWEST_EXPONENT, 0, out=exponents), out=exponents)
 
 
 def _checked_window(window: int | None, size: int, run_length: int) -> int:

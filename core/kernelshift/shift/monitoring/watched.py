@@ -24,7 +24,7 @@ class Watched:
 
     def values(self, X: Matrix) -> np.ndarray:
         """The watched outputs of encoded rows."""
-        return self.columns.dense(X if len(self.outputs) == X.shape[1] else X[:, self.outputs])
+        return self.columns.dense(X, self.outputs)
 
 
 def _watched_outputs(X: Matrix, encoder: Encoder, ignore: Sequence[str]) -> np.ndarray:
