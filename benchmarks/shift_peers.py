@@ -77,16 +77,6 @@ def frouros_seconds(X, Y, permutations):
     return _seconds(test)
 
 
-def hyppo_seconds(X, Y, permutations):
-    from hyppo.ksample import MMD
-
-    def test(rows, count):
-        MMD().test(X[:rows], Y[:rows], reps=count, workers=-1, auto=False, random_state=0)
-
-    test(50, 4)  # Compiles.
-    return _seconds(partial(test, len(X), int(permutations)))
-
-
 def alibi_monitor_seconds(run_length, *cases):
     """For each reference, stream and window: seconds to calibrate, and to observe the stream."""
     from alibi_detect.cd import MMDDriftOnline
@@ -96,7 +86,7 @@ def alibi_monitor_seconds(run_length, *cases):
         start = time.perf_counter()
         detector = MMDDriftOnline(reference, int(run_length), int(window), **options)
         set_up = time.perf_counter() - start
-        rounds = [_seconds(lambda: [detector.predict(row) for row in stream]) for _ in range(3)]
+        rounds = [_seconds(lambda: [detector.predict(row) for row in stream]) for _ in range(2)]
         return set_up, min(rounds)
 
     cases = [values.astype(np.float32) for values in cases]  # It is faster in these.

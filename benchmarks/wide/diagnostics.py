@@ -108,7 +108,6 @@ TEST_INPUTS = [
     (200, 5000),
     (2000, 50),
     (2000, 1000),
-    (20_000, 5),
     (100_000, 20),
     (2000, "sparse"),
     (3000, "mixed"),
@@ -175,12 +174,12 @@ def test_rows(wanted):
 
 def package_rows(wanted):
     """The one-kernel test beside the packages that offer it, each in its own environment, with
-    equal permutations. They run once, after a warm-up. hyppo is too slow for more rows.
+    equal permutations. They run once; alibi-detect, on PyTorch, after a warm-up.
     """
-    for peer, function, rows, permutations in [
-        ("alibi", shift_peers.alibi_seconds, 2000, 100),
-        ("frouros", shift_peers.frouros_seconds, 2000, 20),
-        ("hyppo", shift_peers.hyppo_seconds, 200, 100),
+    rows = 2000
+    for peer, function, permutations in [
+        ("alibi", shift_peers.alibi_seconds, 100),
+        ("frouros", shift_peers.frouros_seconds, 20),
     ]:
         if wanted(peer):
             X, Y = pair(rows, 50)
@@ -296,7 +295,7 @@ def proportions(rows, classes):
 MONITOR_INPUTS = [
     (200, 2, 20),
     (2000, 50, 50),
-    (2000, "ordered", 50),
+    (1000, "ordered", 50),
     (1000, 1000, 100),
     (2000, "sparse", 50),
     (2000, "mixed", 50),
@@ -356,8 +355,8 @@ def monitor_steps(server, reference, stream, window):
                 post(server, f"monitors/{dataset}/observe", rows=request)
 
         # An alarm stands after the first round, so the best round has none to explain.
-        http = measure(send, budget=0.4).seconds * len(calls) / len(requests)
-        yield f"{size:,} a call", measure(observe, budget=0.6), http
+        http = measure(send, budget=0.2).seconds * len(calls) / len(requests)
+        yield f"{size:,} a call", measure(observe, budget=0.3), http
 
 
 def as_json(X):

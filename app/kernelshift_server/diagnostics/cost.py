@@ -26,7 +26,8 @@ def rows_to_read(sources: Sequence[Source]) -> int:
 
 
 def test_is_long(sources: Sequence[Source], permutations: int) -> bool:
-    rows = sum(min(_rows(source), rows_to_read(sources)) for source in sources)
+    at_most = rows_to_read(sources)
+    rows = sum(min(_rows(source), at_most) for source in sources)
     fold, width = min(rows, MAX_FOLD_ROWS), _width(sources)
     return _is_long(
         sources,
