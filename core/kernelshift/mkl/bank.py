@@ -34,8 +34,20 @@ VARIANCE_ROWS = 1000
 # With more outputs than this, most of a row's coefficients are zero.
 MAX_DENSE_OUTPUTS = 200
 SQUARE_TILE = 384
+MAX_QUICK_STORED_ROWS = 5000
 # Kernels whose scale is further from 1 could overflow float32, once multiplied.
 MAX_FLOAT32_DECADES = 8
+
+
+class QuickGram(KernelGram):
+    """Stores only small parts. Each round has a new matrix, and reads a large one too seldom."""
+
+    def take(self, rows: np.ndarray) -> Gram:
+        precise = self._precise and (lambda: self.precise().take(rows))
+        return QuickGram(self.basis, self.rows[rows], precise)
+
+    def cached(self) -> Gram:
+        return super().cached() if len(self) <= MAX_QUICK_STORED_ROWS else self
 
 
 @dataclass(frozen=True)
@@ -164,7 +176,7 @@ class Bank(ABC):
         """sum_m weights[m] K_m."""
         basis = (self.precise_basis if precise else self.basis).weighted(weights * self.scales)
         finer = None if basis.dtype == np.float64 else cache(lambda: self.gram(weights, True))
-        return KernelGram(basis, basis.rows, finer)
+        return (QuickGram if basis.is_quick else KernelGram)(basis, basis.rows, finer)
 
     def values(
         self, rows: np.ndarray, columns: np.ndarray, dtype: DTypeLike = np.float64

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelshift import progress
-from kernelshift.mkl.dictionary import Dictionary, class_scores, targets
+from kernelshift.mkl.dictionary import Dictionary, class_scores
 from kernelshift.mkl.task import Learned, Task
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.folds import stratified_folds
@@ -49,7 +49,9 @@ def mark(task: Task) -> Learned:
 
 
 def _labels(task: Task) -> np.ndarray:
-    return 2 * targets(task.y, task.n_classes) - 1
+    """+1 or -1 for each class; of two classes, for the second alone."""
+    signs = 2 * np.eye(task.n_classes)[task.y] - 1
+    return signs[:, 1:] if task.n_classes == 2 else signs
 
 
 def _rounds(dictionary: Dictionary, cost: np.ndarray, count: int) -> Iterator[Round]:

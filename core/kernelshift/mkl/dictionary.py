@@ -50,10 +50,5 @@ class Dictionary:
         return Learned(weights, terms, bias - self.means @ coef, held_out, report, duels)
 
 
-def targets(y: np.ndarray, n_classes: int) -> np.ndarray:
-    """An indicator for each class; of two classes, for the second alone."""
-    return np.eye(n_classes)[y][:, 1 if n_classes == 2 else 0 :]
-
-
 def class_scores(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -13,6 +13,10 @@ from kernelshift.kernels.combined import Member, Parallel, SumBasis, dense_facto
 from kernelshift.mkl import compiled
 from kernelshift.solver.loops import COMPILED
 
+# An exponential takes as long as this many columns of an inner product.
+COLUMNS_PER_EXP = 10
+MAX_QUICK_COLUMNS = 180
+
 
 def compiled_sum(measures: list[Basis], members: list[list[Member]]) -> "CompiledSum":
     """The fastest form that these measures allow."""
@@ -23,6 +27,11 @@ def compiled_sum(measures: list[Basis], members: list[list[Member]]) -> "Compile
 
 
 class CompiledSum(SumBasis):
+    @property
+    def is_quick(self) -> bool:
+        """Whether a value takes less time to compute than to write to fresh memory."""
+        return False
+
     def block(self, a: Parallel, b: Parallel) -> np.ndarray:
         if self.dtype != np.float32:
             return super().block(a, b)
@@ -86,6 +95,11 @@ class FusedSum(CompiledSum):
             np.array([(member.ratio or 0) / log(2) for member in every], np.float32),
             _weights(every),
         )
+
+    @property
+    def is_quick(self) -> bool:
+        columns, kernels = self.packed.left.shape[1], len(self.packed.rates)
+        return columns + COLUMNS_PER_EXP * kernels <= MAX_QUICK_COLUMNS
 
     def block(self, a: Any, b: Any) -> np.ndarray:
         return compiled.fused_block(self.packed, a.positions, b.positions)

@@ -253,6 +253,15 @@ def test_equal_domains_leave_nothing_to_constrain():
     assert_allclose(adapted.decision_function(TARGET), plain.decision_function(TARGET), atol=1e-7)
 
 
+@pytest.mark.parametrize("adapt", [False, True])
+def test_a_matrix_too_large_to_store_gives_the_same_model(adapt, monkeypatch):
+    rows, y = blobs(900, n_classes=3)
+    expected = exact("lp", adapt=adapt, tol=1e-6).fit(rows, y, X_target=TARGET)
+    monkeypatch.setattr("kernelshift.mkl.bank.MAX_QUICK_STORED_ROWS", 100)
+    found = exact("lp", adapt=adapt, tol=1e-3).fit(rows, y, X_target=TARGET)
+    assert_allclose(found.decision_function(X), expected.decision_function(X), atol=0.01)
+
+
 @pytest.mark.parametrize("C", [1, 1000])
 @pytest.mark.parametrize("adapt", [False, True])
 def test_float32_over_several_tiles_agrees_with_float64(adapt, C):

@@ -23,6 +23,7 @@ from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, single_threaded_blas
 from kernelshift.solver import Gram, KernelGram, training_dtype
+from kernelshift.solver.gram import DIRECT_SIZE
 
 # In calibration, all source rows together count as much as this many labelled target rows.
 SOURCES_AS_TARGET_ROWS = 30
@@ -31,6 +32,8 @@ ENOUGH_TARGET_ROWS = 300
 ENOUGH_OF_A_TARGET_CLASS = 20
 # Up to this many rows the kernel is stored at once, as every stage reads most of it.
 MAX_STORED_ROWS = 3000
+# Up to this many columns, even a dozen fits compute their values faster than they would store them.
+MAX_QUICK_COLUMNS = 40
 # Extreme points cost the same for each row, and the full fit as much as it has support vectors.
 MIN_SUPPORT_TO_COMPRESS = 6000
 MAX_SHARE_KEPT = 0.3
@@ -109,7 +112,9 @@ class Transfer:
     def gram(self) -> Gram:
         count = len(self.rows.y)
         gram = KernelGram.of(self.kernel, self.rows.X, training_dtype(self.kernel, count, self.tol))
-        worth_storing = count <= MAX_STORED_ROWS or gram.basis.costly or self.many_fits
+        small_duels = 2 * count <= self.rows.n_classes * DIRECT_SIZE
+        often_read = self.many_fits and self.rows.X.shape[1] > MAX_QUICK_COLUMNS
+        worth_storing = count <= MAX_STORED_ROWS or gram.basis.costly or small_duels or often_read
         return gram.cached() if worth_storing else gram
 
     def release(self) -> None:
