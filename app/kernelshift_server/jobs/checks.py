@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernelshift.errors import InvalidInput
-from kernelshift.methods import METHODS
+from kernelshift.methods import find_method
 from kernelshift.tables import feature_columns, merge_classes
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.jobs.schemas import JobCreate
@@ -13,13 +13,7 @@ from kernelshift_server.settings import Settings
 def check_training(
     request: JobCreate, sources: list[Dataset], target: Dataset | None, settings: Settings
 ) -> None:
-    if request.method not in METHODS:
-        raise InvalidInput(f"There is no method {request.method!r}. Use one of {list(METHODS)}.")
-    method = METHODS[request.method]
-    if target is None and method.needs_target:
-        raise InvalidInput(
-            f"The method {request.method!r} needs a `target` dataset; only 'svm' needs none."
-        )
+    method = find_method(request.method, has_target=target is not None)
     params = method.params.checked(request.params)
     if len(set(request.sources)) < len(request.sources):
         raise InvalidInput("`sources` names a dataset twice. List each one once.")

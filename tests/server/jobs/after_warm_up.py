@@ -91,7 +91,7 @@ def main():
 
     seen = {(name, types) for name, f in functions.items() for types in f.signatures}
     for method, params, form, shape in trainings():
-        with suppress(InvalidInput):  # Not every choice suits every form.
+        with suppress(InvalidInput if params else ()):  # Not every choice suits every form.
             train(method, params, *tables(form, **shape))
         for name, function in functions.items():
             for types in function.signatures:
