@@ -17,7 +17,7 @@ INPUTS = {
     "2,000 sparse": (counts, 2_000),
 }
 TENTH = {"20,000 x 20": "2,000 x 20"}
-timed = partial(measure, budget=0.3)
+timed = partial(measure, budget=0.15)
 
 
 def rows(wanted):
@@ -26,8 +26,10 @@ def rows(wanted):
     columns. The baseline is the library's `train` on tables in memory, so the service can only
     add time. HTTP runs from the submission to the new version's first prediction, which must
     equal the library's; its target is to add at most 0.5 s on 500 rows. The CLI also starts
-    Python and uploads both files. Memory is the rise in the library's process and in the
-    service's largest. Growth is the library's time over that for a tenth of the rows.
+    Python and uploads both files. Calls over half a second run once, and their noise can make a
+    difference negative. Memory is the rise in the library's process, and in the service's largest,
+    which reuses what earlier jobs freed. Growth is the library's time over that for a tenth of
+    the rows.
     """
     seconds = {}
     with service() as server:
