@@ -5,8 +5,8 @@ import numpy as np
 from kernelshift.solver import Gram, MatrixGram, smo
 from kernelshift.solver.gram import Block
 
-# Up to this many rows, a scaled copy of the matrix costs less than scaling each block of it.
-MAX_COPIED_ROWS = 4000
+# A scaled copy lets many small duels be solved at once. Folds on other threads make their own.
+MAX_COPIED_ROWS = 8000
 
 
 class CoupledGram(Gram):
