@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint lock
+.PHONY: run test test-slow lint benchmark lock
 
 # Tests start many processes, and each would otherwise compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,6 +21,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Rewrites the tables of docs/benchmarks/speed.md. Nothing else should be running.
+benchmark: .venv/installed-dev
+	$(BIN)/pip install --quiet -r benchmarks/peers/intelex.txt -r benchmarks/peers/skada.txt
+	$(BIN)/python -m benchmarks.wide --write
 
 # Needs uv. Run it after changing a dependency in pyproject.toml.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
