@@ -7,14 +7,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
 from benchmarks.common import memory_mib
-from tests.server.process import Server, environment
+from tests.server.process import environment, running
 
 KERNELSHIFT = Path(sys.executable).with_name("kernelshift")
 # A call is repeated until this much time is spent, so that quick ones get many tries. The first
@@ -68,11 +68,9 @@ def measure(function, *, server=None, budget=BUDGET_SECONDS):
 @contextmanager
 def service(**settings):
     """A real server on a fresh data folder. `.folder` is scratch space beside it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        server = Server(Path(scratch, "log"), data_dir=Path(scratch, "data"), **settings)
+    with tempfile.TemporaryDirectory() as scratch, running(Path(scratch), **settings) as server:
         server.folder = Path(scratch)
-        with closing(server.start()):
-            yield server
+        yield server
 
 
 def command(server, *words):

@@ -23,7 +23,6 @@ HEAD_START = 0.5
 DOUBT = 0.2
 # That a user chose the rows to label by their class.
 ODDS_OF_PICKING = 0.1
-ROWS_TO_SUGGEST = 20
 
 
 def steered(evidence: Evidence, decision: Decision) -> Decision:
@@ -107,30 +106,3 @@ def _as_scores(columns: np.ndarray) -> np.ndarray:
     """In the form that calibration takes."""
     columns = columns.astype(np.float64)
     return columns[:, 1] - columns[:, 0] if columns.shape[1] == 2 else columns
-
-
-def worth_labelling(evidence: Evidence, candidates: list[Candidate]) -> list[int]:
-    """Positions in the target of the unlabelled rows on which the candidates disagree most.
-
-    That is the information which a label gives about the candidates (Houlsby et al. 2011). With one
-    candidate it is that one's uncertainty. Rows like one already chosen are marked down.
-    """
-    stacked = np.array([candidate.probabilities for candidate in candidates])
-    # The source-only model is the rival to all the others together.
-    says = np.append(max(len(stacked) // 3, 1), np.ones(len(stacked) - 1))
-    total = _entropy(np.average(stacked, axis=0, weights=says))
-    value = total - 0.99 * np.average(_entropy(stacked), axis=0, weights=says) + 1e-9
-    value[evidence.sample.labelled] = 0
-
-    geometry = evidence.plain[-1]
-    similarity = geometry.K[geometry.n_source :, geometry.n_source :]
-    chosen: list[int] = []
-    while len(chosen) < ROWS_TO_SUGGEST and value.max() > 0:
-        chosen.append(int(value.argmax()))
-        value *= 1 - similarity[chosen[-1]].astype(np.float64) ** 16
-        value[chosen[-1]] = 0
-    return evidence.sample.target_rows[chosen].tolist()
-
-
-def _entropy(probabilities: np.ndarray) -> np.ndarray:
-    return -(probabilities * np.log(probabilities + 1e-12)).sum(axis=-1)

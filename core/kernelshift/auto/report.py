@@ -9,9 +9,9 @@ from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.decision import Decision
 from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.histograms import Scored, histograms
-from kernelshift.auto.labels import worth_labelling
 from kernelshift.auto.ridge import indicators
 from kernelshift.auto.source_only import accuracy
+from kernelshift.auto.suggestions import worth_labelling
 from kernelshift.model.data import balancing_weights
 from kernelshift.model.machine import winners
 from kernelshift.shift import mmd_test
