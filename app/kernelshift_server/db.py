@@ -176,7 +176,9 @@ class Database:
 def _parse(setting: str) -> URL:
     with suppress(exc.ArgumentError, ValueError):  # Their text can quote the password.
         url = make_url(setting)
-        if url.get_backend_name() in ("postgresql", "postgres", "sqlite") and url.database:
+        is_known = url.get_backend_name() in ("postgresql", "postgres", "sqlite")
+        # After a bare @ in the password, the rest of it would be logged as the host.
+        if is_known and url.database and "@" not in (url.host or ""):
             return url
     raise InvalidInput(
         "KERNELSHIFT_DATABASE_URL must read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "

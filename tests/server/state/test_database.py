@@ -17,6 +17,7 @@ from tests.server.training import as_csv, blobs, upload
     [
         ("host=db password=hunter2", "must read postgresql://"),
         ("postgresql://me:hunter2@x:hunter2/db", "must read postgresql://"),
+        ("postgresql://me:a@hunter2@db.invalid/db", "percent-encoded"),
         ("mysql://me:hunter2@db.invalid/db", "must read postgresql://"),
         ("postgres://me:hunter2@db.invalid/db?channel_binding=require", "channel_binding"),
         ("postgresql://me:hunter2@db.invalid/db?sslmode=on", "sslmode=on"),
