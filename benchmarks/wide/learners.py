@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 from benchmarks.cases import split, synthetic
 from benchmarks.wide.harness import Table, measure
 from kernelshift import KMMSVC, MKLClassifier, MultiSourceSVC
+from kernelshift.arrays import dense, stack_rows
 from kernelshift.kernels import Linear
 from kernelshift.mkl.algorithms import ALGORITHMS
 
@@ -97,13 +98,13 @@ def skada_then_svc(case, model):
     from skada import KMMReweightAdapter
 
     svc = svc_like(case, model)
-    pooled = (sparse.vstack if sparse.issparse(case.X) else np.vstack)([case.X, case.X_test])
+    # On float32 rows, skada takes four times as long.
+    pooled = dense(stack_rows([case.X, case.X_test])).astype(np.float64)
     side = np.repeat([1, -1], len(case.y))
 
     def fit():
-        matcher = KMMReweightAdapter(case.kernel, svc.gamma, B=model.max_weight, eps=1e-6)
-        rows = pooled.toarray() if sparse.issparse(pooled) else pooled
-        weights = matcher.fit(rows, sample_domain=side).source_weights_
+        matcher = KMMReweightAdapter(case.kernel, svc.gamma, eps=1e-6)
+        weights = matcher.fit(pooled, sample_domain=side).source_weights_
         return svc.fit(case.X, case.y, sample_weight=weights)
 
     return timed(fit).seconds, svc.predict(case.X_test)
@@ -161,7 +162,8 @@ def algorithms(wanted):
     """One fit of each algorithm with its default bank, on 20 columns and two classes, with a
     target of as many rows. No library has most of them, so the baseline does less work: it is
     scikit-learn's SVC on the mean of the six default kernels, matrices included, and learns no
-    weights. `pairwise` reads each row as two halves, which these rows are not.
+    weights. `pairwise` reads each row as a pair, which these rows are not, and `unsupervised`
+    needs classes that form clusters.
     """
     small, large = generated(ROWS // 10), generated()
     baselines = [svc_on_the_mean(case, fit_mkl(case, "mean")) for case in (small, large)]
@@ -184,16 +186,16 @@ def algorithms(wanted):
 
 
 def default_mkl(wanted):
-    """`MKLClassifier()`, on 2,000 rows of 20 columns unless stated. The peer is that baseline
-    again, which fits one SVM and learns no weights.
+    """`MKLClassifier()`, on 2,000 rows of 20 columns unless stated. The peer does less work: it is
+    scikit-learn's SVC on the mean of the same kernels, matrices included, and learns no weights.
     """
     yield from on_all_inputs(fit_mkl, svc_on_the_mean, wanted)
 
 
 def kmm(wanted):
     """`KMMSVC()` on the same inputs, with a moved target of as many rows. The peer is skada's
-    `KMMReweightAdapter` with the same kernel and bounds, and then scikit-learn's SVC with its
-    weights. skada needs sparse rows made dense.
+    `KMMReweightAdapter` with the same kernel, and then scikit-learn's SVC with its weights.
+    skada is given dense float64 rows, and its default solver sets no largest weight.
     """
     yield from on_all_inputs(fit_kmm, skada_then_svc, wanted)
 

@@ -20,6 +20,7 @@ SERIES = tuple(np.float32(log(2) ** k / factorial(k)) for k in range(7, -1, -1))
 
 # The inner products of this many rows with a tile's columns stay in the processor's cache.
 STRIP_ROWS = 32
+# This many values stay in the fastest cache while all their bandwidths pass.
 RUN = 2048
 
 

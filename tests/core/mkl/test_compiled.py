@@ -36,5 +36,6 @@ def test_compiled_tiles_are_the_kernels_values(second, form):
     assert type(basis) is form
     a, b = basis.rows[1:], basis.rows
     assert_allclose(basis.weighted(weights).block(a, b), np.tensordot(weights, K, 1), atol=1e-4)
+    assert not basis.product(a, b[:0], np.zeros(0)).any()
     for own in (factors[1:], factors[:1]):
         assert_allclose(basis.row_sums(a, b, own), (K * own).sum(axis=2), rtol=1e-4, atol=1e-4)
