@@ -211,9 +211,10 @@ def formats(wanted):
 
 def uploads(wanted):
     """A CSV of 50 numbers and a label over loopback, against `pyarrow.csv.read_csv` on the same
-    file and cores, in turns. An upload also receives the file, checks every value, writes Parquet,
-    hashes both files and flushes to disk. The target is a ratio of 0.5 at 200 MB. The Python client
-    and the CLI send a multipart body, and their work shares the cores here.
+    file and cores: the best of five turns, after each of which both discard their result. An upload
+    also receives the file, checks every value, writes Parquet, hashes both files and flushes to
+    disk. The target is a ratio of 0.5 at 200 MB. The Python client and the CLI send a multipart
+    body, and their work shares the cores here.
     """
     with service() as server, Client(server.url) as client:
         ways = {
@@ -228,6 +229,8 @@ def uploads(wanted):
                 sent, bare = [], []
                 for _ in range(5):
                     sent.append(measure(send, server=server, budget=0))
+                    for dataset in server.http.get("/v1/datasets").json()["items"]:
+                        server.http.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
                     bare.append(measure(read, budget=0).seconds)
                 assert sent[0].result == rows
                 seconds = min(each.seconds for each in sent)

@@ -1,6 +1,7 @@
 """Read a file of any supported format as typed tables, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables.ahead import read_ahead
 from kernelshift.tables.cells import BadCell, fold, number_readings
 from kernelshift.tables.columns import Column, listed
 from kernelshift.tables.convert import convert
@@ -108,24 +110,29 @@ def typed_tables(
         if field.column.kind == "number" and (field.decimal or ".") == decimal
     ]
     headings = with_label([field.heading for field in fields], label)
+    blocks = source.blocks(headings, [name for name in numbers if name != label], decimal)
     rows = 0
-    for block in source.blocks(headings, [name for name in numbers if name != label], decimal):
-        try:
-            if not source.typed:
-                _refuse_totals(block, fields[0])
-            data = {
-                field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
-                for field in fields
-            }
-        except BadCell as error:
-            line = (
-                f" ({source.line_word} {block.lines[error.row]})" if block.lines is not None else ""
-            )
-            raise InvalidInput(f"Row {rows + error.row + 1}{line}, {error.fault}") from None
-        label_cells = finder.add(block.cells[label]) if label else None
-        table = Table(columns, pa.table(data), None, label, label_cells, finder.classes())
-        rows += len(table)
-        yield table
+    with closing(read_ahead(blocks)) as blocks:
+        for block in blocks:
+            data = _converted(block, source, fields, rows_before=rows)
+            label_cells = finder.add(block.cells[label]) if label else None
+            table = Table(columns, data, None, label, label_cells, finder.classes())
+            rows += len(table)
+            yield table
+
+
+def _converted(block: Block, source: Source, fields: list[Field], rows_before: int) -> pa.Table:
+    try:
+        if not source.typed:
+            _refuse_totals(block, fields[0])
+        data = {
+            field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
+            for field in fields
+        }
+    except BadCell as error:
+        line = "" if block.lines is None else f" ({source.line_word} {block.lines[error.row]})"
+        raise InvalidInput(f"Row {rows_before + error.row + 1}{line}, {error.fault}") from None
+    return pa.table(data)
 
 
 def _label_codes(source: Source, options: ReadOptions) -> list[str]:

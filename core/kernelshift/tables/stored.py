@@ -5,8 +5,7 @@ Numbers are float64, dates timestamps, and all else, the label too, strings. A s
 the list columns `indices` and `values`.
 """
 
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from pydantic.dataclasses import dataclass
 from scipy import sparse
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables.ahead import read_ahead
 from kernelshift.tables.columns import Column
 from kernelshift.tables.labels import Label
 from kernelshift.tables.table import Table, concat
@@ -44,7 +44,7 @@ def write_stored(path: Path | BinaryIO, blocks: Iterable[Table]) -> Summary:
     """Write tables of the same columns, one at a time. The last one's classes stand for all."""
     writer, rows, width = None, 0, 0
     with ExitStack() as stack:
-        for table in stack.enter_context(closing(_read_ahead(blocks))):
+        for table in stack.enter_context(closing(read_ahead(blocks))):
             data = _to_arrow(table)
             writer = writer or stack.enter_context(_writer(path, data.schema))
             writer.write_table(data)
@@ -55,16 +55,6 @@ def write_stored(path: Path | BinaryIO, blocks: Iterable[Table]) -> Summary:
         summary = Summary(FORMAT, rows, columns, table.label, table.classes)
         writer.add_key_value_metadata({_FOOTER_KEY: _SUMMARY.dump_json(summary)})
     return summary
-
-
-def _read_ahead(blocks: Iterable[Table]) -> Generator[Table, None, None]:
-    """Read each block on another thread while the one before is written."""
-    remaining = iter(blocks)
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(next, remaining, None)
-        while (table := upcoming.result()) is not None:
-            upcoming = reader.submit(next, remaining, None)
-            yield table
 
 
 def _writer(path: Path | BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:

@@ -223,6 +223,14 @@ def test_rows_far_down_settle_what_the_first_rows_leave_open():
     assert table.records(1) == [{"day": "2024-02-01", "late": None, "mass": 1.5}]
 
 
+def test_a_blank_line_far_down_is_skipped_and_counted():
+    content = "x,y\n" + "1.5,a\n" * 200_000 + "\n,\n2.5,b\n"
+
+    assert len(read(content)) == 200_001
+    with pytest.raises(InvalidInput, match=r"Row 200002 \(line 200005\)"):
+        read(content + "inf,c\n")
+
+
 def test_prediction_reads_by_the_stored_schema():
     stored = [Column("code", "category"), Column("day", "date", date_format="%d/%m/%Y")]
 

@@ -1,7 +1,7 @@
 """CSV and TSV.
 
-Arrow reads each chunk in which it finds exactly the rows that `csv_rows` does. Any other chunk goes
-to the `csv` module, which is slower but knows its line, so no row is dropped or merged in silence.
+Arrow reads each chunk whose rows are known, from `csv_rows` if need be. Any other chunk goes to
+the `csv` module, which is slower but knows its line, so no row is dropped or merged in silence.
 """
 
 import csv
@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -18,7 +19,7 @@ import pyarrow.csv
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.convert import Cells
-from kernelshift.tables.files.csv_rows import Rows, find_rows
+from kernelshift.tables.files.csv_rows import find_rows
 from kernelshift.tables.files.header import HEAD_ROWS, find_header
 from kernelshift.tables.files.lines import LONGEST_LINE, block_bytes, chunk_sizes, chunks_of, decode
 from kernelshift.tables.files.source import Block, File, Source
@@ -59,27 +60,41 @@ class Delimited(Source):
         chunks = chunks_of(self._file, chunk_sizes(len(self.names)))
         head = b"".join(next(chunks).splitlines(keepends=True)[self._lines_above :])
         chunks = filter(None, chain([head], chunks))
-        line, unfinished = self._lines_above + 1, b""
+        parse = partial(self._parse, names=names, numbers=numbers, decimal=decimal)
+        line, unfinished, is_plain = self._lines_above + 1, b"", bool(numbers)
         while chunk := unfinished + next(chunks, b""):
-            rows = find_rows(chunk, self._separator)
-            if rows and (cells := self._read_regular(rows, names, numbers, decimal)):
-                block, count = Block(cells, line + rows.lines), rows.line_count
-                unfinished = rows.unfinished
+            unfinished = b""
+            # Without quotes, and with a number in every line, the rows need not be looked for.
+            table = parse(chunk) if is_plain and b'"' not in chunk else None
+            if is_plain := table is not None and _has_full_number_column(table):
+                count = len(table)
+                block = Block(_cells(table), range(line, line + count))
+            elif (rows := find_rows(chunk, self._separator)) and (
+                table := parse(rows.text, multiline=rows.multiline, count=len(rows.lines))
+            ):
+                count, unfinished = rows.line_count, rows.unfinished
+                block = Block(_cells(table), line + rows.lines)
             else:
                 block, count = self._read_irregular(chunk, chunks, names, line)
-                unfinished = b""
             line += count
             if len(block.cells[names[0]]):
                 yield block
 
-    def _read_regular(
-        self, rows: Rows, names: Sequence[str], numbers: Sequence[str], decimal: str
-    ) -> dict[str, Cells] | None:
+    def _parse(
+        self,
+        text: bytes | pa.Buffer,
+        names: Sequence[str],
+        numbers: Sequence[str],
+        decimal: str,
+        multiline: bool = False,
+        count: int | None = None,
+    ) -> pa.Table | None:
+        """None if Arrow cannot read the text, or does not find `count` rows in it."""
         # Arrow can lose a byte of a cell whose line break falls between two of its blocks.
-        size = len(rows.text) + 1 if rows.multiline else block_bytes(len(self.names))
+        size = len(text) + 1 if multiline else block_bytes(len(self.names))
         reading = pyarrow.csv.ReadOptions(column_names=self.names, block_size=size)
         parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._separator, newlines_in_values=rows.multiline, ignore_empty_lines=False
+            delimiter=self._separator, newlines_in_values=multiline, ignore_empty_lines=False
         )
         as_text = dict.fromkeys(names, pa.string())
         attempts = [as_text | dict.fromkeys(numbers, pa.float64())] if numbers else []
@@ -88,11 +103,8 @@ class Delimited(Source):
                 column_types=types, include_columns=names, null_values=_NULLS, decimal_point=decimal
             )
             with suppress(pa.ArrowInvalid):
-                table = pyarrow.csv.read_csv(
-                    pa.BufferReader(rows.text), reading, parsing, converting
-                )
-                cells = dict(zip(names, table.columns, strict=True))
-                return cells if len(table) == len(rows.lines) else None
+                table = pyarrow.csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
+                return table if count in (None, len(table)) else None
         return None
 
     def _read_irregular(
@@ -140,6 +152,14 @@ class Delimited(Source):
         """A stray quote would swallow the rows below it."""
         if any("\n" in cell or "\r" in cell for cell in row):
             next(_reader(lines, self._separator, strict=True))
+
+
+def _has_full_number_column(table: pa.Table) -> bool:
+    return any(cells.type == pa.float64() and not cells.null_count for cells in table.columns)
+
+
+def _cells(table: pa.Table) -> dict[str, Cells]:
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
