@@ -51,7 +51,7 @@ class Settings(BaseSettings):
     job_memory_bytes: PositiveInt = 8 * GIB
     job_seconds: PositiveFloat = 6 * 3600
     job_lease_seconds: float = Field(30, ge=2)  # A runner renews it a few times a second.
-    job_retention_seconds: Retention = 90 * DAY
+    job_retention_seconds: Retention | None = None
 
     # Monitors.
     monitor_buffer_rows: PositiveInt = 10_000

@@ -71,7 +71,11 @@ def test_every_method_trains_with_its_defaults_and_reports_progress(method):
 
 @pytest.mark.parametrize(
     ("method", "params", "message"),
-    [("magic", {}, "no method 'magic'"), ("svm", {"c": 1}, "c is unknown"), ("lm", {}, "a `target`")],
+    [
+        ("magic", {}, "no method 'magic'"),
+        ("svm", {"c": 1}, "c is unknown"),
+        ("lm", {}, "a `target`"),
+    ],
 )
 def test_a_bad_request_names_its_cause(method, params, message):
     with pytest.raises(InvalidInput, match=message):

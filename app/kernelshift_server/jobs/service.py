@@ -105,6 +105,8 @@ def unfinished_jobs_using(db: Session, dataset_id: str) -> list[str]:
 
 def expire_jobs(db: Session, settings: Settings) -> None:
     """Forget old jobs. One whose version still exists stays, as retraining repeats its request."""
+    if settings.job_retention_seconds is None:
+        return
     oldest = now() - timedelta(seconds=settings.job_retention_seconds)
     has_version = exists().where(Version.job_id == Job.id)
     db.execute(delete(Job).where(Job.finished_at < oldest, ~has_version))

@@ -12,6 +12,7 @@ from kernelshift_server.db import now
 from kernelshift_server.jobs import attempt, leases, service, training
 from kernelshift_server.jobs.runner import Runner
 from kernelshift_server.jobs.tables import Job
+from kernelshift_server.settings import DAY, Settings
 from tests.server.backends import stored_files
 from tests.server.training import (
     blobs,
@@ -159,7 +160,7 @@ def test_following_a_job_does_not_read_its_request(client, body):
     assert "jobs.spec" not in str(statements)
 
 
-def test_old_jobs_expire_unless_their_version_exists(client, body):
+def test_old_jobs_expire_on_request_unless_their_version_exists(client, body):
     state = client.app.state
     with_version, version_deleted, cancelled, waiting = (submit(client, body) for _ in range(4))
     for _ in range(2):
@@ -167,14 +168,15 @@ def test_old_jobs_expire_unless_their_version_exists(client, body):
     client.delete("/v1/models/blobs:2").raise_for_status()
     client.post(f"/v1/jobs/{cancelled}/cancel")
 
-    def left_after(days):
+    def left_after(days, retention=90 * DAY):
         then = now() - timedelta(days)
         with state.database.transaction() as db:
             db.execute(update(Job).values(created_at=then))
             db.execute(update(Job).where(Job.id != waiting).values(finished_at=then))
-            service.expire_jobs(db, state.settings)
+            service.expire_jobs(db, Settings(job_retention_seconds=retention))
         return {job["id"] for job in client.get("/v1/jobs").json()["items"]}
 
+    assert len(left_after(days=10_000, retention=None)) == 4
     assert left_after(days=89) == {with_version, version_deleted, cancelled, waiting}
     assert left_after(days=91) == {with_version, waiting}
 
