@@ -7,13 +7,13 @@ import math
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any
 
 from fastapi import Depends, Query, Request
 from python_multipart.multipart import parse_options_header
-from starlette.concurrency import run_in_threadpool
 
 from kernelshift.tables import ReadOptions
 from kernelshift_server.datasets.multipart import FilePart
@@ -120,8 +120,11 @@ async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterat
         first = await anext(pieces, b"")
         name, content_type = part.name, part.content_type
 
-    with request.app.state.storage.scratch() as folder:
+    with ExitStack() as afterwards, request.app.state.storage.scratch() as folder:
         file = ReceivedFile(folder / "upload", name, content_type)
+        # Freeing a large file takes long. It happens at its last close, so a thread does that.
+        in_background = partial(asyncio.get_running_loop().run_in_executor, None)
+        afterwards.callback(in_background, file.path.open("rb").close)
         receiving = asyncio.create_task(file.receive(first, pieces))
         try:
             if whole:
@@ -130,8 +133,6 @@ async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterat
         finally:
             receiving.cancel()
             await asyncio.gather(receiving, return_exceptions=True)
-            if file.size > _WRITE_BYTES:  # Deleting it would hold up every other request.
-                await run_in_threadpool(file.path.unlink, missing_ok=True)
 
 
 def received_file(request: Request) -> AbstractAsyncContextManager[ReceivedFile]:
