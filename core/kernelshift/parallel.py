@@ -5,6 +5,7 @@ held to one thread meanwhile, as its spinning workers would compete with them.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +24,13 @@ _blas_holders = 0
 _blas_limit: Any = None
 
 
-@cache
 def _blas() -> ThreadpoolController:
+    return _loaded_blas("scipy.linalg" in sys.modules)
+
+
+@cache
+def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
+    """Looking is slow. scipy brings a BLAS of its own, which may be loaded after the first look."""
     return ThreadpoolController().select(user_api="blas")
 
 

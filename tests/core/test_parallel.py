@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -14,3 +18,17 @@ def test_an_error_reaches_the_caller_and_blas_gets_its_threads_back():
     with pytest.raises(ZeroDivisionError):
         map_threads(lambda i: 1 / (i - 7), range(50))
     assert threadpool_info() == before
+
+
+def test_a_blas_that_is_loaded_late_is_held_too():
+    code = """
+import numpy
+from threadpoolctl import threadpool_info
+from kernelshift.parallel import single_threaded_blas
+with single_threaded_blas():
+    import scipy.linalg
+with single_threaded_blas():
+    assert {info["num_threads"] for info in threadpool_info()} == {1}
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
