@@ -11,7 +11,7 @@ from kernelshift.arrays import Array, Matrix, is_empty, sample_rows
 from kernelshift.kernels import RBF, Laplace, make_kernel
 from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
-from kernelshift.model.term import Segment, Term
+from kernelshift.model.term import FarRows, Segment, Term
 from kernelshift.parallel import map_threads, slices
 
 FAR_SHARE = 0.01
@@ -36,8 +36,8 @@ class Familiarity:
     outside_allowed: int = 0
     """How many features of an ordinary row may lie outside their range."""
 
-    def marks(self, X: Matrix, nearest: np.ndarray) -> np.ndarray:
-        unfamiliar = nearest < self.nearest_from
+    def marks(self, X: Matrix, far: FarRows) -> np.ndarray:
+        unfamiliar = np.zeros(X.shape[0], bool) if far.marks is None else far.marks
         if not self.knows_empty_rows:
             unfamiliar |= is_empty(X)
         if self.ranges is not None and isinstance(X, np.ndarray):

@@ -16,6 +16,7 @@ from kernelshift.model.calibration import Calibration
 from kernelshift.model.familiarity import Familiarity
 from kernelshift.model.machine import Machine, winners
 from kernelshift.model.rule import Rule
+from kernelshift.model.term import FarRows
 from kernelshift.params import Label
 from kernelshift.tables import Encoder
 
@@ -83,8 +84,8 @@ class Model:
         return Prediction(self.classes_[chosen], scores, probabilities, unfamiliar)
 
     def _scores_and_marks(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        nearest = np.zeros(X.shape[0])
-        return self.machine.strip_scores(X, nearest), self.familiarity.marks(X, nearest)
+        far = FarRows(self.familiarity.nearest_from)
+        return self.machine.strip_scores(X, far), self.familiarity.marks(X, far)
 
     def probabilities(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         must_agree = self.rule.kind == "largest_probability"

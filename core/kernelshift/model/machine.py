@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.kernels.base import TILE_ROWS, strips
-from kernelshift.model.term import Term
+from kernelshift.model.term import FarRows, Term
 from kernelshift.parallel import map_threads
 
 # A strip of rows is at least this much work, in multiply-adds, to be worth a thread's time.
@@ -46,9 +46,9 @@ class Machine:
         results = map_threads(lambda rows: function(X[rows]), parts)
         return tuple(map(np.concatenate, zip(*results, strict=True)))
 
-    def strip_scores(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
-        """`nearest`, if given, is raised to each row's top kernel value in the first term."""
-        outputs = self.terms[0].evaluate(X, nearest)
+    def strip_scores(self, X: Matrix, far: FarRows | None = None) -> np.ndarray:
+        """`far`, if given, sees the kernel values of the first term."""
+        outputs = self.terms[0].evaluate(X, far)
         for term in self.terms[1:]:
             outputs += term.evaluate(X)
         outputs += self.bias

@@ -29,6 +29,21 @@ class Segment:
     outputs: Array | None = None
 
 
+class FarRows:
+    """Marks the rows none of whose kernel values reaches `threshold`."""
+
+    marks: np.ndarray | None = None
+
+    def __init__(self, threshold: float) -> None:
+        self.threshold = np.float64(threshold)
+
+    def see(self, values: np.ndarray) -> None:
+        if self.marks is None:
+            self.marks = np.maximum.reduce(values, axis=1) < self.threshold
+        else:  # Most rows have met a neighbour in the first tile.
+            self.marks[self.marks] = values[self.marks].max(axis=1) < self.threshold
+
+
 class _Tile(NamedTuple):
     centres: Any
     coef: Matrix
@@ -105,8 +120,8 @@ class Term:
         kept_mix = mix if segmented and len(mix) else None
         return cls(kernel, scaling, centres, segments, n_outputs, kept_mix, float32)
 
-    def evaluate(self, X: Matrix, nearest: np.ndarray | None = None) -> np.ndarray:
-        """The outputs for a strip of rows. `nearest` is raised to each row's top kernel value."""
+    def evaluate(self, X: Matrix, far: FarRows | None = None) -> np.ndarray:
+        """The outputs for a strip of rows. `far` gets to see their kernel values."""
         X = self.scaling.apply(X)
         if not self.segments:
             return X @ self._weights
@@ -116,8 +131,8 @@ class Term:
         for tile in [self._whole] if few else self._tiles:
             values = self.basis.block(rows, tile.centres)
             sums[tile.outputs] += tile.coef @ values.T
-            if nearest is not None:
-                np.maximum(nearest, np.maximum.reduce(values, axis=1), out=nearest)
+            if far:
+                far.see(values)
         if self.mix is None:
             return sums.T
         return (sums[: self.n_outputs] + self.mix.T @ sums[self.n_outputs :]).T

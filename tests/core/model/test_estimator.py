@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kernelshift import MMDSVC, InvalidInput, load, parallel, save
 from kernelshift.adapt.exact import ExactSVM
+from kernelshift.model.term import FarRows
 
 
 @parametrize_with_checks([MMDSVC()])
@@ -203,3 +204,16 @@ def test_a_few_rows_score_as_they_do_in_a_batch(n_classes):
     batch = model.decision_function(new)
     for count in (1, 5, 40):
         assert_allclose(model.decision_function(new[:count]), batch[:count], atol=1e-4)
+
+
+def test_a_row_is_far_if_no_centre_in_any_tile_is_near():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2500, 6)), 1.2 * rng.normal(size=(1500, 6))
+    model = MMDSVC(gamma=0.3).fit(X, rng.integers(2, size=2500)).model_
+    term = model.machine.terms[0]
+    far = FarRows(model.familiarity.nearest_from)
+    term.evaluate(new, far)
+    expected = term.kernel.matrix(new, term.centres).max(axis=1) < far.threshold
+    assert len(term.centres) > 2048
+    assert 0 < expected.mean() < 0.2
+    assert (far.marks == expected).all()
