@@ -2,7 +2,7 @@
 
 Each combination of dtypes, layouts and read-only flags in a call compiles a function again, so
 callers pass few. numba's cache notices changes to a function's own file alone: a compiled function
-must not call another, or read a constant, from a different module.
+should call or read from a different module only what will never change.
 """
 
 from collections.abc import Callable

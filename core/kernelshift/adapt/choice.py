@@ -20,7 +20,7 @@ from kernelshift.params import SVMParams
 # Nystroem features cost accuracy, so they wait until they are also the faster way.
 MAX_EXACT_ROWS = 200_000
 MAX_NYSTROEM_SPARSE_COLUMNS = 1500
-MAX_SMO_STIFFNESS = 30_000
+MAX_SMO_STIFFNESS = 20_000
 # Newton's method cannot reach a very small tolerance.
 MIN_PRIMAL_TOL = 1e-6
 

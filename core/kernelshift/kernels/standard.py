@@ -235,6 +235,8 @@ class DifferenceBasis(Basis):
         return Rows(np.ascontiguousarray(dense(X), np.float64))
 
     def distances(self, a: Rows, b: Rows) -> np.ndarray:
+        if not len(a) or not len(b):
+            return np.empty((len(a), len(b)))
         if a.tail is None or b.tail is None:
             return self.loops.distances(a.head, b.head, self.metric)
         from sklearn.metrics.pairwise import manhattan_distances  # Slow, and few models need it.
@@ -244,7 +246,8 @@ class DifferenceBasis(Basis):
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.distances(a, b)
         out *= -self.gamma
-        return self.loops.exp(out.astype(self.dtype, copy=False))
+        clipped = np.maximum(out, LOWEST_EXPONENT, out=out).astype(self.dtype, copy=False)
+        return self.loops.exp(clipped, in_range=True)
 
     def diagonal(self, a: Rows) -> np.ndarray:
         return np.ones(len(a))

@@ -4,19 +4,14 @@ Scaling, exp and summing in one pass take a fifth of the time of numpy's four. P
 numpy, as serving does not load numba.
 """
 
-from math import factorial, log
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelshift.jit import jit
+from kernelshift.solver.loops import power_of_two
 
 compiled = jit(fastmath=True)
-
-# Going lower would reach subnormal numbers, which are slow.
-LOWEST_POWER = np.float32(-86)
-# Taylor's series of 2^u, highest term first. For |u| <= 1/2 it is exact to float32's precision.
-SERIES = tuple(np.float32(log(2) ** k / factorial(k)) for k in range(7, -1, -1))
 
 # The inner products of this many rows with a tile's columns stay in the processor's cache.
 STRIP_ROWS = 32
@@ -37,19 +32,6 @@ class Packed(NamedTuple):
 
 
 @compiled
-def _power(x: np.float32) -> np.float32:
-    """2^x for x <= 0. Unlike a call to exp, this compiles to vector instructions."""
-    x = min(max(x, LOWEST_POWER), np.float32(0))
-    whole = np.rint(x)
-    value = np.float32(0)
-    for coefficient in SERIES:
-        value = value * (x - whole) + coefficient
-    # Adding to the bits of its exponent multiplies it by 2^whole.
-    bits = np.float32(value).view(np.int32) + (np.int32(whole) << np.int32(23))
-    return np.int32(bits).view(np.float32)
-
-
-@compiled
 def add_powers(
     values: np.ndarray, rates: np.ndarray, weights: np.ndarray, total: np.ndarray
 ) -> None:
@@ -64,7 +46,7 @@ def add_powers(
         for m in range(len(rates)):
             rate, weight = rates[m], weights[m]
             for j in range(len(run)):
-                sums[j] += weight * _power(rate * run[j])
+                sums[j] += weight * power_of_two(rate * run[j])
 
 
 @compiled
@@ -84,17 +66,9 @@ def power_sums(values: np.ndarray, rates: np.ndarray, factors: np.ndarray) -> np
         for m in range(len(rates)):
             rate, total = rates[m], np.float32(0)
             for j in range(len(row)):
-                total += own[j] * _power(rate * row[j])
+                total += own[j] * power_of_two(rate * row[j])
             out[m, i] = total
     return out
-
-
-@compiled
-def gather(K: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(rows)):
-        source, row = K[rows[i]], out[i]
-        for j in range(len(columns)):
-            row[j] = source[columns[j]]
 
 
 @compiled

@@ -12,6 +12,7 @@ from kernelshift.kernels.base import Basis
 from kernelshift.kernels.combined import Member, Parallel, SumBasis, dense_factors
 from kernelshift.mkl import compiled
 from kernelshift.solver.loops import COMPILED
+from kernelshift.solver.stored import gathered
 
 # An exponential takes as long as this many columns of an inner product.
 COLUMNS_PER_EXP = 10
@@ -134,9 +135,7 @@ class StoredBasis(Basis):
         return X
 
     def block(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        out = np.empty((len(a), len(b)), self.dtype)
-        compiled.gather(self.K, a, b, out)
-        return out
+        return gathered(self.K, a, b, np.empty((len(a), len(b)), self.dtype))
 
     def diagonal(self, a: np.ndarray) -> np.ndarray:
         return self.K.diagonal()[a]

@@ -11,7 +11,8 @@ from kernelshift.errors import InvalidInput
 from kernelshift.kernels.rows import squared_norms
 from kernelshift.parallel import slices
 
-SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 1000
+STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,11 @@ class Scaling:
         some = X[:: 1 + len(X) // SAMPLE_ROWS]
         is_flat = np.mean(some == np.median(some, axis=0), axis=0) > 0.5
         with np.errstate(over="ignore"):
-            target = self.apply(X_target[:: 1 + len(X_target) // SAMPLE_ROWS])
-            spread = np.sqrt(np.square(target).mean(axis=0))
+            offsets = np.abs(self.apply(X_target[:: 1 + len(X_target) // SAMPLE_ROWS]))
+            # A few stray cells must not cost all other rows the column.
+            strays = max(2, int(STRAY_SHARE * len(offsets)))
+            offsets = np.sort(offsets, axis=0)[:-strays]
+            spread = np.sqrt(np.square(offsets).sum(axis=0) / max(len(offsets), 1))
         is_magnified = is_flat & (spread > 1) & np.isfinite(spread)
         return replace(self, factor=self.factor / np.where(is_magnified, spread, 1))
 

@@ -16,10 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 from kernelshift.errors import InvalidInput
 from kernelshift.parallel import single_threaded_blas
 from kernelshift.solver import smo
-from kernelshift.solver.gram import DIRECT_SIZE, Gram
+from kernelshift.solver.gram import Gram
 from kernelshift.solver.smo import Square, Variables
 
 WORKING_SET = 512
+# Up to this many variables, SMO runs on a stored matrix directly.
+DIRECT_SIZE = 2048
 # A working set is solved until its gap has fallen to this share; more is wasted on a stale set.
 WORKING_SET_PROGRESS = 0.1
 SHRUNK_PROGRESS = 0.01

@@ -17,8 +17,8 @@ from kernelshift.solver.loops import COMPILED
 from kernelshift.solver.stored import gathered, gathered_product
 
 CACHE_BYTES = 768 * 2**20
-# Up to this many variables, SMO runs on a stored matrix directly.
-DIRECT_SIZE = 2048
+# A linear kernel's products are cheaper than a larger matrix, unless the rows are wide.
+MAX_STORED_LINEAR_ROWS = 512
 # Below this many rows, float32 saves no time worth having.
 MIN_FLOAT32_ROWS = 256
 MIN_FLOAT32_TOL = 1e-4
@@ -130,7 +130,8 @@ class MatrixGram(Gram):
             return gathered_product(self.K, left, right, np.ascontiguousarray(coef, float))
         out = np.zeros((len(left), coef.shape[1]))
         for part in slices(len(right), MAX_GATHERED // max(len(left), 1)):
-            out += gathered(self.K, right[part], left).T @ coef[part]
+            values = np.empty((len(coef[part]), len(left)))
+            out += gathered(self.K, right[part], left, values).T @ coef[part]
         return out
 
     def as_block(self) -> Block:
@@ -177,6 +178,8 @@ class KernelGram(Gram):
         return self.basis.product(left, self.rows[columns], coef)
 
     def times(self, coef: np.ndarray) -> np.ndarray:
+        if isinstance(self.basis, LinearBasis):  # Picking rows would cost more than using all.
+            return self.basis.square_product(self.rows, coef)
         used = _nonzero_rows(coef)
         unused = np.delete(np.arange(len(self)), used)
         out = np.empty(coef.shape)
@@ -186,9 +189,8 @@ class KernelGram(Gram):
 
     def cached(self) -> Gram:
         too_large = len(self) ** 2 * self.basis.dtype.itemsize > CACHE_BYTES
-        # A linear kernel's products are cheaper than reading a matrix, unless the rows are wide.
         is_cheap = isinstance(self.basis, LinearBasis) and not self.basis.costly
-        if too_large or (is_cheap and len(self) > DIRECT_SIZE):
+        if too_large or (is_cheap and len(self) > MAX_STORED_LINEAR_ROWS):
             return self
         return MatrixGram(self.basis.square(self.rows), origin=self)
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.jit import jit
-from kernelshift.kernels.loops import LOWEST_EXPONENT, Loops
+from kernelshift.kernels.loops import LOG2_E, LOWEST_EXPONENT, Loops
 
 compiled = jit(fastmath={"contract", "reassoc", "nnan", "nsz"})
 
-LOG2_E = np.float32(1 / log(2))
+LOWEST_POWER = np.float32(LOWEST_EXPONENT / log(2))
 # Taylor's series of 2^u, highest term first. For |u| <= 1/2 it is exact to float32's precision.
 SERIES = tuple(np.float32(log(2) ** k / factorial(k)) for k in range(7, -1, -1))
 
@@ -21,7 +21,7 @@ class CompiledLoops(Loops):
     def exp(self, values: np.ndarray, in_range: bool = False) -> np.ndarray:
         if values.dtype != np.float32 or not values.flags.c_contiguous:
             return super().exp(values, in_range)
-        _exp(values.ravel(), np.float32(LOWEST_EXPONENT))
+        _exp(values.ravel())
         return values
 
     def add_product(self, out: np.ndarray, A: sparse.csr_array, B: sparse.csr_array) -> None:
@@ -42,17 +42,25 @@ def csr_parts(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @compiled
-def _exp(values: np.ndarray, lowest: np.float32) -> None:
-    """Unlike a call to exp, this compiles to vector instructions."""
+def power_of_two(x: np.float32) -> np.float32:
+    """2^x for x <= 0. Unlike a call to exp, this compiles to vector instructions.
+
+    Loops of other modules call it too, and numba's cache keeps their old copy if it is changed.
+    """
+    x = min(max(x, LOWEST_POWER), np.float32(0))
+    whole = np.rint(x)
+    value = np.float32(0)
+    for coefficient in SERIES:
+        value = value * (x - whole) + coefficient
+    # Adding to the bits of its exponent multiplies it by 2^whole.
+    bits = np.float32(value).view(np.int32) + (np.int32(whole) << np.int32(23))
+    return np.int32(bits).view(np.float32)
+
+
+@compiled
+def _exp(values: np.ndarray) -> None:
     for k in range(len(values)):
-        power = min(max(values[k], lowest), np.float32(0)) * LOG2_E
-        whole = np.rint(power)
-        value = np.float32(0)
-        for coefficient in SERIES:
-            value = value * (power - whole) + coefficient
-        # Adding to the bits of its exponent multiplies it by 2^whole.
-        bits = np.float32(value).view(np.int32) + (np.int32(whole) << np.int32(23))
-        values[k] = np.int32(bits).view(np.float32)
+        values[k] = power_of_two(values[k] * LOG2_E)
 
 
 @compiled

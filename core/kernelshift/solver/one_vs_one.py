@@ -8,8 +8,8 @@ from scipy import sparse
 
 from kernelshift.parallel import map_threads, single_threaded_blas, slices
 from kernelshift.solver import coordinate, smo
-from kernelshift.solver.decomposition import WORKING_SET, Problem, solve, steps_at_once
-from kernelshift.solver.gram import DIRECT_SIZE, Block, Gram
+from kernelshift.solver.decomposition import DIRECT_SIZE, WORKING_SET, Problem, solve, steps_at_once
+from kernelshift.solver.gram import Block, Gram
 from kernelshift.solver.smo import made_feasible
 
 # Small duels go to the compiled loop together, about this many variables at a time.
@@ -119,8 +119,9 @@ class _Batch:
         square = smo.Square(*block, gram.diagonal)
         arrays = self.starts, self.rows, self.y, self.C, self.c
         self.bias, self.objective, steps = smo.optimise_duels(square, *arrays, tol, limit).T
-        squared_errors = np.append(0, np.cumsum(np.square(self.c * gram.rounding[self.rows])))
-        is_coarse = np.diff(squared_errors[self.starts]) > tol**2
+        duels = np.repeat(np.arange(len(steps)), np.diff(self.starts))
+        squared_errors = np.square(self.c * gram.rounding[self.rows])
+        is_coarse = np.bincount(duels, squared_errors, len(steps)) > tol**2
         return np.flatnonzero(is_coarse | (steps >= limit)).tolist()
 
     def solve(self, duel: int, gram: Gram, tol: float) -> None:
@@ -129,10 +130,7 @@ class _Batch:
         is_everything = len(rows) == len(gram) and (np.diff(rows) > 0).all()
         part = gram if is_everything else gram.take(rows)
         if len(rows) > WORKING_SET and (form := part.linear_form()):
-            if form[0].tail is None and len(rows) <= DIRECT_SIZE:
-                part = part.cached()
-            else:
-                c = coordinate.descend(*form, part.diagonal, y, C, tol)
+            c = coordinate.descend(*form, part.diagonal, y, C, tol)
         solution = solve(part, Problem(y, C, start=made_feasible(c, y, C)), tol)
         self.c[own] = solution.a * y
         self.bias[duel], self.objective[duel] = solution.bias.sum(), solution.objective

@@ -8,9 +8,8 @@ compiled = jit(fastmath={"contract"})
 
 
 @compiled
-def gathered(K: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """K[rows][:, columns] in float64."""
-    out = np.empty((len(rows), len(columns)))
+def gathered(K: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """K[rows][:, columns], written to `out`."""
     for i in range(len(rows)):
         source, row = K[rows[i]], out[i]
         for j in range(len(columns)):

@@ -27,7 +27,8 @@ def write_csv(columns: Mapping[str, np.ndarray | list[Any]], *, header: bool = T
         pa.csv.write_csv(table[rows], sink, options)
         return sink.getvalue()
 
-    return b"".join(map_threads(write, slices(len(table), _CELLS_A_THREAD // len(columns))))
+    parts = slices(len(table), _CELLS_A_THREAD // len(columns)) or [slice(0, 0)]
+    return b"".join(map_threads(write, parts))
 
 
 def _cells(values: np.ndarray | list[Any]) -> pa.Array:

@@ -280,3 +280,13 @@ def test_columns_that_hardly_vary_in_the_source_do_not_drown_the_others():
     model = MMDSVC(scaling="source", strength=0).fit(X, y, X_target=X_target)
     assert model.score(X_target, y) > 0.97
     assert_allclose(model.machine_.terms[0].scaling.factor[:3], 1 / X[:, :3].std(axis=0))
+
+
+def test_stray_target_cells_do_not_cost_the_other_rows_a_column():
+    rng = np.random.default_rng(0)
+    y = (np.arange(600) % 3 == 0).astype(int)
+    X, X_target = rng.normal(size=(2, 600, 5))
+    X[:, 0], X_target[:, 0] = y * rng.uniform(1, 3, (2, 600))
+    X_target[:12, 0] = 9999
+    model = MMDSVC(scaling="source", strength=0).fit(X, y, X_target=X_target)
+    assert model.score(X_target[12:], y[12:]) > 0.98

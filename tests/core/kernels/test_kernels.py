@@ -105,3 +105,12 @@ def test_one_outlying_row_hardly_moves_the_default_gamma(name):
         make_kernel(name, [X, extra], np.random.default_rng(0)) for extra in (X[:1], 1e6 * X[:1])
     )
     assert spoiled.gamma == pytest.approx(clean.gamma, rel=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_laplace_takes_an_enormous_row_and_none_at_all(form):
+    basis = Laplace(1.0).basis(form(np.eye(3)), np.float32)
+    for X in (np.full((1, 3), 1e60), np.zeros((0, 3))):
+        values = basis.block(basis.prepare(form(X)), basis.rows)
+        assert_allclose(values, np.zeros((len(X), 3)), atol=1e-20)

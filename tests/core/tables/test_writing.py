@@ -41,3 +41,7 @@ def test_many_rows_keep_their_order_digits_and_one_header():
     assert header == ["id", "a", "b"]
     assert [row[0] for row in rows] == [str(2**70), "a", "-1e-05", ""] * 15_000
     assert [list(map(float, row[1:])) for row in rows] == numbers.tolist()
+
+
+def test_a_table_without_rows_keeps_its_header():
+    assert write_csv({"score": np.zeros(0), "label": []}) == b'"score","label"\n'
