@@ -23,7 +23,7 @@ from kernelshift.model.machine import Machine, duel_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, single_threaded_blas
 from kernelshift.solver import Gram, KernelGram, training_dtype
-from kernelshift.solver.gram import DIRECT_SIZE
+from kernelshift.solver.decomposition import DIRECT_SIZE
 
 # In calibration, all source rows together count as much as this many labelled target rows.
 SOURCES_AS_TARGET_ROWS = 30
