@@ -117,7 +117,7 @@ WIDE = {
 }
 
 
-def drawn(count, seed=1):
+def drawn(count, seed=2):
     """Names and makers of cases that nobody chose."""
     rng = np.random.default_rng(seed)
 

@@ -138,6 +138,6 @@ def gemm_rate(size, depth):
 
 TABLES = {
     "fit": Table("Plain fits", fit),
-    "fit-drawn": Table("Plain fits on random shapes", fit_drawn),
+    "fit_drawn": Table("Plain fits on random shapes", fit_drawn),
     "kernels": Table("Kernel blocks and batch prediction", kernels),
 }
