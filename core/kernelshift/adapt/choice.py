@@ -85,5 +85,6 @@ def _is_slow_for_smo(data: TrainingData, scaling: Scaling, C: float) -> bool:
     if duel_rows < (3 if data.n_classes == 2 else 10) * data.X.shape[1]:
         return False
     stiffness = C * squared_norms(scaling.apply(data.X[:: 1 + len(data.y) // 100])).mean()
-    newton_cost = 1 + (data.X.shape[1] / 100) ** 2
+    # Its many short numpy calls also keep duels from running side by side.
+    newton_cost = (1 + (data.X.shape[1] / 100) ** 2) * (1 if data.n_classes == 2 else 2)
     return duel_rows * stiffness > MAX_SMO_STIFFNESS * newton_cost or duel_rows > 20_000
