@@ -35,6 +35,7 @@ lock:
 	$(COMPILE) -c requirements-dev.txt --extra scale-out -o requirements-scale-out.txt
 
 .venv/installed: pyproject.toml requirements.txt
+	@echo "Installing into .venv, which takes about a minute."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
