@@ -1,5 +1,6 @@
 """The commands of the README, the tutorial and the client's page, run as a reader runs them."""
 
+import csv
 import json
 import os
 import re
@@ -73,6 +74,7 @@ def test_the_tutorial_tells_the_truth(run, tmp_path):
     assert "tumours:2 (auto), verdict: adapted" in output
     plain, adapted = map(float, re.findall(r"rows: accuracy ([\d.]+)%", output))
     assert adapted > plain + 5
-    assert (tmp_path / "predictions.csv").read_text().startswith("patient_id,label,")
+    header = next(csv.reader((tmp_path / "predictions.csv").read_text().splitlines()))
+    assert header[:2] == ["patient_id", "label"]
     assert re.search(r"^alarm .*texture", output, re.MULTILINE)
     assert "malignant" in run_page(run, "docs/client.md")
