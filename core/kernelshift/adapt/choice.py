@@ -73,7 +73,7 @@ def make_space(
     if is_sparse:
         return ExactSpace(data, kernel, scalings, rng, tol)
     if all(scaling.is_identity for scaling in scalings):
-        scalings = (data.centring(),) * 2
+        scalings = data.centrings()
     primal = tol >= MIN_PRIMAL_TOL and _is_slow_for_smo(data, scalings[0], C)
     return (PrimalSpace if primal else ExactSpace)(data, kernel, scalings, rng, tol)
 

@@ -1,7 +1,7 @@
 """The SVM on source rows weighted by kernel mean matching."""
 
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from kernelshift.adapt.choice import kernel_for, make_space
 from kernelshift.adapt.kmm import MAX_JOINT_ROWS, TargetMean
 from kernelshift.adapt.transfer_params import KMMParams
 from kernelshift.arrays import sample_rows
-from kernelshift.fingerprint import fingerprints
 from kernelshift.model.data import TrainingData
 from kernelshift.model.estimator import KernelClassifier
 from kernelshift.model.finishing import Fit
@@ -46,7 +45,8 @@ def fit_kmm(data: TrainingData, params: KMMParams, rng: np.random.Generator) -> 
     )
     space = make_space(weighted, kernel, scalings, rng, C=params.C, tol=params.tol)
     svm = space.fit(params.C * weighted.cost)
-    shown = {"kernel_": kernel, "_distinct_weights": weights}
+    by_input_row = _look_up(data.input_fingerprints, data.fingerprints, weights)
+    shown = {"kernel_": kernel, "weights_": by_input_row}
     return Fit(svm.machine, svm.held_out, report | space.describe(), attributes=shown)
 
 
@@ -75,7 +75,6 @@ class KMMSVC(KernelClassifier):
     method = "kmm"
     params_model = KMMParams
     _fit = staticmethod(fit_kmm)
-    _distinct_weights: np.ndarray
 
     def __init__(
         self,
@@ -110,39 +109,11 @@ class KMMSVC(KernelClassifier):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_target: Any = None,
-        y_target: Any = None,
-        domains: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        super().fit(
-            X,
-            y,
-            sample_weight,
-            X_target=X_target,
-            y_target=y_target,
-            domains=domains,
-            groups=groups,
-        )
-        data = self.finishing_.data
-        self.weights_ = _look_up(
-            fingerprints(data.encoder.transform(X)), data.fingerprints, self._distinct_weights
-        )
-        return self
-
-    fit.__doc__ = KernelClassifier.fit.__doc__
-
 
 def scalings_for(data: TrainingData, params: KMMParams) -> tuple[Scaling, Scaling]:
     """For the source and the target. A linear kernel's rows are centred in any case."""
     if params.kernel == "linear" and params.scaling == "none":
-        return data.centring(), data.centring()
+        return data.centrings()
     return data.scalings(params.scaling)
 
 

@@ -55,10 +55,13 @@ def per_domain_views(data: TrainingData) -> list[View]:
     """Each domain's own statistics undo each column's own offset and gain."""
     if sparse.issparse(data.X):
         return []
+    indicators = _indicators(data)
+    rooted = _per_domain("root_unit_per_domain", ROOTED, data, indicators)
+    in_unit_rows = (replace(each, unit_rows=True) for each in (rooted.source, rooted.target))
     return [
-        _per_domain("per_domain", Scaling(), data),
-        _per_domain("root_unit_per_domain", ROOTED, data),
-        _per_domain("root_unit_per_domain_unit", ROOTED, data, unit_rows=True),
+        _per_domain("per_domain", Scaling(), data, indicators),
+        rooted,
+        View("root_unit_per_domain_unit", *in_unit_rows),
     ]
 
 
@@ -72,10 +75,10 @@ def _shared(name: str, scaling: Scaling) -> View:
     return View(name, scaling, scaling)
 
 
-def _per_domain(name: str, first: Scaling, data: TrainingData, unit_rows: bool = False) -> View:
+def _per_domain(name: str, first: Scaling, data: TrainingData, indicators: np.ndarray) -> View:
     def scaling(X: Matrix, weight: np.ndarray | None) -> Scaling:
-        standard = Scaling.standardising(first.apply(X), weight, _indicators(data))
-        return replace(first, offset=standard.offset, factor=standard.factor, unit_rows=unit_rows)
+        standard = Scaling.standardising(first.apply(X), weight, indicators)
+        return replace(first, offset=standard.offset, factor=standard.factor)
 
     return View(name, scaling(data.X, data.weight), scaling(data.X_target, None))
 

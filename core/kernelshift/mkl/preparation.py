@@ -167,4 +167,4 @@ def _scalings(data: TrainingData, params: MKLParams, pair: Any) -> tuple[Scaling
     kinds = {spec.kernel for spec in params.specs}
     if "linear" not in kinds or "poly" in kinds:
         return Scaling(), Scaling()
-    return data.centring(), data.centring()  # The other kernels do not depend on the origin.
+    return data.centrings()  # The other kernels do not depend on the origin.

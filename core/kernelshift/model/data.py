@@ -46,6 +46,8 @@ class TrainingData:
     y_target: np.ndarray
     """Positions in `classes`, or UNLABELLED; empty without a target."""
     encoder: Encoder
+    input_fingerprints: np.ndarray
+    """Of every source row as it was given, in that order."""
 
     @classmethod
     def of(
@@ -71,7 +73,8 @@ class TrainingData:
         )
         stated = np.zeros(len(rows), int) if groups is None else _numbered(groups[rows])[1]
 
-        prints = fingerprints(X)[rows]
+        input_fingerprints = fingerprints(X)
+        prints = input_fingerprints[rows]
         order = np.argsort(prints)
         for key in (stated, domains, y):
             if key.any():
@@ -94,6 +97,7 @@ class TrainingData:
             X_target=X_target,
             y_target=target_codes,
             encoder=encoder,
+            input_fingerprints=input_fingerprints,
         )
 
     @property
@@ -109,11 +113,10 @@ class TrainingData:
         """With these source rows only."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _SOURCE_FIELDS})
 
-    def centring(self) -> Scaling:
-        """For a linear kernel: the bias absorbs a common offset, which would swamp its digits."""
-        if sparse.issparse(self.X):
-            return Scaling()
-        return Scaling(offset=self.X.mean(axis=0, dtype=np.float64))
+    def centrings(self) -> tuple[Scaling, Scaling]:
+        """`scalings` for a linear kernel, whose bias absorbs an offset that would cost digits."""
+        offset = None if sparse.issparse(self.X) else self.X.mean(axis=0, dtype=np.float64)
+        return (Scaling(offset=offset),) * 2
 
     def scalings(self, name: ScalingName) -> tuple[Scaling, Scaling]:
         """For the source, and for the target and every row to be predicted."""
