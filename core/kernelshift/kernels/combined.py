@@ -11,7 +11,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels.base import Basis, Kernel
 from kernelshift.kernels.loops import LOWEST_EXPONENT, Loops
-from kernelshift.kernels.standard import DifferenceBasis, LinearBasis, RBFBasis
+from kernelshift.kernels.standard import DifferenceBasis, LinearBasis, RBFBasis, swap_norms
 from kernelshift.parallel import slices
 
 
@@ -102,8 +102,7 @@ def dense_factors(measure: Basis) -> tuple[np.ndarray, np.ndarray] | None:
     if isinstance(inner, LinearBasis):
         return inner.rows.head, inner.rows.head
     if isinstance(measure, ExponentBasis) and isinstance(inner, RBFBasis):
-        A = inner.rows.head
-        return A, np.column_stack([A[:, :-2], A[:, -1], A[:, -2]])
+        return inner.rows.head, swap_norms(inner.rows).head
     return None
 
 

@@ -175,8 +175,8 @@ class RBFBasis(InnerProductBasis):
     def exponent(self, a: Rows, b: Rows) -> np.ndarray:
         """-gamma |a - b|^2, up to rounding that can leave it just above zero."""
         if len(a) <= len(b):
-            return _swap_norms(a).inner(b, self.loops)
-        return a.inner(_swap_norms(b), self.loops)
+            return swap_norms(a).inner(b, self.loops)
+        return a.inner(swap_norms(b), self.loops)
 
     def block(self, a: Rows, b: Rows) -> np.ndarray:
         out = self.exponent(a, b)
@@ -198,7 +198,7 @@ def _reach(rows: Rows) -> float:
     return -float(rows.head[:, -1].min(initial=0))
 
 
-def _swap_norms(rows: Rows) -> Rows:
+def swap_norms(rows: Rows) -> Rows:
     head = rows.head.copy()
     head[:, -2], head[:, -1] = rows.head[:, -1], 1
     return Rows(head, rows.tail)

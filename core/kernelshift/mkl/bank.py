@@ -42,10 +42,6 @@ MAX_FLOAT32_DECADES = 8
 class QuickGram(KernelGram):
     """Stores only small parts. Each round has a new matrix, and reads a large one too seldom."""
 
-    def take(self, rows: np.ndarray) -> Gram:
-        precise = self._precise and (lambda: self.precise().take(rows))
-        return QuickGram(self.basis, self.rows[rows], precise)
-
     def cached(self) -> Gram:
         return super().cached() if len(self) <= MAX_QUICK_STORED_ROWS else self
 

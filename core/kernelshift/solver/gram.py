@@ -166,7 +166,7 @@ class KernelGram(Gram):
 
     def take(self, rows: np.ndarray) -> Gram:
         precise = self._precise and (lambda: self.precise().take(rows))
-        return KernelGram(self.basis, self.rows[rows], precise)
+        return type(self)(self.basis, self.rows[rows], precise)
 
     def block(self, rows: np.ndarray) -> Block:
         return MatrixGram(self.basis.square(self.rows[rows])).block(np.arange(len(rows)))

@@ -86,7 +86,7 @@ def solve_primal(
     sample_size = max(MIN_CURVATURE_ROWS, CURVATURE_ROWS_PER_FEATURE * features.width)
     while True:
         for number in range(MAX_STAGE_STEPS):
-            change = _duals(shortfall, C, width) - a
+            change = hinge_duals(shortfall, C, width) - a
             moved = np.flatnonzero(change)
             a += change
             pull += features.weighted_sum(moved, (change * y)[moved])
@@ -111,7 +111,7 @@ def solve_primal(
         width = max(band, width / NARROWING)
 
 
-def _duals(shortfall: np.ndarray, C: np.ndarray, width: float) -> np.ndarray:
+def hinge_duals(shortfall: np.ndarray, C: np.ndarray, width: float) -> np.ndarray:
     """The rounded hinge's slope, times C."""
     a = shortfall / width
     a += 0.5
@@ -158,7 +158,7 @@ def _best_length(
     width: float,
 ) -> float:
     """Where, up to twice the Newton step, the objective is least."""
-    near, far = _duals(shortfall, C, width), _duals(shortfall - 2 * gain, C, width)
+    near, far = hinge_duals(shortfall, C, width), hinge_duals(shortfall - 2 * gain, C, width)
     at_start = u @ step - near @ gain
     if at_start >= 0:
         return 0.0
@@ -167,7 +167,7 @@ def _best_length(
     curvature = step @ step
 
     def slope(length: float) -> float:
-        eased = near - _duals(shortfall - length * gain, C, width)
+        eased = near - hinge_duals(shortfall - length * gain, C, width)
         return at_start + length * curvature + eased @ gain
 
     return 2.0 if slope(2) <= 0 else optimize.brentq(slope, 0, 2, xtol=1e-14, rtol=1e-3)

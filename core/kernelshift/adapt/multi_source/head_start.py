@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelshift.adapt.features import StoredFeatures
 from kernelshift.kernels.rows import squared_norms
-from kernelshift.solver.newton import Squeeze, solve_primal
+from kernelshift.solver.newton import Squeeze, hinge_duals, solve_primal
 
 # A feature this large acts as a bias: its weight is so small that the penalty does not feel it.
 BIAS_FEATURE = 1e4
@@ -43,4 +43,4 @@ def head_start(
     band, unchanged = max(tol, MIN_BAND), Squeeze.removing(np.zeros((F.shape[1], 0)))
     point = solve_primal(StoredFeatures(F), y, C, unchanged, band)
     shortfall = 1 - y * (F @ point[:-1] + point[-1])
-    return y * C * np.clip(shortfall / band + 0.5, 0, 1)
+    return y * hinge_duals(shortfall, C, band)
