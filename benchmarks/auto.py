@@ -27,7 +27,7 @@ from kernelshift.auto.rules import Rules
 from kernelshift.auto.sample import Sample
 from kernelshift.model.data import TrainingData
 from kernelshift.model.machine import winners
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
 
 REVEALED = 20
 RARE_SHARE = 0.02
@@ -132,7 +132,7 @@ def under_each_rule(task):
     """The evidence is gathered once, and each distinct decision is refitted once."""
     params, rng = AutoParams(), np.random.default_rng(0)
     encoder = Encoder.numeric(task.X.shape[1])
-    data = TrainingData.of(encoder, params, task.X, task.y, np.ones(len(task.y)), task.X_target)
+    data = TrainingData.of(encoder, params, Encoded(task.X), task.y, None, Encoded(task.X_target))
     evidence = Evidence(data, Sample.of(data, rng), params, rng)
     known, accuracies = {}, []
     for rules in ALL_RULES:

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from benchmarks.common import DATA, load_domain, print_table
 from kernelshift import DriftMonitor
-from kernelshift.tables import Table, concat, read_table
+from kernelshift.tables import Encoded, Table, concat, read_table
 
 PIECE = 250
 
@@ -61,9 +61,9 @@ def run_length(monitor, stream):
     monitor.reset()
     for start in range(0, len(stream), PIECE):
         # Naming an alarm's columns would take most of the time.
-        seen = monitor.observe_encoded(stream[start : start + PIECE], may_alarm=False)
-        if (above := seen.mmd2 > seen.threshold).any():
-            return start + above.argmax() + 1
+        seen = monitor.observe_encoded(Encoded(stream[start : start + PIECE]), may_alarm=False)
+        if seen.is_alarming.any():
+            return start + seen.is_alarming.argmax() + 1
     return len(stream)
 
 
@@ -125,12 +125,73 @@ def real(asked=500, references=20):
         for _ in range(references):
             order = rng.permutation(len(data) if isinstance(data, Table) else data.shape[0])
             monitor = DriftMonitor(take(order[:1000]), 25, asked)
-            stream = monitor.encoder.transform(take(order[1000:5000]))
-            while stream.shape[0] and (alarm := monitor.observe_encoded(stream[:2000]).alarm):
+            stream = monitor.encoder.encode(take(order[1000:5000]))
+            while len(stream) and (alarm := monitor.observe_encoded(stream[:2000]).alarm):
                 alarms, rows, stream = alarms + 1, rows + alarm.row, stream[alarm.row :]
                 monitor.reset()
             rows += monitor.seen
         yield {"rows": name, "alarms": alarms, "rows per alarm / asked": rows / alarms / asked}
+
+
+def readings(rng, rows, columns):
+    """A table of one category and otherwise numbers, which have gaps in one cell of a hundred."""
+    numbers = rng.normal(20, 5, (rows, columns - 1)).round(2)
+    numbers[rng.random(numbers.shape) < 0.01] = np.nan
+    table = {f"n{i}": values for i, values in enumerate(numbers.T)}
+    return table | {"line": rng.choice(["north", "south", "east"], rows, p=[0.5, 0.3, 0.2])}
+
+
+# The column, what becomes of its values, and the cause that an alarm should name.
+FAULTS = {
+    "dead": ("n0", lambda values: np.nan * values, "gaps"),
+    "stuck": ("n0", lambda values: np.full(len(values), 20.5), "stuck"),
+    "re-coded category": ("line", lambda values: np.char.add("L-", values), "unseen"),
+    "re-coded number": ("n0", lambda values: 1.8 * values + 32, "moved"),
+    "moved by 1 sd": ("n0", lambda values: values + 5, "moved"),
+}
+
+
+def delay(monitor, columns, fault, rng, patience=2000):
+    """Rows from a fault to its alarm, and whether that named column and cause. None if early."""
+    name, change, cause = FAULTS[fault]
+    before, after = (readings(rng, n, columns) for n in (rng.integers(200, 400), patience))
+    monitor = monitor.resumed()
+    if monitor.observe(before).alarm:
+        return None
+    start, alarm = monitor.seen, monitor.observe(after | {name: change(after[name])}).alarm
+    if not alarm:
+        return patience, False
+    return alarm.row - start, (alarm.columns[0].name, alarm.columns[0].cause) == (name, cause)
+
+
+def faults(references=10, runs=10, quiet_rows=500_000):
+    """One faulty column among 10 and among 100, with the default settings."""
+    for columns in (10, 100):
+        rng = np.random.default_rng(columns)
+        monitors = [DriftMonitor(readings(rng, 2000, columns)) for _ in range(references)]
+        alarms = rows = 0
+        for monitor in monitors:
+            stream = monitor.encoder.encode(readings(rng, quiet_rows, columns))
+            while len(stream):
+                alarm = monitor.observe_encoded(stream[:5000]).alarm
+                used = (
+                    alarm.row - monitor.seen + len(stream[:5000]) if alarm else len(stream[:5000])
+                )
+                alarms, rows, stream = alarms + bool(alarm), rows + used, stream[used:]
+                if alarm:
+                    monitor.reset()
+        for fault in FAULTS:
+            found = [delay(monitor, columns, fault, rng) for monitor in monitors * runs]
+            delays, named = np.transpose([each for each in found if each])
+            yield {
+                "columns": columns,
+                "fault": fault,
+                "median delay": int(np.median(delays)),
+                "longest": int(delays.max()),
+                "named, %": 100 * named.mean(),
+                "false alarms": alarms,
+                "rows per false alarm": rows // max(alarms, 1),
+            }
 
 
 def main():
@@ -141,7 +202,7 @@ def main():
     arguments = parser.parse_args()
     if names := [name for name in CASES if name.startswith(tuple(arguments.cases))]:
         print_table([measure(name, arguments.references, arguments.runs) for name in names])
-    for table in (real, gas):
+    for table in (real, gas, faults):
         if table.__name__.startswith(tuple(arguments.cases)):
             print_table(list(table()))
 

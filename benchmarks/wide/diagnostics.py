@@ -135,7 +135,7 @@ def test_rows(wanted):
                 continue
             (X, Y), tenth = pair(rows, columns), pair(rows // 10, columns)
             folds = Pooled(
-                Samples.of(X, Y), 1, np.random.default_rng(0), with_copies=True
+                Samples.of(X, Y), 1, np.random.default_rng(0), as_given=True
             ).splits.folds
             a, b = stored(server, X, "a"), stored(server, Y, "b")
             for kernel in (None, "rbf"):

@@ -266,7 +266,7 @@ def encoder_row(frame):
     ours, theirs = (quickly(partial(each.transform, frame)) for each in (encoder, transformer))
     assert ours.result.shape == theirs.result.shape
     row, tenth = as_table(frame[:1], columns=encoder.columns).records(1), frame[: len(frame) // 10]
-    one = quickly(lambda: [encoder.transform_rows(row) for _ in range(100)]).seconds / 100
+    one = quickly(lambda: [encoder.transform(row) for _ in range(100)]).seconds / 100
     return {
         "Fit, ms": 1000 * fitted.seconds,
         "Fit ratio": peer.seconds / fitted.seconds,

@@ -201,7 +201,7 @@ def model_rows(wanted):
 
 
 def whole_answer(model, X):
-    return model.infer(model.encoder.transform(X))
+    return model.infer(model.encoder.encode(X))
 
 
 def as_frame(X):

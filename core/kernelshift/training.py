@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,25 @@ from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import find_method
 from kernelshift.model import Model
-from kernelshift.model.data import TrainingData
+from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.finishing import Finishing, plain
+from kernelshift.model.recognition import row_keys
+from kernelshift.notes import column_notes, describe_columns
 from kernelshift.params import Params
-from kernelshift.tables import Encoder, Table, align_labels, concat, feature_columns, merge_classes
+from kernelshift.tables import Encoded, Encoder, Table, concat, feature_columns, merge_classes
+from kernelshift.tables.columns import counted
 from kernelshift.tables.labels import has_label
 
 # More unlabelled rows than this tell no method anything new, and only take memory.
 MAX_TARGET_ROWS = 200_000
+
+
+class _Prepared(NamedTuple):
+    data: TrainingData
+    target_rows: np.ndarray
+    """Where the rows in use are in the whole target."""
+    identifiers: np.ndarray | None
+    report: dict[str, Any]
 
 
 def train(
@@ -30,6 +41,7 @@ def train(
     sources: Sequence[Table],
     target: Table | None = None,
     *,
+    earlier_targets: Sequence[Table] = (),
     ignore: Sequence[str] = (),
     weight: str | None = None,
     group: str | None = None,
@@ -37,90 +49,114 @@ def train(
 ) -> Model:
     """Train one of METHODS. Source rows without a label are left out.
 
-    `weight` and `group` name columns of the sources; they and `ignore` are not features.
+    `weight` and `group` name columns of the sources; they and `ignore` are not features. The
+    labelled rows of `earlier_targets` teach as the target's own do, but do not describe it.
     """
     chosen = find_method(method, has_target=target is not None)
     if not isinstance(params, Params):
         params = chosen.params.checked(dict(params))
 
     progress.report("encoding", 0.0)
-    data, target_rows, counts = _encoded(params, sources, target, ignore, weight, group, seed)
+    targets = [] if target is None else [table.as_target() for table in (target, *earlier_targets)]
+    prepared = _prepared(params, sources, targets, ignore, weight, group, seed)
     # Unless the caller keeps them, the tables' memory is free for the fit.
-    del sources, target
+    del sources, target, earlier_targets, targets
     pa.default_memory_pool().release_unused()
 
     with progress.part(0.05, 0.75):
-        finishing = Finishing.of(resolve_name(chosen.fit), data, params, method, seed)
+        finishing = Finishing.of(resolve_name(chosen.fit), prepared.data, params, method, seed)
     with progress.part(0.75, 0.9, "calibrating"):
         model = finishing.model
-    report = model.report | {"rows": counts, "columns": data.encoder.describe()}
+    report = model.report | prepared.report
     if not chosen.gives_verdict:
         with progress.part(0.9, 1.0, "checking"):
             report |= check_fitted(finishing, adapts=chosen.adapts(params))
     if "worth_labelling" in report:
-        report["worth_labelling"] = target_rows.take(np.array(report["worth_labelling"], int))
-    return replace(model, report=plain(report))
+        suggested = np.array(report["worth_labelling"], int)
+        report["worth_labelling"] = prepared.target_rows[
+            suggested[suggested < len(prepared.target_rows)]
+        ]
+    return replace(model, report=plain(report), training_identifiers=prepared.identifiers)
 
 
-def _encoded(
+def _prepared(
     params: Params,
     sources: Sequence[Table],
-    target: Table | None,
+    targets: list[Table],
     ignore: Sequence[str],
     weight: str | None,
     group: str | None,
     seed: int,
-) -> tuple[TrainingData, np.ndarray, dict[str, int]]:
-    """The rows to train on, where its target rows are in the target, and the report's counts."""
-    target = None if target is None else target.as_target()
+) -> _Prepared:
+    """The first of `targets` is the target, and any others are earlier ones."""
     columns = feature_columns(
         [source.columns for source in sources],
-        None if target is None else target.columns,
-        [table.label for table in (*sources, target) if table is not None],
+        targets[0].columns if targets else None,
+        [table.label for table in (*sources, *targets)],
         ignore,
         weight,
         group,
     )
-    labelled = [_labelled_rows(source) for source in sources]
-    encoder = Encoder.fit(labelled, target, columns=columns)
+    classes = merge_classes(source.classes for source in sources)
+    labelled = [_labelled_rows(source, classes) for source in sources]
+    if not all(map(len, labelled)):
+        raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
+    encoder = Encoder.fit(labelled, *targets[:1], columns=columns)
     source = concat(labelled, columns)
-    y, y_target, target_rows = source.labels, None, np.arange(0)
-    if target is not None:
-        target_rows = _target_rows(target, params.uses_target_labels, seed)
-        target = target if len(target_rows) == len(target) else target.take(target_rows)
-        if target.classes and params.uses_target_labels:
-            classes = merge_classes([source.classes, target.classes])
-            y, y_target = align_labels(y, classes), align_labels(target.labels, classes)
+    notes = [f"Source: {note}" for note in source.notes]
+
+    encoded, target, y_target, target_rows = encoder.encode(source), None, None, np.arange(0)
+    if targets:
+        target_rows = _target_rows(targets[0], params.uses_target_labels, seed)
+        own = targets[0] if len(target_rows) == len(targets[0]) else targets[0].take(target_rows)
+        targets = [own, *(_labelled_rows(table, classes) for table in targets[1:])]
+        target = Encoded.stacked([encoder.encode(table) for table in targets])
+        if params.uses_target_labels and any(table.label for table in targets):
+            y_target = np.concatenate([table.labels_like(classes) for table in targets])
+            notes += [f"Target: {note}" for note in own.notes]
     data = TrainingData.of(
         encoder,
         params,
-        encoder.transform(source),
-        y,
+        encoded,
+        source.labels,
         _joined(labelled, weight),
-        None if target is None else encoder.transform(target),
+        target,
         y_target,
         np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
         _joined(labelled, group),
+        own_target_rows=len(target_rows),
     )
+
+    taught, identifiers = data.target_positions[data.y_target != UNLABELLED], None
+    if any(column.kind == "id" for column in columns):
+        identifiers = row_keys(encoder, source, encoded.X)
+        if target and len(taught):
+            keys = row_keys(encoder, concat(targets, columns).take(taught), target.X[taught])
+            identifiers = np.concatenate([identifiers, keys])
     counts = {
         "source": len(source),
         "source_without_label": sum(map(len, sources)) - len(source),
         "target": len(target_rows),
-        "target_labels_used": 0 if y_target is None else int(has_label(y_target).sum()),
+        "target_labels_used": len(taught),
     }
-    return data, target_rows, counts
+    if unlabelled := counts["source_without_label"]:
+        notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
+    described = describe_columns(encoder, encoded, target and target[: len(target_rows)])
+    notes += data.inputs.notes + column_notes(described)
+    report = {"rows": counts, "columns": described, "notes": notes}
+    return _Prepared(data, target_rows, identifiers, report)
 
 
-def _labelled_rows(table: Table) -> Table:
-    rows = np.flatnonzero(has_label(table.labels))
-    if not len(rows):
-        raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
+def _labelled_rows(table: Table, classes: Sequence[Any]) -> Table:
+    rows = np.flatnonzero(has_label(table.labels_like(classes)))
     return table if len(rows) == len(table) else table.take(rows)
 
 
 def _target_rows(target: Table, uses_labels: bool, seed: int) -> np.ndarray:
     """Sorted positions of the rows to use: a sample, and all whose labels count."""
     rows = sample_indices(len(target), MAX_TARGET_ROWS, np.random.default_rng(seed))
+    if len(rows) < len(target):
+        rows = np.sort(target.without_labels().content_order()[rows]).astype(np.intp)
     if uses_labels and target.classes:
         return np.union1d(rows, np.flatnonzero(has_label(target.labels)))
     return rows

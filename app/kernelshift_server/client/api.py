@@ -117,19 +117,21 @@ class Client:
         *,
         label: str | None = None,
         use_target_labels: bool = False,
-        method: str = "auto",
+        method: str | None = None,
         params: Mapping[str, Any] | None = None,
         ignore: Sequence[str] = (),
         weight: str | None = None,
         group: str | None = None,
         seed: int = 0,
         promote: bool = False,
+        force: bool = False,
         **options: Unpack[ReadOptions],
     ) -> Job:
         """Upload what is not yet a dataset, and queue a training job.
 
         `sources` is one table or a list of them, with the label column `label`. The target's
         column of that name is used only with `use_target_labels`, as it is often meant for scoring.
+        The method is `auto` by default, and `svm` without a target.
         """
         with ExitStack() as uploads:
 
@@ -141,13 +143,14 @@ class Client:
                 "model": model,
                 "sources": [id_of(source, label) for source in _tables(sources)],
                 "target": None if target is None else id_of(target, target_label),
-                "method": method,
+                "method": method or ("svm" if target is None else "auto"),
                 "params": dict(params or {}),
                 "ignore": _names(ignore),
                 "weight": weight,
                 "group": group,
                 "seed": seed,
                 "promote": promote,
+                "force": force,
             }
             job = Job.from_json(self._call("POST", "/v1/jobs", json=request))
             uploads.pop_all()  # They stay, for this job and for retraining.
@@ -253,12 +256,14 @@ class Client:
         with self._connection.stream("GET", path_of("models", ref, "artifact")) as response:
             file.writelines(response.iter_bytes())
 
-    def register(self, model: str, file: str | Path, *, promote: bool = False) -> Version:
+    def register(
+        self, model: str, file: str | Path, *, promote: bool = False, force: bool = False
+    ) -> Version:
         """Add a file that `kernelshift.save` wrote as a new version."""
         with payloads.as_file(file) as files, _naming(file):
             path = path_of("models", model, "versions")
             return Version.from_json(
-                self._call("POST", path, files=files, params={"promote": promote})
+                self._call("POST", path, files=files, params={"promote": promote, "force": force})
             )
 
     def evaluate(
@@ -268,11 +273,12 @@ class Client:
         *,
         label: str | None = None,
         positive: bool | float | str | None = None,
+        against: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Evaluation:
-        """Score labelled rows. Those that the version was trained on are left out."""
+        """Score labelled rows. Those that it or `against` was trained on are left out."""
         with self._stored(data, label, self._as_trained(ref, options)) as dataset:
-            request = {"dataset": dataset.id, "positive": positive}
+            request = {"dataset": dataset.id, "positive": positive, "against": against}
             return Evaluation.from_json(
                 self._call("POST", path_of("models", ref, "evaluate"), json=request)
             )
@@ -313,18 +319,23 @@ class Client:
         permutations: int = 999,
         features: bool = True,
         ignore: Sequence[str] = (),
+        kernel: str | None = None,
+        gamma: float | None = None,
         extreme_rows: int = 0,
+        projection: bool = False,
+        histograms: int = 0,
         seed: int = 0,
         on_progress: OnProgress | None = None,
         **options: Unpack[ReadOptions],
     ) -> Shift:
         """Test whether two samples differ. A `Version` stands for the rows that it is meant for."""
+        payloads.check_options(options)
         with ExitStack() as uploads:
 
             def sample(data: Data, other: Data) -> dict[str, Any]:
                 if isinstance(data, Version):
                     return {"model": data.ref}
-                if payloads.is_rows(data):
+                if payloads.is_rows(data) and not options:
                     return {"rows": data}
                 reading = _with_kinds(other, options) if isinstance(other, Version) else options
                 return {"dataset": uploads.enter_context(self._stored(data, None, reading)).id}
@@ -336,7 +347,11 @@ class Client:
                 "permutations": permutations,
                 "features": features,
                 "ignore": _names(ignore),
+                "kernel": kernel,
+                "gamma": gamma,
                 "extreme_rows": extreme_rows,
+                "projection": projection,
+                "histograms": histograms,
                 "seed": seed,
             }
             reply = self._call("POST", "/v1/mmd", json=request)
@@ -386,6 +401,7 @@ class Client:
     @contextmanager
     def _stored(self, data: Data, label: str | None, options: ReadOptions) -> Iterator[Dataset]:
         """The data as a dataset. One that is uploaded for this is deleted afterwards."""
+        payloads.check_options(options)
         if isinstance(data, Dataset):
             yield data
             return
@@ -414,7 +430,7 @@ class Client:
                 raise
         # Too large for one request, but a stored dataset of any size is scored in blocks.
         with self._stored(data, None, self._as_trained(ref, options)) as dataset:
-            return send(json={"dataset": dataset.id})
+            return send(json={"dataset": dataset.id, "watch": True})
 
 
 def _with_kinds(version: Version, options: ReadOptions) -> ReadOptions:

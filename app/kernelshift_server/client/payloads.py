@@ -35,7 +35,15 @@ class ReadOptions(TypedDict, total=False):
     """For a prediction: more columns to repeat beside the identifiers."""
 
 
+def check_options(options: ReadOptions) -> None:
+    """They come as any keyword arguments, so a mistyped one would pass unseen."""
+    if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
+        known = ", ".join(ReadOptions.__annotations__)
+        raise TypeError(f"Unknown arguments: {', '.join(unknown)}. A file's options are {known}.")
+
+
 def query_of(options: ReadOptions) -> dict[str, Any]:
+    check_options(options)
     query: dict[str, Any] = dict(options)
     if "kinds" in options:
         query["kinds"] = orjson.dumps(dict(options["kinds"])).decode()

@@ -76,6 +76,10 @@ def _describe(shift: "Shift", top: int) -> None:
         colour="yellow" if shift.shifted else "green",
     )
     output.say(f"Separability is {shift.separability:.2f}: 0.5 is no difference, 1 no overlap.")
+    if shift.block_rows > 1:
+        output.say(
+            f"Neighbouring rows are alike, so they were compared in blocks of {shift.block_rows:,}."
+        )
     if shift.impact:
         output.say_wrapped(shift.impact.summary)
     if shown := shift.features[:top]:

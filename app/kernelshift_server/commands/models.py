@@ -65,11 +65,14 @@ def evaluate(
     file: options.Table,
     *,
     label: Annotated[str | None, option("The column of true labels.", metavar="COLUMN")] = None,
+    against: Annotated[
+        str | None, option("Score this version on the same rows.", metavar="REF")
+    ] = None,
     reading: Reading,
     service: Service,
 ) -> None:
     """Measure a version's accuracy on a labelled file."""
-    evaluation = service.client.evaluate(ref, file, label=label, **reading.options)
+    evaluation = service.client.evaluate(ref, file, label=label, against=against, **reading.options)
     service.show(evaluation, _describe_evaluation)
 
 
@@ -79,7 +82,10 @@ def promote(
     ref: Ref, *, alias: Alias = "production", force: Force = False, service: Service
 ) -> None:
     """Serve this version under the model's name, or under another alias."""
-    _show_alias(service.client.promote(ref, alias=alias, force=force), alias, service)
+    version = service.client.promote(ref, alias=alias, force=force)
+    _show_alias(version, alias, service)
+    if version.report.get("verdict") == "unreliable":
+        output.note(f"Its verdict is unreliable. `kernelshift models show {version.ref}` says why.")
 
 
 @models.command()
@@ -113,10 +119,15 @@ def upload(
     file: Annotated[Path, options.file_argument("As `kernelshift.save` writes it.", "FILE")],
     *,
     promote: Annotated[bool, option("Serve it at once.", "--promote")] = False,
+    force: Annotated[
+        bool, option("Even if it is unreliable, or has other columns.", "--force")
+    ] = False,
     service: Service,
 ) -> None:
     """Add a model file as a new version."""
-    service.show(service.client.register(name, file, promote=promote), describe_version)
+    service.show(
+        service.client.register(name, file, promote=promote, force=force), describe_version
+    )
 
 
 @models.command()
@@ -136,6 +147,8 @@ def describe_version(version: "Version") -> None:
     else:
         say(heading, bold=True)
     output.say_wrapped(report.get("summary", ""))
+    for note in report.get("notes", ()):
+        output.say_wrapped(f"Note: {note}")
     if "production" in version.aliases:
         say(f"It is in production: kernelshift predict {version.model} FILE")
     else:
@@ -168,8 +181,17 @@ def _describe_evaluation(result: "Evaluation") -> None:
         f"{result.accuracy:.1%}, balanced accuracy {result.balanced_accuracy:.1%}",
         bold=True,
     )
+    if (other := result.against) and (gain := result.difference):
+        say(
+            f"{other.model}:{other.version} on the same rows: accuracy {other.accuracy:.1%}. The "
+            f"difference is {100 * gain.estimate:+.1f} points ({100 * gain.low:+.1f} to "
+            f"{100 * gain.high:+.1f})."
+        )
     for count, what in (
-        (result.trained_on, "were left out, as the version was trained on them"),
+        (
+            result.trained_on,
+            f"were left out, as {'a' if other else 'the'} version was trained on them",
+        ),
         (result.unlabelled, "were left out, as they have no label"),
         (result.unknown_labels, "count as errors, as the model lacks their class"),
     ):

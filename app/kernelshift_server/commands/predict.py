@@ -91,7 +91,7 @@ def _describe(summary: dict[str, Any]) -> None:
     output.print_table(["label", "rows"], list(summary["counts"].items())[:MAX_CLASSES_SHOWN])
     if summary["unfamiliar"]:
         output.say(
-            f"{summary['unfamiliar']:,} rows are marked `unfamiliar`: they are far from all "
-            "training rows, so do not trust their labels.",
+            f"{summary['unfamiliar']:,} rows are marked `unfamiliar`: they are unlike the "
+            "training rows, or lack values that those had, so do not trust their labels.",
             colour="yellow",
         )

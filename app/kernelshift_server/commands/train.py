@@ -47,6 +47,7 @@ def train(
     ] = None,
     seed: options.Seed = 0,
     promote: Annotated[bool, option("Serve the new version at once.", "--promote")] = False,
+    force: Annotated[bool, option("Promote it even if it is `unreliable`.", "--force")] = False,
     wait: Annotated[bool, option("Wait for the verdict, or only queue the job.")] = True,
     reading: Reading,
     service: Service,
@@ -59,13 +60,14 @@ def train(
         target,
         label=label,
         use_target_labels=use_target_labels,
-        method=method or ("auto" if target else "svm"),
+        method=method,
         params=dict(map(_parameter, params or ())),
         ignore=ignore or (),
         weight=weight,
         group=group,
         seed=seed,
         promote=promote,
+        force=force,
         **reading.options,
     )
     if target and label and not use_target_labels and _target_has(label, job, service):
@@ -74,7 +76,10 @@ def train(
         )
     if wait:
         finish(job.id, service)
-    else:
+    else:  # Otherwise the version's report has these notes.
+        for dataset in map(service.client.dataset, job.datasets):
+            for note in dataset.notes:
+                output.note(f"{dataset.name}: {note}")
         service.show(job, describe_job)
 
 

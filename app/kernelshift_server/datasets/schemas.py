@@ -99,14 +99,15 @@ class DatasetRead(BaseModel):
     columns: list[ColumnRead] = Field(description="All but the label.")
     label: str | None = Field(examples=["fault"])
     classes: list[Label] = Field(examples=[["no", "yes"]])
+    notes: list[str] = Field(description="Which labels were merged, and which were left out.")
     sha256: str = Field(description="Of the uploaded file.")
     created_at: datetime
 
     @classmethod
     def of(cls, dataset: Dataset, **more: Any) -> Self:
-        stored = DatasetRead.model_fields.keys() - {"columns"}
+        stored = DatasetRead.model_fields.keys() - {"columns", "notes"}
         fields = {name: getattr(dataset, name) for name in stored}
-        return cls(**fields, columns=dataset.column_list, **more)
+        return cls(**fields, columns=dataset.column_list, notes=dataset.notes or [], **more)
 
 
 class LabelledRead(DatasetRead):

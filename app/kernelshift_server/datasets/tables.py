@@ -18,6 +18,8 @@ class Dataset(Base):
     column_list: Mapped[list[Any]]
     label: Mapped[str | None] = mapped_column(Text)
     classes: Mapped[list[Any]]
+    notes: Mapped[list[Any] | None]
+    """What reading did to the labels. Null for a dataset of release 0.1.0."""
     sha256: Mapped[str] = mapped_column(String(64))
     """Of the uploaded file; of the stored one if the service made the dataset."""
     file: Mapped[FileKey]

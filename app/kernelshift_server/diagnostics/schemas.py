@@ -96,6 +96,7 @@ class MMDSummary(BaseModel):
     test: str = Field(description="`fused` or a kernel; `_blocks` marks the linear-cost form.")
     rows_used: int = Field(description="Of both samples together.")
     copies_ignored: int = Field(description="Rows left out as copies of others in their sample.")
+    block_rows: int = Field(1, description="Neighbouring rows that were permuted as one.")
     features: list[ColumnShift] = Field(description="Most shifted first.")
     impact: ModelImpact | None = Field(description="When rows are compared with a model's.")
 

@@ -59,11 +59,15 @@ def run_test(
 def _impact(request: MMDRequest, a: Loaded, b: Loaded, shifted: bool) -> ModelImpact | None:
     for own, other, sample in ((a, b, request.a), (b, a, request.b)):
         # The scores of a model's source rows say nothing of a shift: it was trained on them.
-        if own.model and not (other.model and other.X is other.model.reference.source):
+        if (
+            own.model
+            and other.rows
+            and not (other.model and other.rows is other.model.source_sample)
+        ):
             return model_impact(
                 own.model,
                 sample.domain,
-                other.X,
+                other.rows,
                 shifted=shifted,
                 alpha=request.alpha,
                 seed=request.seed,

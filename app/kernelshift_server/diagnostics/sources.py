@@ -13,7 +13,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
 from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.samples import encode_together, without_columns
-from kernelshift.tables import Encoder, Table, as_table, feature_columns
+from kernelshift.tables import Encoded, Encoder, Table, as_table, feature_columns
 from kernelshift.tables.cells import BadCell
 from kernelshift.tables.codings import Category, Number, Text
 from kernelshift.tables.columns import match_names
@@ -40,7 +40,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Loaded:
-    X: Matrix = None
+    rows: Encoded | None = None
     """As the model encodes the rows, if one is among the samples."""
     raw: Table | list[Any] | None = None
     positions: np.ndarray | None = None
@@ -104,13 +104,16 @@ def load_sources(
                 "compared with each other. Compare their datasets instead."
             )
         parts = [part if part.model else _encoded(part, encoder) for part in parts]
-        return *without_columns(encoder, [part.X for part in parts], ignore), parts
+        return *without_columns(
+            encoder, [part.rows.X for part in parts if part.rows], ignore
+        ), parts
 
     # Sent rows are read first, so that an error in them may quote the value.
     if stored := next((part.raw for part in parts if isinstance(part.raw, Table)), None):
         parts = [replace(part, raw=_as_stored(part.raw, stored, ignore)) for part in parts]
     with _hiding_cells(stored is not None):
-        return *encode_together([part.raw for part in parts], ignore), parts
+        encoder, encoded = encode_together([part.raw for part in parts], ignore)
+    return encoder, [rows.X for rows in encoded], parts
 
 
 def _read(
@@ -139,20 +142,20 @@ def _as_stored(rows: Any, stored: Table, ignore: Sequence[str]) -> Table:
     kept = feature_columns([stored.columns], None, ignore=known)
     if kept[0].width:
         block = Encoder.fit(stored, for_model=False)
-        return Table.of_matrix(block.transform_rows(rows))
+        return Table.of_matrix(block.transform(rows))
     whole = isinstance(rows[0], list) and len(rows[0]) == len(stored.columns)
     return as_table(rows, columns=stored.columns if whole else kept)
 
 
 def _encoded(part: Loaded, encoder: Encoder) -> Loaded:
     with _hiding_cells(isinstance(part.raw, Table)):
-        return replace(part, X=encoder.transform(part.raw))
+        return replace(part, rows=encoder.encode(part.raw))
 
 
 def _encode_alike(first: Encoder, second: Encoder) -> bool:
     def alike(a: Any, b: Any) -> bool:
         if isinstance(a, Number) and isinstance(b, Number):
-            return (a.centre, a.scale) == (b.centre, b.scale)
+            return (a.centre, a.scale, a.bounds) == (b.centre, b.scale, b.bounds)
         if isinstance(a, Text) and isinstance(b, Text):
             return a.terms == b.terms
         if isinstance(a, Category) and isinstance(b, Category):

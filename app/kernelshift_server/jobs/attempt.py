@@ -6,6 +6,7 @@ import pkgutil
 from sqlalchemy.exc import IntegrityError
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables.cells import BadCell
 from kernelshift_server.db import Database
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.jobs import leases
@@ -28,6 +29,8 @@ def run_attempt(lease: Lease, settings: Settings, database: Database, storage: S
         return End("discarded")
     except Unavailable as outage:
         return End("postponed", str(outage))
+    except BadCell as refusal:  # A reader of jobs may have no right to see stored rows.
+        return End("failed", str(refusal.without_value()))
     except (InvalidInput, ServiceError) as refusal:
         return End("failed", str(refusal))
     except MemoryError:

@@ -32,6 +32,7 @@ class JobCreate(BaseModel):
     group: str | None = Field(None, description="A column whose rows stay together in validation.")
     seed: int = Field(0, ge=0, lt=2**32)
     promote: bool = Field(False, description="Move `production` to the new version.")
+    force: bool = Field(False, description="Promote it even if its verdict is `unreliable`.")
 
 
 class JobRead(BaseModel):

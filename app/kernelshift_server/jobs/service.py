@@ -30,9 +30,16 @@ def submit_training(
     *,
     idempotency_key: str | None = None,
     alias: str | None = None,
+    earlier_targets: Sequence[str] = (),
 ) -> Job:
-    """Queue a job that passes every check that needs no rows. Its version gets `alias`."""
-    spec = request.model_dump() | {"alias": alias}
+    """Queue a job that passes every check that needs no rows. Its version gets `alias`.
+
+    It also learns from the labelled rows of `earlier_targets`.
+    """
+    # Left out unless set, so that a request still equals its job from before it had the field.
+    spec = request.model_dump(exclude=set() if request.force else {"force"}) | {"alias": alias}
+    if earlier_targets:
+        spec["earlier_targets"] = list(earlier_targets)
     # A repeated request is answered even if its datasets have been deleted since.
     if earlier := _submitted_before(db, idempotency_key, spec):
         return earlier
@@ -46,7 +53,7 @@ def submit_training(
         kind=TRAINING,
         model=request.model,
         spec=spec,
-        datasets=datasets,
+        datasets=[*datasets, *earlier_targets],
         idempotency_key=idempotency_key,
     )
 

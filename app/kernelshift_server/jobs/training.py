@@ -8,7 +8,7 @@ from kernelshift.training import train
 from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.jobs.kinds import Work
 from kernelshift_server.registry.schemas import DatasetUse
-from kernelshift_server.registry.service import add_version, production_obstacle
+from kernelshift_server.registry.service import add_version, promote_new
 
 
 def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
@@ -16,6 +16,7 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
     with work.database.transaction() as db:
         sources = [get_dataset(db, id) for id in spec["sources"]]
         target = get_dataset(db, spec["target"]) if spec["target"] else None
+        earlier = [get_dataset(db, id) for id in spec.get("earlier_targets", ())]
 
     with progress.part(0.05, 0.95):
         # No name holds a table here, so that `train` can free each as soon as it is done with it.
@@ -24,6 +25,7 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
             spec["params"],
             [load_table(work.storage, source) for source in sources],
             load_table(work.storage, target) if target else None,
+            earlier_targets=[load_table(work.storage, dataset) for dataset in earlier],
             ignore=spec["ignore"],
             weight=spec["weight"],
             group=spec["group"],
@@ -31,7 +33,8 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
         )
 
     progress.report("saving", 0.95)
-    uses = [("source", source) for source in sources] + ([("target", target)] if target else [])
+    uses = [("source", source) for source in sources]
+    uses += [("target", dataset) for dataset in (target, *earlier) if dataset]
     with work.storage.scratch() as folder:
         save(model, folder / "model.ksm")
         version = add_version(
@@ -42,10 +45,10 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
             path=folder / "model.ksm",
             datasets=[DatasetUse(role=r, id=d.id, name=d.name, sha256=d.sha256) for r, d in uses],
             job_id=work.job_id,
-            promote=spec["promote"],
             alias=spec["alias"],
         )
     result = {"model": version.model, "version": version.number}
-    if spec["promote"] and (obstacle := production_obstacle(work.outcome, version)):
+    by, force = f"job {work.job_id}", spec.get("force", False)
+    if spec["promote"] and (obstacle := promote_new(work.outcome, version, by=by, force=force)):
         result["not_promoted"] = obstacle
     return result

@@ -8,31 +8,9 @@ from sqlalchemy.orm import Session
 
 from kernelshift.tables import Encoder, Table, as_table, concat, is_frame
 from kernelshift.tables.stored import read_stored, write_stored
-from kernelshift_server.jobs.tables import UNFINISHED, Job, State
 from kernelshift_server.monitors.schemas import MAX_RETRAIN_ROWS
-from kernelshift_server.monitors.tables import Alarm, CollectedRows, Monitor
-from kernelshift_server.serving.scoring import Rows
-
-# An alarm this soon after a reset is the same shift again.
-CALM_WINDOWS = 5
-
-
-def begin(db: Session, monitor: Monitor, alarm: Alarm, *, calm_rows: int) -> None:
-    """Start collecting, unless this shift has had its job."""
-    earlier = db.scalar(
-        select(Job)
-        .join(Alarm, Alarm.job == Job.id)
-        .where(Alarm.monitor_id == monitor.id, Alarm.version == monitor.version)
-        .order_by(Alarm.seen.desc())
-        .limit(1)
-    )
-    is_lasting = calm_rows < CALM_WINDOWS * monitor.window
-    if earlier and (
-        earlier.state in UNFINISHED or (is_lasting and earlier.state == State.succeeded)
-    ):
-        alarm.note = f"Job {earlier.id} already retrains this version for the shift."
-    else:
-        monitor.collected = 0
+from kernelshift_server.monitors.tables import CollectedRows, Monitor
+from kernelshift_server.serving.scoring import Rows, take
 
 
 def collect(
@@ -60,8 +38,7 @@ def collected_table(db: Session, monitor: Monitor) -> Table:
 def _from(requests: Sequence[Rows], start: int) -> Iterator[Rows]:
     for rows in requests:
         if start < len(rows):
-            part = slice(start, start + MAX_RETRAIN_ROWS)
-            yield rows.take(part) if isinstance(rows, Table) else rows[part]
+            yield take(rows, slice(start, start + MAX_RETRAIN_ROWS))
         start = max(0, start - len(rows))
 
 

@@ -1,7 +1,7 @@
 """Calibrated monitors in memory, and the stored form of what they remember."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from kernelshift.model import Model
 from kernelshift.shift import DriftMonitor
 from kernelshift.shift.monitoring.dependence import Lags
+from kernelshift.shift.monitoring.faults import Habits
 from kernelshift.shift.monitoring.reference import MAX_REFERENCE_ROWS
 from kernelshift.shift.monitoring.window import Memory
 from kernelshift.tables import Table
@@ -58,7 +59,9 @@ class Detectors:
 def packed_memory(detector: DriftMonitor) -> bytes:
     memory, file = detector.memory, io.BytesIO()
     lags = np.array([memory.lags.sums, memory.lags.counts])
-    np.savez(file, seen=memory.seen, recent=memory.recent, lags=lags)
+    assert memory.unread is not None
+    columns = {"unread": memory.unread, **vars(memory.habits)}
+    np.savez(file, seen=memory.seen, recent=memory.recent, lags=lags, **columns)
     return file.getvalue()
 
 
@@ -68,5 +71,8 @@ def resumed(calibrated: DriftMonitor, packed: bytes | None) -> DriftMonitor:
         return calibrated.resumed()
     with np.load(io.BytesIO(packed)) as arrays:
         memory = Memory(int(arrays["seen"]), arrays["recent"], Lags(*arrays["lags"]))
+        if "unread" in arrays:
+            habits = Habits(*(arrays[field.name] for field in fields(Habits)))
+            memory = replace(memory, unread=arrays["unread"], habits=habits)
     fits = memory.recent.shape[1] == len(calibrated.reference.watched.outputs)
     return calibrated.resumed(memory if fits else None)

@@ -6,6 +6,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from kernelshift_server.monitors.service import problem_of
 from kernelshift_server.monitors.tables import Alarm, Monitor
 
 _BY_MONITOR = (
@@ -26,6 +27,12 @@ def collect(db: Session) -> Iterator[Metric]:
             if row[index] is not None:
                 family.add_metric([row.name], row[index])
         yield family
+    blind = GaugeMetricFamily(
+        "kernelshift_monitor_blind", "1 while no rows can be watched.", labels=["monitor"]
+    )
+    for monitor in db.scalars(select(Monitor)).all():
+        blind.add_metric([monitor.name], problem_of(db, monitor) is not None)
+    yield blind
     yield GaugeMetricFamily(
         "kernelshift_webhooks_pending",
         "Alarms that the webhook has not accepted yet.",

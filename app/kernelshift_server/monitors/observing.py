@@ -7,8 +7,8 @@ import numpy as np
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from kernelshift.arrays import Matrix
 from kernelshift.shift import DriftMonitor, Observation
+from kernelshift.tables import Encoded
 from kernelshift_server.db import now
 from kernelshift_server.monitors import collecting, webhook
 from kernelshift_server.monitors.detectors import packed_memory, resumed
@@ -26,13 +26,13 @@ def observe(
     settings: Settings,
     monitor: Monitor,
     calibrated: DriftMonitor,
-    X: Matrix,
+    rows: Encoded,
     requests: Sequence[Rows],
 ) -> None:
-    """Give a locked monitor the encoded rows X. `requests` holds them as sent, to retrain on."""
+    """Give a locked monitor encoded rows. `requests` holds them as sent, to retrain on."""
     detector = resumed(calibrated, monitor.memory)
     before = detector.seen
-    observation = detector.observe_encoded(X, may_alarm=monitor.alarm_id is None)
+    observation = detector.observe_encoded(rows, may_alarm=monitor.alarm_id is None)
     collect_from, alarm_at = 0, None
     if found := observation.alarm:
         alarm_at = found.row - before - 1
@@ -46,7 +46,7 @@ def observe(
         )
         _raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
-            collecting.begin(db, monitor, alarm, calm_rows=found.row - found.changed_rows)
+            monitor.collected = 0
         collect_from = max(0, alarm_at + 1 - found.changed_rows)
     collecting.collect(db, monitor, detector.encoder, requests, collect_from)
 
@@ -54,7 +54,7 @@ def observe(
     if not np.isnan(observation.mmd2[-1]):
         monitor.mmd2 = float(observation.mmd2[-1])
         monitor.threshold = float(observation.threshold[-1])
-    monitor.seen += X.shape[0]
+    monitor.seen += len(rows)
     monitor.memory, monitor.observed_at, monitor.problem = packed_memory(detector), now(), None
 
 

@@ -3,7 +3,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
 
-from kernelshift.shift import ColumnShift
+from kernelshift.shift import ColumnAlarm
 from kernelshift.shift.monitoring.monitor import DEFAULT_RUN_LENGTH
 from kernelshift.shift.monitoring.reference import MAX_RUN_LENGTH, MAX_WINDOW, MIN_WINDOW
 from kernelshift_server.jobs.schemas import Id
@@ -35,7 +35,7 @@ class MonitorCreate(BaseModel):
         le=MAX_RUN_LENGTH,
         description="Rows until a false alarm, on average.",
     )
-    ignore: list[str] = Field([], description="Columns not to watch. Dates never are.")
+    ignore: list[str] = Field([], description="Columns not to watch.")
     retrain: bool = Field(False, description="After an alarm, train a `candidate` version.")
     retrain_rows: int = Field(
         200, ge=20, le=MAX_RETRAIN_ROWS, description="Rows to collect before retraining."
@@ -74,7 +74,7 @@ class PointRead(BaseModel):
 
 class AlarmRead(PointRead):
     id: str
-    features: list[ColumnShift] = Field(description="Most shifted first.")
+    features: list[ColumnAlarm] = Field(description="Each with its cause, most shifted first.")
     job: str | None = Field(description="The retraining that it started.")
     dataset: str | None = Field(description="The rows collected for that, until they expire.")
     note: str | None = Field(description="Why it started no retraining.")
@@ -97,7 +97,9 @@ class MonitorRead(BaseModel):
     ignore: list[str]
     retrain: bool
     retrain_rows: int
-    state: Literal["ok", "alarm"] = Field(description="An alarm stands until a reset or promotion.")
+    state: Literal["ok", "alarm", "blind"] = Field(
+        description="An alarm stands until a reset or promotion. If blind, `problem` says why."
+    )
     seen: int = Field(description="Rows since the monitor was created.")
     dropped: int = Field(description="Predicted rows that came faster than they could be watched.")
     collected: int | None = Field(description="Rows so far, while gathering them to retrain on.")

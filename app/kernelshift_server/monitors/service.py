@@ -40,8 +40,20 @@ def source_ids(version: Version) -> list[str]:
     return [use["id"] for use in version.datasets if use["role"] == "source"]
 
 
+def labelled_target_ids(version: Version) -> list[str]:
+    """The targets whose labels it learned from. A retrained version lists its own first."""
+    targets = [use["id"] for use in version.datasets if use["role"] == "target"]
+    if not targets or not version.card["report"]["rows"]["target_labels_used"]:
+        return []
+    return targets[1:] or targets
+
+
+def _labelled_ids(version: Version) -> list[str]:
+    return source_ids(version) + labelled_target_ids(version)
+
+
 def check_retrainable(db: Session, ref: str, version: Version) -> None:
-    """Also holds the sources against deletion until the transaction ends."""
+    """Also holds its labelled datasets against deletion until the transaction ends."""
     if parse_ref(ref).alias in (CANDIDATE, LATEST):
         raise InvalidInput(
             f"Retraining moves {ref}, so its monitor could retrain without end. Watch `production`."
@@ -51,13 +63,13 @@ def check_retrainable(db: Session, ref: str, version: Version) -> None:
             f"{version.ref} was uploaded as a file, so there are no sources to retrain it on. "
             "Train it in a job, or leave `retrain` off."
         )
-    for id in sorted(source_ids(version)):
+    for id in sorted(_labelled_ids(version)):
         try:
             get_dataset(db, id, locked=True)
         except NotFound:
             raise Conflict(
-                f"{version.ref} cannot be retrained, as its source dataset {id} has been deleted. "
-                "Train a new version, or leave `retrain` off."
+                f"{version.ref} cannot be retrained, as its labelled dataset {id} has been "
+                "deleted. Train a new version, or leave `retrain` off."
             ) from None
 
 
@@ -102,21 +114,28 @@ def monitors_needing(db: Session, dataset_id: str) -> list[str]:
     names = []
     for monitor in db.scalars(select(Monitor).order_by(Monitor.name)).all():
         version = watched_version(db, monitor) if monitor.retrain else None
-        if dataset_id in (source_ids(version) if version else [monitor.dataset]):
+        if dataset_id in (_labelled_ids(version) if version else [monitor.dataset]):
             names.append(monitor.name)
     return names
+
+
+def problem_of(db: Session, monitor: Monitor) -> str | None:
+    """Why no rows are being watched, if none are."""
+    if monitor.model and not watched_version(db, monitor):
+        return f"{monitor.model} no longer exists."
+    return monitor.problem
 
 
 def describe(db: Session, monitor: Monitor, *, history: int) -> MonitorRead:
     """With the last `history` points and alarms."""
     points = select(Point).filter_by(monitor_id=monitor.id).order_by(Point.seen.desc())
     alarms = select(Alarm).filter_by(monitor_id=monitor.id).order_by(Alarm.seen.desc())
+    problem = problem_of(db, monitor)
     derived = {
-        "state": "alarm" if monitor.alarm_id else "ok",
+        "state": "alarm" if monitor.alarm_id else "blind" if problem else "ok",
+        "problem": problem,
         "history": [PointRead.model_validate(p) for p in db.scalars(points.limit(history))][::-1],
         "alarms": [AlarmRead.model_validate(a) for a in db.scalars(alarms.limit(history))][::-1],
     }
-    if monitor.model and not watched_version(db, monitor):
-        derived["problem"] = f"{monitor.model} no longer exists."
     stored = {name: getattr(monitor, name) for name in MonitorRead.model_fields.keys() - derived}
     return MonitorRead(**stored | derived)

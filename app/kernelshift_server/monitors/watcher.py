@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import select, update
 
-from kernelshift.arrays import stack_rows
 from kernelshift.errors import InvalidInput
+from kernelshift.tables import Encoded
 from kernelshift_server.db import Database
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.monitors.detectors import Detectors
@@ -51,10 +51,10 @@ class Watcher:
                 monitor = get_monitor(db, name)
                 version = resolve(db, monitor.model).number if monitor.model else None
                 detector = self.detectors.calibrated(monitor, version)
-                X = detector.encoder.transform_rows(rows)
+                encoded = detector.encoder.encode(rows)
                 monitor = lock_monitor(db, monitor)
                 if monitor.version == version:
-                    observe(db, self._settings, monitor, detector, X, [rows])
+                    observe(db, self._settings, monitor, detector, encoded, [rows])
                     break
         retrain_if_ready(self._database, self._storage, self._settings, monitor)
 
@@ -89,7 +89,9 @@ class Watcher:
                 return 0
             alarms = monitor.alarm_count
             monitor.dropped += waiting.dropped + self._lost[monitor.id]
-            observe(db, self._settings, monitor, detector, stack_rows(waiting.encoded), waiting.raw)
+            encoded = Encoded.stacked([encoded for encoded, _ in waiting.pieces])
+            raw = [rows for _, rows in waiting.pieces if rows is not None]
+            observe(db, self._settings, monitor, detector, encoded, raw)
         del self._lost[monitor.id]
         is_routine = monitor.alarm_count == alarms and not monitor.is_ready_to_retrain
         return time.thread_time() - started if is_routine else 0

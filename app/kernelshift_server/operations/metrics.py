@@ -34,7 +34,7 @@ class Metrics:
         self._requests = counter("http_requests", "Requests answered.", "route", "status")
         self._rows = counter("predicted_rows", "Rows scored.", "model", "version")
         self._unfamiliar = counter(
-            "unfamiliar_rows", "Scored rows far from the training data.", "model", "version"
+            "unfamiliar_rows", "Scored rows unlike the training data.", "model", "version"
         )
         latency = Histogram(
             "kernelshift_prediction_seconds",

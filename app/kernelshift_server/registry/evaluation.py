@@ -1,124 +1,154 @@
 """How well a version does on labelled data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from kernelshift.errors import InvalidInput
+from kernelshift.model.recognition import row_keys, trained_on
 from kernelshift.model.rule import class_number
-from kernelshift.tables import Label, Table, align_labels
+from kernelshift.tables import Label, Table
 from kernelshift.tables.labels import has_label
+from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.registry.evaluation_schemas import (
+    ClassResult,
+    Difference,
+    EvaluationRead,
+    ThresholdResult,
+    VersionResult,
+)
+from kernelshift_server.registry.tables import Version
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score_blocks
 
 THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 10)), 0.95, 0.99)
 
 
-class EvaluationRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+UNLABELLED = -1
+NINE_IN_TEN = 1.645
 
-    dataset: str = Field(max_length=64, description="Id of a labelled dataset.")
-    positive: Label | None = Field(
-        default=None,
-        description="For two classes. By default the one that training named, or else the second.",
+
+@dataclass(frozen=True)
+class Answers:
+    """A version's answer for each row of a dataset. Classes go by their number in the model."""
+
+    served: Served
+    truth: np.ndarray
+    """UNLABELLED, or the number of classes for a label that the model lacks."""
+    guess: np.ndarray
+    unfamiliar: np.ndarray
+    scores: np.ndarray
+    """For two classes; otherwise zeros."""
+    is_trained: np.ndarray
+    is_look_alike: np.ndarray
+
+
+def was_trained_on(version: Version, dataset: Dataset) -> bool:
+    """Whether the version learned from the labels of this dataset, or of a file just like it."""
+    rows = version.card["report"].get("rows")
+    learned_from_target = isinstance(rows, dict) and rows.get("target_labels_used")
+    return any(
+        dataset.sha256 == use["sha256"] and (use["role"] == "source" or learned_from_target)
+        for use in version.datasets
     )
 
 
-class ClassResult(BaseModel):
-    label: Label
-    support: int
-    precision: float | None = Field(description="Null if the class was never predicted.")
-    recall: float | None = Field(description="Null if the dataset lacks the class.")
-    f1: float | None
-
-
-class ThresholdResult(BaseModel):
-    """What choosing the positive class from this probability on would give."""
-
-    threshold: float
-    flagged: int
-    precision: float | None
-    recall: float | None
-
-
-class EvaluationRead(BaseModel):
-    model: str
-    version: int
-    rows: int = Field(description="The rows that the figures are about.")
-    trained_on: int = Field(description="Rows left out because the version was trained on them.")
-    unlabelled: int = Field(description="Rows left out because they have no label.")
-    unknown_labels: int = Field(description="Rows of a class that the model lacks; all are errors.")
-    unfamiliar: int
-    accuracy: float
-    balanced_accuracy: float
-    classes: list[Label]
-    confusion: list[list[int]] = Field(description="[true][predicted], in the order of `classes`.")
-    by_class: list[ClassResult]
-    positive: Label | None = None
-    pr_auc: float | None = Field(default=None, description="Average precision.")
-    roc_auc: float | None = None
-    thresholds: list[ThresholdResult] | None = None
-
-
-def evaluate(served: Served, tables: Iterable[Table], positive: Label | None) -> EvaluationRead:
-    model, classes = served.model, served.model.classes
-    side = _positive_side(served, positive)
-    truths, guesses, margins, chances = [], [], [], []
-    unlabelled = trained_on = unfamiliar = 0
-    for table in tables:
-        labelled = table.take(np.flatnonzero(has_label(table.labels)))
-        unlabelled += len(table) - len(labelled)
-        for block in score_blocks(served, f"{served.name}:{served.number}", [labelled]):
-            assert isinstance(block.rows, Table)
-            is_new, answer = ~model.trained_on(block.X), block.prediction
-            trained_on += int(np.sum(~is_new))
-            unfamiliar += int(answer.unfamiliar[is_new].sum())
-            truths.append(_numbers(align_labels(block.rows.labels[is_new], classes), classes))
-            guesses.append(_numbers(answer.labels[is_new], classes))
-            if side is not None:  # Scores rank rows where probabilities have rounded to 0 or 1.
-                margins.append(answer.scores[is_new] * (1 if side else -1))
-                chances.append(answer.probabilities[is_new, side])
-    if not sum(map(len, truths)):
-        raise InvalidInput(
-            f"No row is left to evaluate on: {unlabelled:,} have no label, and the version was "
-            f"trained on {trained_on:,}. Use labelled rows that it has not seen."
+def answer(served: Served, tables: Iterable[Table], is_training_set: bool) -> Answers:
+    model, parts = served.model, []
+    for block in score_blocks(served, f"{served.name}:{served.number}", tables):
+        assert isinstance(block.rows, Table)
+        labels, (guess, scores, _, unfamiliar) = (
+            block.rows.labels_like(model.classes),
+            block.prediction,
         )
+        parts.append(
+            (
+                np.where(has_label(labels), _numbers(labels, model.classes), UNLABELLED),
+                _numbers(guess, model.classes),
+                unfamiliar,
+                scores if scores.ndim == 1 else np.zeros(len(scores)),
+                row_keys(model.encoder, block.rows, block.encoded.X),
+            )
+        )
+    truth, guess, unfamiliar, scores, keys = map(np.concatenate, zip(*parts, strict=True))
+    is_labelled = truth != UNLABELLED
+    is_trained, is_look_alike = np.zeros((2, len(truth)), bool)
+    is_trained[is_labelled], is_look_alike[is_labelled] = trained_on(model, keys[is_labelled])
+    # Another sheet of the same workbook has the same checksum, but other rows.
+    if is_training_set and np.sum(is_trained | is_look_alike) > 0.99 * is_labelled.sum():
+        is_trained |= is_look_alike
+    return Answers(served, truth, guess, unfamiliar, scores, is_trained, is_look_alike)
 
-    truth, guess, count = np.concatenate(truths), np.concatenate(guesses), len(classes)
+
+def evaluate(answers: Sequence[Answers], positive: Label | None) -> EvaluationRead:
+    """Of one version, or of two on the rows that neither was trained on."""
+    is_labelled = np.all([each.truth != UNLABELLED for each in answers], axis=0)
+    is_trained = is_labelled & np.any([each.is_trained for each in answers], axis=0)
+    counts = {"unlabelled": int(np.sum(~is_labelled)), "trained_on": int(is_trained.sum())}
+    if not (rows := is_labelled & ~is_trained).any():
+        raise InvalidInput(
+            f"No row is left to evaluate on: {counts['unlabelled']:,} have no label, and "
+            f"{'a' if answers[1:] else 'the'} version was trained on {counts['trained_on']:,}. "
+            "Use labelled rows that it has not seen."
+        )
+    own = _result(answers[0], rows, positive, counts)
+    if len(answers) == 1:
+        return EvaluationRead(**dict(own))
+    same_classes = own.positive in answers[1].served.model.classes
+    other = _result(answers[1], rows, own.positive if same_classes else None, counts)
+    gains = np.subtract(*((each.truth == each.guess)[rows] for each in answers), dtype=float)
+    # One more row won and one lost keep the range honest where few answers differ.
+    margin = NINE_IN_TEN * np.append(gains, [1, -1]).std() / np.sqrt(len(gains))
+    estimate = gains.mean()
+    difference = Difference(
+        estimate=estimate, low=max(estimate - margin, -1), high=min(estimate + margin, 1)
+    )
+    return EvaluationRead(**dict(own), against=other, difference=difference)
+
+
+def _result(
+    answers: Answers, rows: np.ndarray, positive: Label | None, counts: dict[str, Any]
+) -> VersionResult:
+    served, truth, guess = answers.served, answers.truth[rows], answers.guess[rows]
+    classes, count = served.model.classes, len(served.model.classes)
     if (truth == count).all():
         raise InvalidInput(f"No label of the dataset is among the model's classes {list(classes)}.")
     # The last row is for labels that the model lacks.
     confusion = np.bincount(truth * count + guess, minlength=(count + 1) * count).reshape(-1, count)
     by_class = [_class_result(label, confusion, number) for number, label in enumerate(classes)]
     ranking = {}
-    if side is not None:
-        ranking = _ranking(truth == side, np.concatenate(margins), np.concatenate(chances))
-    return EvaluationRead(
+    if count == 2:  # Scores rank rows where probabilities have rounded to 0 or 1.
+        side, scores = _positive_side(served, positive, by_class), answers.scores[rows]
+        chances = served.model.probabilities(scores, guess)[:, side]
+        ranking = _ranking(truth == side, scores if side else -scores, chances)
+        ranking["positive"] = classes[side]
+    return VersionResult(
         model=served.name,
         version=served.number,
         rows=len(truth),
-        trained_on=trained_on,
-        unlabelled=unlabelled,
+        look_alikes=int(answers.is_look_alike[rows].sum()),
         unknown_labels=confusion[count].sum(),
-        unfamiliar=unfamiliar,
+        unfamiliar=int(answers.unfamiliar[rows].sum()),
         accuracy=float(np.mean(truth == guess)),
         balanced_accuracy=float(np.mean([c.recall for c in by_class if c.recall is not None])),
         classes=list(classes),
         confusion=confusion[:count].tolist(),
         by_class=by_class,
-        positive=None if side is None else classes[side],
+        **counts,
         **ranking,
     )
 
 
-def _positive_side(served: Served, positive: Label | None) -> int | None:
-    classes = served.model.classes
-    if len(classes) != 2:
-        return None
-    positive = served.model.rule.positive if positive is None else positive
-    return 1 if positive is None else class_number(positive, classes, "positive")
+def _positive_side(served: Served, positive: Label | None, by_class: list[ClassResult]) -> int:
+    model = served.model
+    if positive is None:
+        is_named = model.rule.kind == "threshold"
+        positive = model.rule.positive if is_named else model.params.get("positive")  # type: ignore[assignment]
+    if positive is not None:
+        return class_number(positive, model.classes, "positive")
+    return int(by_class[1].support <= by_class[0].support)
 
 
 def _numbers(labels: np.ndarray, classes: tuple[Label, ...]) -> np.ndarray:

@@ -11,10 +11,11 @@ from sqlalchemy.orm import Session, selectinload, with_expression
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import load
+from kernelshift.tables.cells import BadCell
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
 from kernelshift_server.db import Db, after_commit
-from kernelshift_server.errors import TooLarge
+from kernelshift_server.errors import Conflict, TooLarge
 from kernelshift_server.http.openapi import FILE
 from kernelshift_server.http.paging import Page, Paging, paginate
 from kernelshift_server.http.routing import (
@@ -26,7 +27,8 @@ from kernelshift_server.http.routing import (
     needs,
 )
 from kernelshift_server.registry import service
-from kernelshift_server.registry.evaluation import EvaluationRead, EvaluationRequest, evaluate
+from kernelshift_server.registry.evaluation import answer, evaluate, was_trained_on
+from kernelshift_server.registry.evaluation_schemas import EvaluationRead, EvaluationRequest
 from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
 from kernelshift_server.registry.schemas import (
     AliasMoveRead,
@@ -106,6 +108,8 @@ async def upload_version(
             db, storage, name=name, model=model, path=path, by=caller.name
         )
         if promote:
+            if not force and (obstacle := service.verdict_obstacle(db, version)):
+                raise Conflict(obstacle)
             service.set_alias(
                 db, name=name, alias=PRODUCTION, number=version.number, by=caller.name, force=force
             )
@@ -157,14 +161,26 @@ def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
 
 @router.post("/{ref}/evaluate", dependencies=[needs("read"), heavy])
 def evaluate_version(
-    ref: RefInPath, body: EvaluationRequest, db: Db, storage: Store, models: Models
+    ref: RefInPath,
+    body: EvaluationRequest,
+    db: Db,
+    storage: Store,
+    models: Models,
+    caller: CurrentCaller,
 ) -> EvaluationRead:
     """Score a labelled dataset. Rows that the version was trained on are counted and left out."""
-    served = models.get(service.resolve(db, ref).ref)
+    versions = [service.resolve(db, each) for each in (ref, body.against) if each]
     dataset = get_dataset(db, body.dataset)
     if dataset.label is None:
         raise InvalidInput(f"Dataset {dataset.name!r} has no label. Upload it with `label=`.")
-    return evaluate(served, load_blocks(storage, dataset), body.positive)
+    try:
+        answers = [
+            answer(models.get(v.ref), load_blocks(storage, dataset), was_trained_on(v, dataset))
+            for v in versions
+        ]
+    except BadCell as error:
+        raise (error if caller.may("data") else error.without_value()) from None
+    return evaluate(answers, body.positive)
 
 
 @router.put("/{name}/aliases/{alias}", dependencies=[needs("write")])

@@ -74,14 +74,10 @@ def add_version(
     path: Path,
     datasets: Sequence[DatasetUse] = (),
     job_id: str | None = None,
-    promote: bool = False,
     alias: str | None = None,
     by: str | None = None,
 ) -> Version:
-    """Register `model`, saved at the scratch file `path`, under the next number.
-
-    A promotion that `production_obstacle` forbids is left out, so that the training is not lost.
-    """
+    """Register `model`, saved at the scratch file `path`, under the next number."""
     card, size = describe(model), path.stat().st_size
     file = storage.add(db, "models", path)
     db.execute(insert(db, RegisteredModel).values(name=name).on_conflict_do_nothing())
@@ -102,9 +98,19 @@ def add_version(
     by = by or f"job {job_id}"
     if alias:
         _move(db, name, alias, version.number, by=by)
-    if (is_first and not alias) or (promote and not production_obstacle(db, version)):
+    if is_first and not alias:
         _move(db, name, PRODUCTION, version.number, by=by)
     return version
+
+
+def promote_new(db: Session, version: Version, *, by: str, force: bool) -> str | None:
+    """Move `production` to a version just added, or return why not, so that it is not lost."""
+    obstacle = production_obstacle(db, version) or (
+        None if force else verdict_obstacle(db, version)
+    )
+    if not obstacle:
+        _move(db, version.model, PRODUCTION, version.number, by=by)
+    return obstacle
 
 
 def update_version(db: Session, ref: str, change: VersionUpdate) -> Version:
@@ -145,6 +151,21 @@ def production_obstacle(db: Session, version: Version) -> str | None:
     else:
         return None
     return f"{version.ref} has {difference} than production ({current.ref})."
+
+
+def verdict_obstacle(db: Session, version: Version) -> str | None:
+    """Why a version whose verdict nobody has seen yet should not replace production, if so."""
+
+    def is_unreliable(each: Version) -> bool:
+        return each.card["report"].get("verdict") == "unreliable"
+
+    current = db.scalar(version_query(Ref(version.model, None, PRODUCTION)))
+    if current is None or is_unreliable(current) or not is_unreliable(version):
+        return None
+    return (
+        f"{version.ref} has the verdict `unreliable`, and production ({current.ref}) has not. "
+        "Set `force` to serve it all the same."
+    )
 
 
 def set_alias(

@@ -21,29 +21,31 @@ from kernelshift_server.settings import MIB
 
 
 def reply_chunks(state: State, served: Served, ref: str, call: DatasetCall) -> Generator[bytes]:
-    with closing(_scored_blocks(state, served, ref, call.dataset_id)) as blocks:
+    with closing(_scored_blocks(state, served, ref, call)) as blocks:
         if call.as_csv:
             yield from _csv_chunks(blocks)
         else:
             yield from _json_chunks(blocks, state.storage.scratch_root)
 
 
-def _scored_blocks(state: State, served: Served, ref: str, dataset_id: str) -> Generator[Scored]:
+def _scored_blocks(state: State, served: Served, ref: str, call: DatasetCall) -> Generator[Scored]:
     with state.database.transaction() as db:
-        dataset = get_dataset(db, dataset_id)
+        dataset = get_dataset(db, call.dataset_id)
     if not (_kinds_agree(served, dataset.columns) and _fills_gaps(served)):
         # A value that cannot be read must be found before the reply begins.
         for _ in encoded_blocks(served, load_blocks(state.storage, dataset)):
             pass
     for block in score_blocks(served, ref, load_blocks(state.storage, dataset)):
         state.metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
+        for listener in state.row_listeners if call.watch else ():
+            listener(block)
         yield block
 
 
 def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
     kinds = {column.name: column.kind for column in columns}
     needed = served.model.encoder.file_columns
-    return all(kinds.get(c.name) == c.kind for c in needed if c.kind in ("number", "date"))
+    return all(kinds.get(c.name) == c.kind for c in needed if c.kind not in ("id", "text"))
 
 
 def _fills_gaps(served: Served) -> bool:

@@ -65,8 +65,11 @@ def decode(
     if len(document) == 1 and "rows" in document:
         rows = as_rows(document["rows"], "rows")
         return Call(rows, partial(_reply, served, rows, as_csv))
-    if len(document) == 1 and isinstance(document.get("dataset"), str):
-        return DatasetCall(document["dataset"], as_csv)
+    dataset, watch = document.get("dataset"), document.get("watch", False)
+    if document.keys() <= {"dataset", "watch"} and isinstance(dataset, str):
+        if not isinstance(watch, bool):
+            raise InvalidInput("`watch` must be true or false.")
+        return DatasetCall(dataset, as_csv, watch)
     raise InvalidInput(
         'The body must be {"rows": [...]} or {"dataset": "ID"}, '
         f"but has the fields {list(document)[:10]}."

@@ -183,7 +183,8 @@ def _rows(served: Served, names: list[str], tensors: list[np.ndarray]) -> Rows:
     is_column = first.size == (first.shape or [1])[0]
     if len(tensors) == 1 and not (is_column and names[0] in served.column_names):
         # A vector is one row, unless the model has one column.
-        matrix = first.reshape(1 if is_column and served.width > 1 else (first.shape or [1])[0], -1)
+        is_row = first.ndim < 2 and served.width > 1
+        matrix = first.reshape(1 if is_row else (first.shape or [1])[0], -1)
         return matrix.tolist() if matrix.dtype == object else matrix
     for name, tensor in zip(names, tensors, strict=True):
         if tensor.size != (tensor.shape or [1])[0]:
@@ -249,7 +250,7 @@ def metadata(served: Served, versions: list[int]) -> ModelMetadata:
     ]
     if served.takes_numbers:
         inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, served.width])]
-    example = model.infer(model.reference.source[:1])
+    example = model.infer(model.source_sample[:1])
     outputs = [
         TensorMetadata(
             name=name,

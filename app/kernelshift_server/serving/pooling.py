@@ -7,23 +7,23 @@ no more than one. Nothing waits for company: a pool is whatever one turn of the 
 import asyncio
 from collections import defaultdict
 
-from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.model import Prediction
+from kernelshift.tables import Encoded
 from kernelshift_server.serving.cache import Served
 
-Member = tuple[Matrix, asyncio.Future[Prediction]]
+Member = tuple[Encoded, asyncio.Future[Prediction]]
 
 
 class Pools:
     def __init__(self) -> None:
         self._open: defaultdict[Served, list[Member]] = defaultdict(list)
 
-    def infer(self, served: Served, X: Matrix) -> asyncio.Future[Prediction]:
+    def infer(self, served: Served, rows: Encoded) -> asyncio.Future[Prediction]:
         if not self._open:  # Asking for the loop is a system call, so once a turn.
             self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._close)
         answer = self._loop.create_future()
-        self._open[served].append((X, answer))
+        self._open[served].append((rows, answer))
         return answer
 
     def _close(self) -> None:
@@ -34,9 +34,8 @@ class Pools:
 
 
 def _score(served: Served, members: list[Member]) -> None:
-    parts = [X for X, _ in members]
     try:
-        pooled = served.model.infer(stack_rows(parts) if len(parts) > 1 else parts[0])
+        pooled = served.model.infer(Encoded.stacked([rows for rows, _ in members]))
     except Exception as error:
         if len(members) == 1:
             members[0][1].set_exception(error)
@@ -46,8 +45,8 @@ def _score(served: Served, members: list[Member]) -> None:
         return
     labels, scores, probabilities, unfamiliar = pooled
     end = 0
-    for X, answer in members:
-        rows = slice(end, end := end + X.shape[0])
+    for encoded, answer in members:
+        rows = slice(end, end := end + len(encoded))
         answer.set_result(
             Prediction(labels[rows], scores[rows], probabilities[rows], unfamiliar[rows])
         )

@@ -69,16 +69,17 @@ class Predictor:
         self._check_count(served, count)
         work = count * served.cost
         if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
-            X = served.model.encoder.transform(call.rows)
-            prediction = await self._pools.infer(served, X)
-            last_block = Scored(served, ref, call.rows, X, prediction)
+            encoded = served.model.encoder.encode(call.rows)
+            prediction = await self._pools.infer(served, encoded)
+            blocks = [Scored(served, ref, call.rows, encoded, prediction)]
             response = self._reply(served, call, prediction)
         else:
             if work > HEAVY_MULTIPLY_ADDS:
                 exchange.mark_heavy()
-            response, last_block = await self._on_thread(self._score_and_reply, ref, served, call)
-        for listener in self._listeners:
-            listener(last_block)
+            response, blocks = await self._on_thread(self._score_and_reply, ref, served, call)
+        for block in blocks:
+            for listener in self._listeners:
+                listener(block)
         exchange.is_routine = True
         self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
         return _naming_version(response, served)
@@ -98,9 +99,11 @@ class Predictor:
                 "Split it, or upload the rows as a dataset and score that."
             )
 
-    def _score_and_reply(self, ref: str, served: Served, call: Call) -> tuple[Response, Scored]:
-        prediction, last_block = score(served, ref, call.rows)
-        return self._reply(served, call, prediction), last_block
+    def _score_and_reply(
+        self, ref: str, served: Served, call: Call
+    ) -> tuple[Response, list[Scored]]:
+        prediction, blocks = score(served, ref, call.rows)
+        return self._reply(served, call, prediction), blocks
 
     def _reply(self, served: Served, call: Call, prediction: Prediction) -> Response:
         self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)

@@ -26,6 +26,7 @@ class DatasetRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: str
+    watch: bool = Field(False, description="Let monitors and shadows see the rows, as live ones.")
 
 
 class PredictionRead(BaseModel):
@@ -39,7 +40,7 @@ class PredictionRead(BaseModel):
     )
     probabilities: list[list[float]] = Field(examples=[[[0.04, 0.96]]])
     unfamiliar: list[bool] = Field(
-        description="Rows far from the training data: do not trust their probabilities.",
+        description="Rows unlike the training data: do not trust their probabilities.",
         examples=[[False]],
     )
     identifiers: dict[str, list[Any]] = Field(

@@ -1,5 +1,6 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,11 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
 from kernelshift.parallel import slices
-from kernelshift.tables import Table, as_table, is_frame
+from kernelshift.tables import Encoded, Table, as_table, is_frame
+from kernelshift.tables.cells import BadCell
 from kernelshift_server.registry.refs import parse_ref
 from kernelshift_server.serving.cache import Served
 
@@ -25,6 +27,14 @@ BLOCK_CELLS = 4_000_000
 LIST_CELLS = 100_000
 
 
+def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
+    if isinstance(rows, Table):
+        return rows.take(positions)
+    if isinstance(rows, list) and not isinstance(positions, slice):
+        return [rows[position] for position in positions]
+    return rows[positions]
+
+
 @dataclass(slots=True)
 class Scored:
     """A block of rows and the model's answer."""
@@ -32,9 +42,16 @@ class Scored:
     served: Served
     ref: str
     rows: Rows
-    X: Matrix
+    encoded: Encoded
     prediction: Prediction
     start: int = 0  # How many rows of the request came before this block.
+    skipped: int = 0  # How many more rows these are a random sample of.
+
+    def sample(self, positions: np.ndarray) -> "Scored":
+        rows, encoded = take(self.rows, positions), self.encoded[positions]
+        prediction = Prediction(*(field[positions] for field in self.prediction))
+        skipped = self.skipped + len(self.rows) - len(positions)
+        return Scored(self.served, self.ref, rows, encoded, prediction, self.start, skipped)
 
     @property
     def alias(self) -> str | None:
@@ -47,40 +64,44 @@ class Scored:
         return as_table(self.rows, columns=columns)
 
 
-def encoded_blocks(served: Served, parts: Iterable[Rows]) -> Iterator[tuple[Rows, Matrix, int]]:
+def encoded_blocks(served: Served, parts: Iterable[Rows]) -> Iterator[tuple[Rows, Encoded, int]]:
     """The rows of all parts in bounded blocks, each with its features and where it starts."""
     start = 0
     for rows in parts:
         for span in slices(len(rows), _block_rows(served)):
-            block = rows.take(span) if isinstance(rows, Table) else rows[span]
+            block = take(rows, span)
             yield block, _encoded(served, block, start), start
             start += len(block)
 
 
 def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Scored]:
-    for rows, X, start in encoded_blocks(served, parts):
+    for rows, encoded, start in encoded_blocks(served, parts):
         with _counting_rows_from(start):
-            prediction = served.model.infer(X)
-        yield Scored(served, ref, rows, X, prediction, start)
+            prediction = served.model.infer(encoded)
+        yield Scored(served, ref, rows, encoded, prediction, start)
 
 
-def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, Scored]:
-    """The prediction for all rows, and their last block, which is all that listeners get."""
-    parts = []
+def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, list[Scored]]:
+    """The prediction for all rows, and for listeners an even sample of at most a block's size."""
+    parts, samples, share = [], [], _block_rows(served) / len(rows)
     for block in score_blocks(served, ref, [rows]):
         parts.append(block.prediction)
-    return Prediction(*map(np.concatenate, zip(*parts, strict=True))), block
+        if share < 1:
+            count, rng = len(block.rows), np.random.default_rng(block.start)
+            block = block.sample(sample_indices(count, math.ceil(share * count), rng))
+        samples.append(block)
+    return Prediction(*map(np.concatenate, zip(*parts, strict=True))), samples
 
 
-def _encoded(served: Served, rows: Rows, start: int) -> Matrix:
+def _encoded(served: Served, rows: Rows, start: int) -> Encoded:
     if not isinstance(rows, list):
         with _counting_rows_from(start):
-            return served.model.encoder.transform(rows)
+            return served.model.encoder.encode(rows)
     parts = []
     for span in slices(len(rows), max(LIST_CELLS // len(served.column_names), 200)):
         with _counting_rows_from(start + span.start):
-            parts.append(served.model.encoder.transform(rows[span]))
-    return stack_rows(parts)
+            parts.append(served.model.encoder.encode(rows[span]))
+    return Encoded.stacked(parts)
 
 
 @contextmanager
@@ -88,6 +109,9 @@ def _counting_rows_from(start: int) -> Iterator[None]:
     """The library numbers the rows that it is given, and the caller those of the request."""
     try:
         yield
+    except BadCell as error:
+        error.row += start
+        raise
     except InvalidInput as error:
         message = re.sub(r"^Row (\d+)", lambda row: f"Row {start + int(row[1])}", str(error))
         raise InvalidInput(message) from None

@@ -10,9 +10,8 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from kernelshift.arrays import stack_rows
 from kernelshift.errors import InvalidInput
-from kernelshift.tables import align_labels
+from kernelshift.tables import Encoded, align_labels
 from kernelshift_server.db import Database, insert
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.registry.refs import PRODUCTION, SHADOW
@@ -38,17 +37,17 @@ class Shadows:
         self._counts: defaultdict[Pair, Counter[str]] = defaultdict(Counter)
 
     def offer(self, scored: Scored) -> None:
-        """Called on the event loop after each prediction."""
+        """Called after each prediction, mostly on the event loop."""
         name = scored.served.name
         shadow = self._models.target(f"{name}@{SHADOW}")
         if shadow is None or scored.alias != PRODUCTION:
             return
         pair = (name, scored.served.number, shadow.number)
         with self._lock:
-            dropped = scored.start
+            dropped = scored.skipped
             if self._cells < MAX_CELLS and len(self._waiting) < MAX_REQUESTS:
                 self._waiting.append((pair, scored))
-                self._cells += scored.X.size
+                self._cells += scored.encoded.X.size
             else:
                 dropped += len(scored.rows)
             self._counts[pair]["dropped"] += dropped
@@ -75,11 +74,11 @@ class Shadows:
         for block in blocks:
             with suppress(InvalidInput):
                 rows = block.rows if same_columns else block.table()
-                encoded.append(shadow.model.encoder.transform(rows))
+                encoded.append(shadow.model.encoder.encode(rows))
                 answers += block.prediction.labels.tolist()
         if not encoded:
             return Counter(failed=total)
-        labels = shadow.model.infer(stack_rows(encoded)).labels.astype(object)
+        labels = shadow.model.infer(Encoded.stacked(encoded)).labels.astype(object)
         expected = align_labels(answers, shadow.model.classes)
         disagreed = int(np.count_nonzero(labels != expected))
         return Counter(compared=len(answers), disagreed=disagreed, failed=total - len(answers))

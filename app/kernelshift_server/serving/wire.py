@@ -27,6 +27,8 @@ class Call(NamedTuple):
 class DatasetCall(NamedTuple):
     dataset_id: str
     as_csv: bool
+    watch: bool
+    """Whether the rows are live ones, for monitors and shadows to see."""
 
 
 Decoder = Callable[[bytes, Headers, Served, Settings], Call | DatasetCall]

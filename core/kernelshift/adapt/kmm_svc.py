@@ -45,7 +45,7 @@ def fit_kmm(data: TrainingData, params: KMMParams, rng: np.random.Generator) -> 
     )
     space = make_space(weighted, kernel, scalings, rng, C=params.C, tol=params.tol)
     svm = space.fit(params.C * weighted.cost)
-    by_input_row = _look_up(data.input_fingerprints, data.fingerprints, weights)
+    by_input_row = _look_up(data.inputs.fingerprints, data.fingerprints, weights)
     shown = {"kernel_": kernel, "weights_": by_input_row}
     return Fit(svm.machine, svm.held_out, report | space.describe(), attributes=shown)
 

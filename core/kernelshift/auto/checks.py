@@ -12,6 +12,7 @@ from kernelshift.auto.labels import steered
 from kernelshift.auto.params import AutoParams
 from kernelshift.auto.refit import source_model
 from kernelshift.auto.sample import Sample
+from kernelshift.auto.skill import Skill
 from kernelshift.auto.source_only import USUAL_C
 from kernelshift.model.finishing import Finishing
 from kernelshift.model.machine import winners
@@ -29,8 +30,16 @@ def check_fitted(finishing: Finishing, *, adapts: bool) -> dict[str, Any]:
     `adapts` is whether the method learns anything from the target.
     """
     data, params, fit = finishing.data, finishing.params, finishing.fit
+    # A threshold of the user's is no part of learning or adapting, so it is taken out again.
+    model = finishing.model
+    cut = float(fit.machine.bias[-1] - model.machine.bias[-1])
+    calibration = model.calibration.shifted(cut) if cut else model.calibration
+    scores, y, weight = finishing.held_out
+    has_learned = (
+        not Skill.of(calibration.probabilities(scores), y, weight).or_by_repeats(data).is_unproven
+    )
     if data.X_target is None:
-        return {"verdict": "source_only", "summary": wording.NO_TARGET}
+        return report.without_target(has_learned)
     auto_params = AutoParams(
         metric=None if params.class_weight else "accuracy",
         class_weight=params.class_weight,
@@ -41,16 +50,14 @@ def check_fitted(finishing: Finishing, *, adapts: bool) -> dict[str, Any]:
     with single_threaded_blas():
         sample = Sample.of(data, rng, CHECKED_ROWS).as_whole()
         evidence = Evidence(sample.data, sample, auto_params, rng)
+        if has_learned:  # It had more rows than the sample, which so cannot show otherwise.
+            evidence.is_learnable = True
         decision = decide(evidence)
         if len(sample.labelled):
             decision = steered(evidence, decision)
 
     before, after = source_model(evidence).scored(sample), None
     if adapts:
-        # A threshold of the user's is no part of adapting, so it is taken out again.
-        model = finishing.model
-        cut = float(fit.machine.bias[-1] - model.machine.bias[-1])
-        calibration = model.calibration.shifted(cut) if cut else model.calibration
         target = fit.machine.scores(sample.X_target)
         after = Scored(calibration, model.reference.held_out_scores + cut, target)
     found = report.on_target(evidence, decision, before, after)
@@ -70,7 +77,11 @@ def check_fitted(finishing: Finishing, *, adapts: bool) -> dict[str, Any]:
             words.append("The evidence is against those changes. Try the method auto.")
     elif decision.verdict == "adapted":
         words.append("The method auto would adapt it.")
-    if decision.verdict == "unreliable":
+    if not has_learned and decision.finding != "labels":
+        verdict, words = "unreliable", [wording.UNLEARNABLE]
+        if evidence.is_learnable:
+            words.append(wording.TRY_AUTO)
+    elif decision.verdict == "unreliable":
         verdict, words[2:] = "unreliable", ["Do not rely on it there.", wording.GET_LABELS]
     source_only = report.on_source(evidence)
     return {"verdict": verdict, "summary": " ".join(words), "source_only": source_only, **found}

@@ -29,6 +29,7 @@ Finding = Literal[
     "unlearnable",
     "too_far",
     "disagreement",
+    "fails_on_labels",
 ]
 VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
     "source_only": ("few_rows", "no_shift", "little_change", "rare_class"),
@@ -40,12 +41,10 @@ VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
         "moved_with_shares",
         "labels",
     ),
-    "unreliable": ("unlearnable", "too_far", "disagreement"),
+    "unreliable": ("unlearnable", "too_far", "disagreement", "fails_on_labels"),
 }
 
 SHARES_ALPHA = 0.01
-# A source-only model that loses this share of its duels has learned next to nothing.
-USELESS_OVERLAP = 0.42
 # Unless rescaling bridges it, each unit of distance calls for this much more agreement.
 AGREEMENT_PER_DISTANCE = 0.1
 COLLAPSED = 0.9
@@ -62,6 +61,13 @@ class Decision:
     """The say that each candidate had, by name."""
     tried: tuple[Candidate, ...] = ()
     """Beyond the source-only model and its correction for new shares."""
+    labelled_accuracy: float | None = None
+    """On the labelled target rows, each judged without its own label."""
+
+    @property
+    def changes_model(self) -> bool:
+        """Labels that show every candidate to be poor still pick the best of them."""
+        return self.verdict == "adapted" or self.finding == "fails_on_labels"
 
     @property
     def verdict(self) -> Verdict:
@@ -70,14 +76,14 @@ class Decision:
 
 def decide(evidence: Evidence, rules: Rules = DEFAULT_RULES) -> Decision:
     """Without target labels."""
+    if not evidence.is_learnable:
+        return _kept(evidence, "unlearnable")
     if not evidence.has_enough_rows:
         return _unmoved(evidence, "few_rows")
     # With overlapping classes a correction for new shares is large, so it needs a cleaner fit.
     is_risky = evidence.overlap > rules.max_overlap and evidence.shares_p_value <= SHARES_ALPHA
     if evidence.mixture.z < rules.shift_z / (2 if is_risky else 1):
         return _unmoved(evidence, "no_shift")
-    if evidence.overlap > USELESS_OVERLAP:
-        return _kept(evidence, "unlearnable")
     if evidence.goal.has_rare_class:
         return _with_rare_class(evidence, rules)
     tried = tuple(evidence.candidates)

@@ -9,12 +9,11 @@ from kernelshift.auto.candidates import Candidate, Learner
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.multi_source import MultiSource, is_worth_trying, multi_source
 from kernelshift.auto.params import AutoParams
-from kernelshift.auto.ridge import indicators
 from kernelshift.auto.rules import DEFAULT_RULES
 from kernelshift.auto.sample import Sample
+from kernelshift.auto.skill import Skill
 from kernelshift.auto.source_only import Shift, SourceOnly, accuracy
 from kernelshift.auto.views import Geometry, per_domain_views, plain_views, rooted_view
-from kernelshift.model.calibration import HeldOut
 from kernelshift.model.data import TrainingData
 from kernelshift.model.machine import winners
 from kernelshift.model.rule import class_shares
@@ -111,9 +110,19 @@ class Evidence:
         return self._mixture(self.per_domain[0].narrowed(FINE_DETAIL).K).z
 
     @cached_property
+    def skill(self) -> Skill:
+        """Of the source-only model, on held-out source rows."""
+        scores, y, weight = self.source_only.held_out
+        return Skill.of(self.source_only.calibration.probabilities(scores), y, weight)
+
+    @property
     def overlap(self) -> float:
-        """How often a held-out source row is likelier under another class than under its own."""
-        return _overlap(self.source_only.held_out, self._held_out_probabilities)
+        return self.skill.overlap
+
+    @cached_property
+    def is_learnable(self) -> bool:
+        skill = self.skill.or_by_repeats(self.data)
+        return not skill.is_unproven and bool(np.isfinite(skill.error))
 
     @cached_property
     def handicap(self) -> float:
@@ -143,10 +152,6 @@ class Evidence:
             return None
         return multi_source(self.sample, self.source_only.chosen, np.random.default_rng(self.seed))
 
-    @property
-    def _held_out_probabilities(self) -> np.ndarray:
-        return self.source_only.calibration.probabilities(self.source_only.held_out.scores)
-
     def _ratios(self, shares: np.ndarray) -> np.ndarray:
         """Half a row of each class is added, as no sample shows that a class is gone for good."""
         rows = len(self.sample.target_rows)
@@ -162,15 +167,3 @@ class Evidence:
         data = self.sample.data
         rng = np.random.default_rng(self.seed)
         return fit_mixture(K, data.y, data.n_classes, rng, data.weight)
-
-
-def _overlap(held_out: HeldOut, probabilities: np.ndarray) -> float:
-    members = indicators(held_out.y, probabilities.shape[1]) * held_out.weight[:, None]
-    totals = members.sum(axis=0)
-    if np.count_nonzero(totals) < 2:
-        return 0.5
-    likelihoods = probabilities / np.where(totals > 0, totals, np.inf)
-    beaten = likelihoods >= likelihoods[np.arange(len(members)), held_out.y][:, None]
-    # Each pair of classes counts by the product of their sizes, and evenly from both sides.
-    lost, pairs = (members.T @ beaten) * totals, np.outer(totals, totals)
-    return float((lost.sum() - lost.trace()) / (pairs.sum() - pairs.trace()))

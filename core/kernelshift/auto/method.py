@@ -21,13 +21,13 @@ def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -
     found: dict[str, Any]
     if data.X_target is None:
         final = refit.source_model(evidence)
-        found = {"verdict": "source_only", "summary": wording.NO_TARGET}
+        found = report.without_target(evidence.is_learnable)
     else:
         decision = _decision(evidence)
         with progress.part(0.65, 0.95, "training the final model"):
             final = refit.final_model(evidence, decision, rng)
         before = refit.source_model(evidence).scored(evidence.sample)
-        after = final.scored(evidence.sample) if decision.verdict == "adapted" else None
+        after = final.scored(evidence.sample) if decision.changes_model else None
         with progress.part(0.95, 1, "writing the report"):
             figures = report.on_target(evidence, decision, before, after)
         summary = wording.summary(decision, figures["changed"])

@@ -68,7 +68,7 @@ class Final:
 
 
 def final_model(evidence: Evidence, decision: Decision, rng: np.random.Generator) -> Final:
-    if decision.verdict != "adapted":
+    if not decision.changes_model:
         return source_model(evidence)
     if decision.finding == "new_shares":
         return _corrected(evidence)

@@ -19,6 +19,12 @@ from kernelshift.shift import mmd_test
 PERMUTATIONS = 199
 
 
+def without_target(is_learnable: bool) -> dict[str, Any]:
+    if not is_learnable:
+        return {"verdict": "unreliable", "finding": "unlearnable", "summary": wording.UNLEARNABLE}
+    return {"verdict": "source_only", "summary": wording.NO_TARGET}
+
+
 def on_source(evidence: Evidence) -> dict[str, Any]:
     """The source-only model. Its scores say nothing about the target, and are named so."""
     model = evidence.source_only
@@ -51,6 +57,7 @@ def on_target(
     sample, data = evidence.sample, evidence.sample.data
     candidates = [evidence.unadapted, evidence.new_shares, *decision.tried]
     shares = zip(data.classes.tolist(), sample.source_shares, _target_shares(decision), strict=True)
+    labelled = decision.labelled_accuracy
     return {
         "finding": decision.finding,
         "shift": _shift(evidence),
@@ -66,7 +73,7 @@ def on_target(
             "target_rows": len(sample.target_rows),
             "labelled_target_rows": len(sample.labelled),
         },
-    }
+    } | ({} if labelled is None else {"labelled_target_accuracy": labelled})
 
 
 def _target_shares(decision: Decision) -> np.ndarray:

@@ -38,6 +38,7 @@ class Sample:
             weight=weight / weight.mean(),
             X_target=None if data.X_target is None else data.X_target[target_rows],
             y_target=data.y_target[target_rows],
+            target_positions=data.target_positions[target_rows],
         )
         return cls(sample, target_rows, len(chosen) == len(rows), unit)
 

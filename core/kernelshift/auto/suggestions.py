@@ -31,4 +31,4 @@ def worth_labelling(evidence: Evidence, candidates: list[Candidate]) -> list[int
             break
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, likeness[chosen[-1]])
-    return evidence.sample.target_rows[chosen].tolist()
+    return evidence.sample.data.target_positions[chosen].tolist()

@@ -78,7 +78,9 @@ def _shared(name: str, scaling: Scaling) -> View:
 def _per_domain(name: str, first: Scaling, data: TrainingData, indicators: np.ndarray) -> View:
     def scaling(X: Matrix, weight: np.ndarray | None) -> Scaling:
         standard = Scaling.standardising(first.apply(X), weight, indicators)
-        return replace(first, offset=standard.offset, factor=standard.factor)
+        return replace(
+            first, offset=standard.offset, factor=standard.factor, bounds=standard.bounds
+        )
 
     return View(name, scaling(data.X, data.weight), scaling(data.X_target, None))
 

@@ -6,10 +6,16 @@ from kernelshift.auto.evidence import MIN_TARGET_ROWS
 NO_TARGET = "There is no target, so the model is trained on the source alone."
 SOURCE_ALONE = "The model is trained on the source alone."
 GET_LABELS = "Label 20 or so target rows, and train again with auto."
+UNLEARNABLE = (
+    "On source rows that it was not trained on, the model is hardly better than chance, or there "
+    "are too few rows to show that it is. Do not rely on it. Check the label column, or add "
+    "columns or rows that tell the classes apart."
+)
+TRY_AUTO = "The method auto does better on this source."
 
 FINDINGS: dict[Finding, str] = {
     "few_rows": f"The target has under {MIN_TARGET_ROWS} rows, too few to show a shift.",
-    "no_shift": "No shift was found, in the classes or in their shares.",
+    "no_shift": "No shift was found in the columns that the model uses, or in the class shares.",
     "little_change": "The target differs from the source, but not so as to call for other labels.",
     "rare_class": "The target differs from the source, but one class is too rare to be followed"
     " there without labels.",
@@ -20,7 +26,8 @@ FINDINGS: dict[Finding, str] = {
     " rows cannot show exactly where the boundary belongs.",
     "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
     "labels": "The labelled target rows showed which candidates to trust.",
-    "unlearnable": "The columns hardly tell the classes apart, even in the source.",
+    "fails_on_labels": "On the labelled target rows, no candidate is clearly better than chance.",
+    "unlearnable": UNLEARNABLE,
     "too_far": "The target is far from the source, and nothing in it shows where the classes are.",
     "disagreement": "The classes have moved, and equally plausible ways to adapt disagree.",
 }
@@ -53,6 +60,12 @@ _PARTS = {
 
 def summary(decision: Decision, changed: float) -> str:
     found = FINDINGS[decision.finding]
+    if decision.finding == "unlearnable":
+        return found
+    if (accuracy := decision.labelled_accuracy) is not None:
+        found += f" Each judged without its own label, {accuracy:.0%} of them came out right."
+    if decision.finding == "fails_on_labels":
+        return f"{found} Do not rely on the model there. Check the labels, or label more rows."
     if decision.verdict == "source_only":
         return f"{found} {SOURCE_ALONE}"
     if decision.verdict == "unreliable":

@@ -151,13 +151,15 @@ locality, neighbor_cost
         y_target: Any = None,
         domains: Any = None,
         groups: Any = None,
+        sample_domain: Any = None,
     ) -> Self:
         self._matrices = None
         if self.kernel == "precomputed":
-            if X_target is not None or self.kernels or self.algorithm == "pairwise":
+            has_target = X_target is not None or sample_domain is not None
+            if has_target or self.kernels or self.algorithm == "pairwise":
                 raise InvalidInput(
-                    "Precomputed matrices leave no use for X_target, `kernels` or 'pairwise'. "
-                    "Target rows go into each matrix, after the labelled rows."
+                    "Precomputed matrices leave no use for X_target, sample_domain, `kernels` or "
+                    "'pairwise'. Target rows go into each matrix, after the labelled rows."
                 )
             self._matrices = checked_matrices(X)
             check_square(self._matrices, len(y))
@@ -171,6 +173,7 @@ locality, neighbor_cost
             y_target=y_target,
             domains=domains,
             groups=groups,
+            sample_domain=sample_domain,
         )
 
     fit.__doc__ = KernelClassifier.fit.__doc__

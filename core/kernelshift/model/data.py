@@ -13,10 +13,28 @@ from kernelshift.fingerprint import fingerprints
 from kernelshift.model.rule import per_class
 from kernelshift.model.scaling import Scaling
 from kernelshift.params import Params, ScalingName
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
+from kernelshift.tables.labels import target_labels
 
 UNLABELLED = -1
 _SOURCE_FIELDS = ("X", "y", "weight", "domains", "groups", "fingerprints", "positions")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What merging and sorting would lose. Arrays have an entry for each source row as given."""
+
+    fingerprints: np.ndarray
+    weight: np.ndarray
+    merged_into: np.ndarray
+    """The row of `TrainingData.X` that stands for it, unless its weight is 0."""
+    unread: np.ndarray | None
+    target_unread: np.ndarray | None
+    """In the order of `TrainingData.X_target`."""
+    own_target_rows: int | None
+    """If the target's later rows are from earlier targets, how many come before those."""
+    notes: list[str]
+    """What became of the target's labels."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +42,8 @@ class TrainingData:
     """Encoded, unscaled rows.
 
     Source rows are distinct: repeats are merged into `weight`, and rows of weight 0 are gone. They
-    are sorted by class and then by fingerprint, so a model does not depend on their order. Target
-    rows are as given.
+    are sorted by class and then by fingerprint, and the target's rows by fingerprint, so a model
+    does not depend on their order.
     """
 
     X: Matrix
@@ -45,33 +63,39 @@ class TrainingData:
     X_target: Matrix | None
     y_target: np.ndarray
     """Positions in `classes`, or UNLABELLED; empty without a target."""
+    target_positions: np.ndarray
+    """Where each target row stood in the input."""
     encoder: Encoder
-    input_fingerprints: np.ndarray
-    """Of every source row as it was given, in that order."""
+    inputs: Inputs
 
     @classmethod
     def of(
         cls,
         encoder: Encoder,
         params: Params,
-        X: Matrix,
+        source: Encoded,
         y: np.ndarray,
         sample_weight: Any = None,
-        X_target: Matrix | None = None,
+        target: Encoded | None = None,
         y_target: np.ndarray | None = None,
         domains: np.ndarray | None = None,
         groups: np.ndarray | None = None,
+        own_target_rows: int | None = None,
     ) -> "TrainingData":
         """From labels, domains and groups of any type. None or NaN is no label in `y_target`."""
-        weight = _weights(sample_weight, len(y))
+        X, weight = source.X, _weights(sample_weight, len(y))
         rows = np.flatnonzero(weight)
-        classes, y, target_codes = _number_labels(y[rows], y_target)
-        if X_target is not None and y_target is None:
-            target_codes = np.full(X_target.shape[0], UNLABELLED)
-        domain_names, domains = _numbered(
+        classes, y, target_codes, notes = _number_labels(y[rows], y_target)
+        target_positions = np.empty(0, np.intp)
+        if target is not None:
+            if y_target is None:
+                target_codes = np.full(len(target), UNLABELLED)
+            target_positions = np.lexsort((target_codes, fingerprints(target.X)))
+            target, target_codes = target[target_positions], target_codes[target_positions]
+        domain_names, domains = numbered(
             np.zeros(len(rows), int) if domains is None else domains[rows]
         )
-        stated = np.zeros(len(rows), int) if groups is None else _numbered(groups[rows])[1]
+        stated = np.zeros(len(rows), int) if groups is None else numbered(groups[rows])[1]
 
         input_fingerprints = fingerprints(X)
         prints = input_fingerprints[rows]
@@ -80,7 +104,10 @@ class TrainingData:
             if key.any():
                 order = order[np.argsort(key[order], kind="stable")]
         changes = [np.diff(key[order]) != 0 for key in (prints, stated, domains, y)]
-        starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
+        is_start = np.append(True, np.any(changes, axis=0))
+        starts, merged_into = np.flatnonzero(is_start), np.zeros(len(weight), np.intp)
+        merged_into[rows[order]] = np.cumsum(is_start) - 1
+        unread = (source.unread, None if target is None else target.unread)
         kept = order[starts]
         merged_weight = np.add.reduceat(weight[rows[order]], starts)
         return cls(
@@ -94,10 +121,11 @@ class TrainingData:
             classes=classes,
             class_weight=_class_weight(params, classes, y[kept], merged_weight),
             domain_names=domain_names.tolist(),
-            X_target=X_target,
+            X_target=None if target is None else target.X,
             y_target=target_codes,
+            target_positions=target_positions,
             encoder=encoder,
-            input_fingerprints=input_fingerprints,
+            inputs=Inputs(input_fingerprints, weight, merged_into, *unread, own_target_rows, notes),
         )
 
     @property
@@ -143,7 +171,7 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weight
 
 
-def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values in order, and each value's position among them."""
     if values.dtype != object:
         return np.unique(values, return_inverse=True)
@@ -175,23 +203,28 @@ def _is_true(value: Any) -> bool:
 
 def _number_labels(
     y: np.ndarray, y_target: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    classes, codes = _numbered(y)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
+    """The classes, each source and each target row's position among them, and notes."""
+    classes, codes = numbered(y)
     if any(is_missing(classes)):
         raise InvalidInput("y contains NaN or None. Leave out the source rows that have no label.")
     if y.dtype.kind == "f" and (classes % 1).any() and len(classes) > len(y) / 2:
         raise InvalidInput("Unknown label type: y is continuous, and a classifier needs classes.")
     if y_target is None:
-        return classes, codes, np.empty(0, np.intp)
+        return classes, codes, np.empty(0, np.intp), []
 
     labelled = np.flatnonzero(~is_missing(y_target))
     given = y_target[labelled]
     if classes.dtype.kind in "iu" and given.dtype.kind == "f" and not (given % 1).any():
         given = given.astype(np.int64)  # Whole numbers became floats to stand beside NaN.
-    union, positions = _numbered(np.concatenate([classes.astype(object), given.astype(object)]))
+    given, notes = target_labels(
+        given, dict(zip(classes.tolist(), np.bincount(codes), strict=True))
+    )
+    labelled, given = labelled[~is_missing(given)], given[~is_missing(given)]
+    union, positions = numbered(np.concatenate([classes.astype(object), given]))
     target_codes = np.full(len(y_target), UNLABELLED)
     target_codes[labelled] = positions[len(classes) :]
-    return classes if len(union) == len(classes) else union, positions[codes], target_codes
+    return classes if len(union) == len(classes) else union, positions[codes], target_codes, notes
 
 
 def _class_weight(

@@ -1,4 +1,4 @@
-"""Marks rows that are far from everything that a model was trained on."""
+"""Marks rows that are unlike everything that a model was trained on."""
 
 from dataclasses import replace
 
@@ -13,10 +13,12 @@ from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import FarRows, Segment, Term
 from kernelshift.parallel import map_threads, slices
+from kernelshift.tables.parts import GAP, UNSEEN
 
 FAR_SHARE = 0.01
 OUT_OF_RANGE_SHARE = 0.002
 ORDINARY_ROWS = 2000
+UNREAD_SHARE = 0.003
 PROBE_CENTRES = 128
 # Fewer centres than this do not outline the data.
 MIN_CENTRES = 32
@@ -44,6 +46,32 @@ class Familiarity:
             low, high = self.ranges
             unfamiliar |= np.add.reduce((low > X) | (high < X), axis=1) > self.outside_allowed
         return unfamiliar
+
+
+class UsualGaps:
+    """Marks rows whose gaps and unseen values the labelled rows did not prepare the model for.
+
+    A cell's surprise is -log of how often its column is unread in that way. A row is marked if its
+    greatest surprise, or their sum, is beyond that of nearly all labelled rows.
+    """
+
+    def __init__(self, unread: np.ndarray | None) -> None:
+        self._surprise: np.ndarray | None = None
+        if unread is not None:
+            shares = [np.mean(unread == state, axis=0) for state in (GAP, UNSEEN)]
+            self._surprise = -np.log(np.maximum([np.ones(unread.shape[1]), *shares], 1e-300))
+            limits = np.quantile(self._measures(unread), 1 - UNREAD_SHARE, axis=1, method="higher")
+            self._limits = limits[:, None] + 1e-9
+
+    def marks(self, unread: np.ndarray) -> np.ndarray:
+        if self._surprise is None:
+            return np.asarray(unread.any(axis=1))
+        return np.asarray((self._measures(unread) > self._limits).any(axis=0))
+
+    def _measures(self, unread: np.ndarray) -> np.ndarray:
+        assert self._surprise is not None
+        surprises = self._surprise[unread, np.arange(unread.shape[1])]
+        return np.array([surprises.max(axis=1), surprises.sum(axis=1)])
 
 
 def with_familiarity(

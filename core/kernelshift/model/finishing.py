@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 from scipy import sparse
 
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.data import UNLABELLED, TrainingData
@@ -63,14 +63,21 @@ class Finishing:
         check_classes(params, data.classes.tolist())
         with single_threaded_blas():
             fit = function(data, params, np.random.default_rng(seed))
+        if data.inputs.notes:
+            fit.report["notes"] = data.inputs.notes
         return cls(fit, data, params, method, seed)
+
+    @cached_property
+    @single_threaded_blas()
+    def held_out(self) -> HeldOut:
+        return self.fit.held_out()
 
     @cached_property
     @single_threaded_blas()
     def model(self) -> Model:
         data, rng = self.data, np.random.default_rng(self.seed)
         classes = tuple(map(_storable, data.classes.tolist()))
-        held_out = self.fit.held_out()
+        held_out = self.held_out
         calibration = self.fit.calibration or Calibration.fit(held_out, data.n_classes)
         weighted = self.fit.weighted or bool(np.ptp(data.class_weight) > 0)
         rule, cut = decide(self.params, classes, calibration, held_out, weighted)
@@ -114,18 +121,29 @@ def _reference(
     data: TrainingData, held_out: HeldOut, cut: float, rng: np.random.Generator
 ) -> Reference:
     size = _reference_rows(data.X)
-    rows = _draw(data.weight, size, rng)
-    rows = rows[np.argsort(data.positions[rows], kind="stable")]
-    # Side by side, the copies of a merged row would look like a sensor that sticks.
-    if len(np.unique(rows)) < len(rows) * 0.99:
-        rows = rng.permutation(rows)
+    inputs, by_content = data.inputs, np.argsort(data.inputs.merged_into, kind="stable")
+    by_content = by_content[inputs.weight[by_content] > 0]
+    given = np.sort(by_content[_draw(inputs.weight[by_content], size, rng)])
     scores = held_out.scores[_draw(held_out.weight, REFERENCE_ROWS, rng)] - cut
-    target = None if data.X_target is None else sample_rows(data.X_target, size, rng).copy()
-    return Reference(data.X[rows], data.y[rows], scores, target)
+    own = np.flatnonzero(data.target_positions < (inputs.own_target_rows or np.inf))
+    chosen = own[sample_indices(len(own), size, rng)]
+    chosen = chosen[np.argsort(data.target_positions[chosen])]
+    # Side by side, the copies of a weighted row would look like a sensor that sticks.
+    if len(np.unique(given)) < len(given) * 0.99:
+        given = rng.permutation(given)
+    rows = inputs.merged_into[given]
+    return Reference(
+        data.X[rows],
+        data.y[rows],
+        scores,
+        None if data.X_target is None else data.X_target[chosen],
+        None if inputs.unread is None else inputs.unread[given],
+        None if inputs.target_unread is None else inputs.target_unread[chosen],
+    )
 
 
 def _draw(weight: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Merged rows count as often as they came, or discrete data would look shifted from itself."""
+    """Rows count as often as their whole weights say, as if they had been repeated."""
     copies = weight if (weight % 1 == 0).all() and weight.max() < 2**32 else np.ones(len(weight))
     total = int(copies.sum())
     drawn = rng.choice(total, min(size, total), replace=False)

@@ -11,14 +11,14 @@ from scipy import sparse
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.errors import InvalidInput
-from kernelshift.fingerprint import fingerprints
 from kernelshift.model.calibration import Calibration
-from kernelshift.model.familiarity import Familiarity
+from kernelshift.model.familiarity import Familiarity, UsualGaps
 from kernelshift.model.machine import Machine, winners
 from kernelshift.model.rule import Rule
 from kernelshift.model.term import FarRows
 from kernelshift.params import Label
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
+from kernelshift.tables.parts import UNSEEN
 
 
 class Prediction(NamedTuple):
@@ -42,6 +42,9 @@ class Reference:
     held_out_scores: Array
     """Of random source rows. A model scores the rows that it trained on too well."""
     target: Array | None = None
+    source_unread: Array | None = None
+    target_unread: Array | None = None
+    """As in `Encoded`. Files of release 0.1.0 have neither."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +64,8 @@ class Model:
     params: dict[str, JsonValue] = Field(default_factory=dict)
     seed: int | None = None
     report: dict[str, JsonValue] = Field(default_factory=dict)
+    training_identifiers: Array | None = None
+    """The `row_keys` of the labelled rows, if they have identifiers."""
 
     def __repr__(self) -> str:
         return f"Model(method={self.method!r}, classes={self.classes!r})"
@@ -76,9 +81,15 @@ class Model:
         scores = self.decision_function(X)
         return self.probabilities(scores, winners(scores))
 
-    def infer(self, X: Matrix) -> Prediction:
-        """The whole answer for rows that the encoder has already transformed."""
-        scores, unfamiliar = self.machine.by_strips(self._scores_and_marks, X)
+    def unfamiliar(self, X: Any) -> np.ndarray:
+        """Marks the rows whose probabilities should not be trusted."""
+        return self.infer(self.encoder.encode(X)).unfamiliar
+
+    def infer(self, rows: Encoded) -> Prediction:
+        """The whole answer for rows that have been through the encoder."""
+        scores, unfamiliar = self.machine.by_strips(self._scores_and_marks, rows.X)
+        if rows.unread is not None:
+            unfamiliar |= self._usual_gaps.marks(rows.unread)
         chosen = winners(_finite(scores))
         probabilities = self.probabilities(scores, chosen)
         return Prediction(self.classes_[chosen], scores, probabilities, unfamiliar)
@@ -91,9 +102,21 @@ class Model:
         must_agree = self.rule.kind == "largest_probability"
         return self.calibration.probabilities(scores, chosen if must_agree else None)
 
-    def trained_on(self, X: Matrix) -> np.ndarray:
-        """Which encoded rows equal a labelled row that the model was trained on."""
-        return np.isin(fingerprints(X), self.training_fingerprints)
+    @cached_property
+    def source_sample(self) -> Encoded:
+        return self._sample(self.reference.source, self.reference.source_unread)
+
+    @cached_property
+    def target_sample(self) -> Encoded | None:
+        X = self.reference.target
+        return None if X is None else self._sample(X, self.reference.target_unread)
+
+    def _sample(self, X: Matrix, unread: np.ndarray | None) -> Encoded:
+        return Encoded(X, self.encoder.unread_in(X) if unread is None else unread)
+
+    @cached_property
+    def _usual_gaps(self) -> UsualGaps:
+        return UsualGaps(self.source_sample.unread)
 
     @cached_property
     def classes_(self) -> np.ndarray:
@@ -121,16 +144,30 @@ class Model:
         if (ranges := self.familiarity.ranges) is not None and ranges.shape != (2, width):
             raise ValueError(f"the features' ranges have shape {ranges.shape}")
         source, labels = self.reference.source, self.reference.source_classes
-        for sample in (source, self.reference.target):
+        samples = (
+            (source, self.reference.source_unread),
+            (self.reference.target, self.reference.target_unread),
+        )
+        for sample, unread in samples:
             if sample is not None and (sample.shape[1:] != (width,) or not sample.shape[0]):
                 raise ValueError(f"a reference sample has shape {sample.shape}")
+            if sample is not None and unread is not None:
+                fits = unread.shape == (sample.shape[0], len(self.encoder.spans))
+                if not fits or unread.dtype != np.uint8 or unread.max() > UNSEEN:
+                    raise ValueError("a reference sample's unread cells do not fit it")
         known = labels.dtype.kind == "i" and np.isin(labels, np.arange(count)).all()
         if labels.shape != source.shape[:1] or not known:
             raise ValueError("the reference sample's classes do not fit it")
-        if self.reference.held_out_scores.shape[1:] != self.infer(source[:1]).scores.shape[1:]:
+        if (
+            self.reference.held_out_scores.shape[1:]
+            != self.infer(Encoded(source[:1])).scores.shape[1:]
+        ):
             raise ValueError("the held-out scores do not fit the classes")
         if self.training_fingerprints.ndim != 1 or self.training_fingerprints.dtype != np.uint64:
             raise ValueError("the training rows' fingerprints are not a vector of uint64")
+        keys, count = self.training_identifiers, sum(c.kind == "id" for c in self.encoder.columns)
+        if keys is not None and (keys.shape[1:] != (1 + count,) or keys.dtype != np.uint64):
+            raise ValueError("the training rows' identifiers do not fit the columns")
 
 
 def finite_scores(machine: Machine, X: Matrix) -> np.ndarray:

@@ -10,6 +10,7 @@ from kernelshift.arrays import Array, Matrix, dense
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels.rows import squared_norms
 from kernelshift.parallel import slices
+from kernelshift.strays import stray_bounds
 
 SAMPLE_ROWS = 1000
 STRAY_SHARE = 0.05
@@ -17,7 +18,7 @@ STRAY_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Scaling:
-    """Optional steps, in this order: root, unit_input, (x - offset) * factor, unit_rows."""
+    """Optional steps, in this order: root, unit_input, bounds, (x - offset) * factor, unit_rows."""
 
     offset: Array | None = None
     factor: Array | None = None
@@ -27,6 +28,8 @@ class Scaling:
     """Take each value's square root, keeping its sign."""
     unit_input: bool = False
     """Give each row length 1 before the columns are scaled."""
+    bounds: Array | None = None
+    """Each column's least and greatest value, to which others are moved."""
 
     @classmethod
     def standardising(
@@ -35,11 +38,16 @@ class Scaling:
         """Zero mean and unit variance for a dense X. A sparse X is left as it is.
 
         Columns marked in `indicators` keep their scale, or a rare category would outweigh all else.
+        Strays have no say in the mean and the variance, and are moved in.
         """
         if sparse.issparse(X):
             return cls()
         share = np.full(len(X), 1 / len(X)) if weight is None else weight / weight.sum()
         parts = slices(len(X), 2**20 // X.shape[1])
+        bounds = stray_bounds(X)
+        if bounds is not None:
+            middle = bounds[0] / 2 + bounds[1] / 2
+            X = np.where((bounds[0] > X) | (bounds[1] < X), middle, X)
         # Measuring from the first row makes a constant column's spread exactly zero.
         first = X[0].astype(np.float64)
         with np.errstate(all="ignore"):
@@ -49,7 +57,7 @@ class Scaling:
             raise InvalidInput("Some values are too large to be standardised. Rescale them.")
         varies = spread > 1e-14 * np.abs(mean)
         scaled = varies if indicators is None else varies & ~indicators
-        return cls(mean, 1 / np.where(scaled, spread, 1))
+        return cls(mean, 1 / np.where(scaled, spread, 1), bounds=bounds)
 
     def tempered(self, X: Matrix, X_target: Matrix) -> "Scaling":
         """The standardising of X, without magnifying what is rare there and common in the target.
@@ -80,6 +88,8 @@ class Scaling:
             X = X.sign() * abs(X).sqrt() if sparse.issparse(X) else np.sign(X) * np.sqrt(np.abs(X))
         if self.unit_input:
             X = _unit_length(X)
+        if self.bounds is not None:
+            X = np.minimum(np.maximum(dense(X), self.bounds[0]), self.bounds[1])
         if self.offset is not None:
             X = dense(X) - self.offset
             if self.factor is not None:
@@ -92,6 +102,8 @@ class Scaling:
         for values in (self.offset, self.factor):
             if values is not None and (sparse.issparse(values) or values.shape != (width,)):
                 raise ValueError(f"a scaling has shape {values.shape} for {width} features")
+        if self.bounds is not None and self.bounds.shape != (2, width):
+            raise ValueError(f"a scaling's bounds have shape {self.bounds.shape}")
 
 
 def _times(X: Matrix, factor: np.ndarray) -> Matrix:

@@ -50,8 +50,8 @@ class Columns:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.widths) - self.widths
 
-    def name(self, column: int) -> str:
-        return str(column) if self.names is None else self.names[column]
+    def name(self, column: int | np.integer) -> str:
+        return str(column) if self.names is None else self.names[int(column)]
 
     def select(self, outputs: np.ndarray) -> "Columns":
         """The columns behind those outputs, which must ascend."""

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
 from kernelshift.model.fitted import finite_scores
 from kernelshift.model.machine import winners
 from kernelshift.params import Label
 from kernelshift.shift.two_sample import mmd_test
+from kernelshift.tables import Encoded
 
 Domain = Literal["source", "target"]
 MAX_SCORED_ROWS = 10_000
@@ -39,32 +40,32 @@ class ModelImpact:
     scores_p_value: float
     scores_separability: float
     unfamiliar: float
-    """The share of the rows that are far from all training rows."""
+    """The share of the rows that are unlike all training rows."""
     class_proportions: list[ClassShare]
     summary: str
 
 
-def reference_rows(model: Model, domain: Domain | None = None) -> Matrix:
+def reference_rows(model: Model, domain: Domain | None = None) -> Encoded:
     """The encoded rows that a model keeps; by default of the domain that it is meant for."""
-    target = model.reference.target
+    target = model.target_sample
     if target is None and domain == "target":
         raise InvalidInput('This model was trained without a target. Use the domain "source".')
-    return model.reference.source if target is None or domain == "source" else target
+    return model.source_sample if target is None or domain == "source" else target
 
 
 def model_impact(
-    model: Model, domain: Domain | None, X: Matrix, *, shifted: bool, alpha: float, seed: Any
+    model: Model, domain: Domain | None, rows: Encoded, *, shifted: bool, alpha: float, seed: Any
 ) -> ModelImpact:
     """Compare the scores of encoded rows with those of the model's reference for `domain`."""
     from kernelshift.shift.proportions import em_proportions  # It would slow the service's start.
 
     rng = np.random.default_rng(seed)
-    now = model.infer(sample_rows(X, MAX_SCORED_ROWS, rng))
+    now = model.infer(rows[sample_indices(len(rows), MAX_SCORED_ROWS, rng)])
     reference = reference_rows(model, domain)
-    if reference is model.reference.source:
+    if reference is model.source_sample:
         before = model.reference.held_out_scores  # Those of training rows are overfitted.
     else:
-        before = finite_scores(model.machine, reference)
+        before = finite_scores(model.machine, reference.X)
     test = mmd_test(before, now.scores, random_state=rng)
     moves = shifted and test.p_value <= alpha and test.separability > NEGLIGIBLE_SEPARABILITY
 

@@ -29,7 +29,8 @@ def mmd_matrix(
     """
     if len(samples) < 2:
         raise InvalidInput(f"A comparison needs at least 2 samples, not {len(samples)}.")
-    return encoded_mmd_matrix(*encode_together(samples, ignore), random_state)
+    encoder, encoded = encode_together(samples, ignore)
+    return encoded_mmd_matrix(encoder, [rows.X for rows in encoded], random_state)
 
 
 def encoded_mmd_matrix(encoder: Encoder, samples: list[Matrix], random_state: Any) -> np.ndarray:

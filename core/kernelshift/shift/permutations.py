@@ -16,6 +16,8 @@ MIN_FOLD_ROWS = 512
 PAIR_BUDGET = 2**28
 # Rows of the larger sample beyond this multiple of the smaller one add no power.
 MAX_IMBALANCE = 20
+BLOCK_ROWS = 8
+"""How many rows of each block a large sample uses."""
 TILE_ROWS, TILE_COLUMNS = 256, 1024
 
 Blocks = Callable[[slice, slice], list[np.ndarray]]
@@ -38,12 +40,36 @@ class Splits:
     """For each arranged row, whether it is from X."""
     marks: np.ndarray
     """Shape (1 + permutations, fold rows): 1 on the smaller sample. The real split comes first."""
+    block: int = 1
+    """How many consecutive rows of a sample are permuted as one."""
 
     @classmethod
-    def draw(cls, m: int, n: int, permutations: int, rng: np.random.Generator) -> Self:
+    def of_blocks(
+        cls, m: int, n: int, block: int, permutations: int, rng: np.random.Generator
+    ) -> Self:
+        """Splits that keep runs of `block` rows together.
+
+        The last third of each is left out, so that neighbouring blocks hardly depend on each other.
+        """
+        if block == 1:
+            return cls.draw(m, n, permutations, rng)
+        in_x, in_y, span = m // block, n // block, block - max(block // 3, 1)
+        used = min(span, max(BLOCK_ROWS, MAX_FOLD_ROWS // (in_x + in_y)))
+        blocks = cls.draw(in_x, in_y, permutations, rng, used)
+        starts = np.where(blocks.in_x, blocks.order * block, m + (blocks.order - in_x) * block)
+        rows = starts[:, None] + np.arange(used) * span // used
+        shuffled = rng.permutation(blocks.size * used)
+        order = rows.reshape(blocks.folds, -1)[:, shuffled].ravel()
+        return cls(order, order < m, blocks.marks.take(shuffled // used, axis=1), block)
+
+    @classmethod
+    def draw(
+        cls, m: int, n: int, permutations: int, rng: np.random.Generator, unit: int = 1
+    ) -> Self:
+        """Splits of m and n things, each of which stands for `unit` rows."""
         small, large = sorted((m, n))
-        large = min(large, max(MAX_IMBALANCE * small, MAX_FOLD_ROWS - small))
-        folds = _fold_count(small, large)
+        large = min(large, max(MAX_IMBALANCE * small, MAX_FOLD_ROWS // unit - small))
+        folds = min(_fold_count(small * unit, large * unit), max(small // 2, 1))
         marked, size = small // folds, small // folds + large // folds
         marks = _random_marks(permutations + 1, size, marked, rng)
 
@@ -77,7 +103,11 @@ class Splits:
         share = self.marked * (self.size - self.marked) / (self.size * (self.size - 1))
         errors = np.sqrt(share * np.vecdot(sums, sums))
         sums /= np.where(errors > 0, errors, 1)[:, None]
-        return sums @ self.marks.T
+        z = sums @ self.marks.T
+        if self.block > 1:  # Blocks spread a slow feature's mean more than rows do.
+            spread = np.sqrt(np.mean(z * z, axis=1, keepdims=True))
+            z /= np.where(spread > 0, spread, 1)
+        return z
 
     def mmd2(self, blocks: Blocks, dtype: DTypeLike = np.float32) -> np.ndarray:
         """The unbiased MMD^2 of each kernel under each split, of shape (kernels, splits).

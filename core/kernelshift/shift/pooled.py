@@ -8,6 +8,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, sample_indices, stack_rows
 from kernelshift.shift.columns import MAX_SPARSE_OUTPUTS, ranked
 from kernelshift.shift.copies import independent_rows
+from kernelshift.shift.order import block_length
 from kernelshift.shift.per_column import ColumnTests
 from kernelshift.shift.permutations import Splits
 from kernelshift.shift.samples import Samples
@@ -18,12 +19,13 @@ MAX_CELLS = 2**26
 
 class Pooled:
     def __init__(
-        self, samples: Samples, permutations: int, rng: np.random.Generator, *, with_copies: bool
+        self, samples: Samples, permutations: int, rng: np.random.Generator, *, as_given: bool
     ) -> None:
+        """`as_given` takes every row to be independent, even if it is a copy or like the last."""
         self.samples = samples
         X, Y = samples.X, samples.Y
         x, y = np.arange(X.shape[0]), np.arange(Y.shape[0])
-        if not with_copies:
+        if not as_given:
             x, y = independent_rows(X, Y, rng)
         self.copies_ignored = X.shape[0] + Y.shape[0] - len(x) - len(y)
 
@@ -31,7 +33,8 @@ class Pooled:
         room = MAX_CELLS // (min(X.shape[1], MAX_SPARSE_OUTPUTS) if self.is_sparse else X.shape[1])
         x = x[sample_indices(len(x), max(room // 2, room - len(y), 2), rng)]
         y = y[sample_indices(len(y), max(room - len(x), 2), rng)]
-        self.splits = Splits.draw(len(x), len(y), permutations, rng)
+        block = 1 if as_given else block_length(X, x, Y, y)
+        self.splits = Splits.of_blocks(len(x), len(y), block, permutations, rng)
         self.positions = np.concatenate([x, y])[self.splits.order]
         """For each pooled row, its position in its own sample."""
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.shift.columns import Columns
-from kernelshift.tables import Encoder, Table, as_table, feature_columns, is_frame
+from kernelshift.tables import Encoded, Encoder, Table, as_table, feature_columns, is_frame
 from kernelshift.tables.cells import LARGEST_NUMBER
 from kernelshift.tables.codings import LeftOut
 from kernelshift.tables.frames import checked_sparse
@@ -30,8 +30,8 @@ class Samples:
 
     @classmethod
     def of(cls, X: Any, Y: Any, ignore: Sequence[str] = ()) -> Self:
-        encoder, (X, Y) = encode_together([X, Y], ignore)
-        return cls(X, Y, encoder)
+        encoder, (first, second) = encode_together([X, Y], ignore)
+        return cls(first.X, second.X, encoder)
 
     @cached_property
     def columns(self) -> Columns:
@@ -46,14 +46,14 @@ def require_rows(samples: Sequence[Matrix]) -> None:
 
 def encode_together(
     samples: Sequence[Any], ignore: Sequence[str] = ()
-) -> tuple[Encoder, list[Any]]:
+) -> tuple[Encoder, list[Encoded]]:
     """Encode arrays, frames or tables alike, treating no sample differently from another."""
     matrices = [_complete_numbers(sample) for sample in samples]
     if not ignore and all(matrix is not None for matrix in matrices):
         widths = [matrix.shape[1] for matrix in matrices]
         if len(set(widths)) > 1:
             raise InvalidInput(f"The samples must have the same columns, but they have {widths}.")
-        return Encoder.numeric(widths[0]), matrices
+        return Encoder.numeric(widths[0]), list(map(Encoded, matrices))
 
     tables = _as_tables([s if m is None else m for s, m in zip(samples, matrices, strict=True)])
     sources, target = (tables[:-1], tables[-1]) if len(tables) > 1 else (tables, None)
@@ -64,7 +64,7 @@ def encode_together(
         ignore,
     )
     encoder = Encoder.fit(sources, target, columns=columns, for_model=False)
-    return encoder, [encoder.transform(table) for table in tables]
+    return encoder, [encoder.encode(table) for table in tables]
 
 
 def without_columns(

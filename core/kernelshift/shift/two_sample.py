@@ -75,6 +75,8 @@ class MMDResult:
     rows_used: int
     """Of both samples together."""
     copies_ignored: int
+    block_rows: int
+    """How many neighbouring rows were permuted as one, as they depend on each other; mostly 1."""
     features: list[ColumnShift] = field(default_factory=list)
     """Most shifted first."""
     over_represented: list[ExtremeRow] = field(default_factory=list)
@@ -101,7 +103,8 @@ def mmd_test(
     Parameters
     ----------
     X, Y : arrays, sparse matrices, data frames or tables
-        Independent rows. Named columns are matched by name.
+        Rows in the order in which they occurred, if they have one. Named columns are matched by
+        name.
     alpha : float
         The false-alarm rate, of `shifted` and of all `features` together.
     permutations : int
@@ -138,7 +141,7 @@ class Comparison:
         rng, name = np.random.default_rng(random_state), options.kernel_name
         self.options = options
         # One chosen kernel is the textbook test, of every row as it is.
-        self.pooled = pooled = Pooled(samples, options.permutations, rng, with_copies=bool(name))
+        self.pooled = pooled = Pooled(samples, options.permutations, rng, as_given=bool(name))
         self.in_x = pooled.splits.in_x
         self.kernels: PooledKernels
         if name:
@@ -168,6 +171,7 @@ class Comparison:
             test=(options.kernel_name or "fused") + ("_blocks" if splits.folds > 1 else ""),
             rows_used=len(self.in_x),
             copies_ignored=pooled.copies_ignored,
+            block_rows=splits.block,
             features=pooled.column_tests.shifts(options.alpha) if options.features else [],
             over_represented=over,
             under_represented=under,

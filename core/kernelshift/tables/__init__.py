@@ -1,6 +1,7 @@
 """From users' files and data frames to typed tables, and from those to feature matrices."""
 
 from kernelshift.tables.columns import Column, Kind, feature_columns
+from kernelshift.tables.encoded import Encoded
 from kernelshift.tables.encoder import Encoder
 from kernelshift.tables.frames import as_table, is_frame
 from kernelshift.tables.labels import Label, align_labels, merge_classes
@@ -11,6 +12,7 @@ from kernelshift.tables.writing import write_csv
 
 __all__ = [
     "Column",
+    "Encoded",
     "Encoder",
     "Kind",
     "Label",

@@ -27,8 +27,20 @@ _NUMBER = {
 }
 
 _EPOCH = datetime(1970, 1, 1)
+_YEAR_1980, _YEAR_2100 = 3.2e8, 4.1e9
 _COUNTED_DATES = {"unix": (_EPOCH, 1), "spreadsheet": (datetime(1899, 12, 30), 86_400)}
 _CLOCK = re.compile(r",?[ t]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)?$", re.I)
+_DURATION = re.compile(
+    r"(?P<minus>-(?![0-9]+ days?))?(?:(?P<days>-?[0-9]{1,9}) days?,? \+?)?"
+    r"(?P<hours>[0-9]{1,9}):(?P<minutes>[0-5][0-9])(?::(?P<seconds>[0-5][0-9]))?"
+    r"(?P<fraction>[.,][0-9]{1,9})? ?(?P<half>[ap]m)?"
+)
+_ISO_DURATION = re.compile(
+    r"p(?:([0-9]{1,9})d)?t(?=[0-9])(?:([0-9]{1,9})h)?(?:([0-9]{1,9})m)?"
+    r"(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)s)?"
+)
+# Such as 202401311200, which must not pass for a count of milliseconds.
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?")
 _DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
 _UNMISTAKABLE = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
@@ -45,11 +57,17 @@ class BadCell(InvalidInput):
 
     def __init__(self, row: int, column: str, value: Any, problem: str) -> None:
         super().__init__(row, column, value, problem)
-        self.row = row
+        self.row, self._column, self._problem = row, column, problem
         self.fault = f"column {column!r}: {as_text(value)[:60]!r} {problem}"
 
     def __str__(self) -> str:
         return f"Row {self.row + 1}, {self.fault}"
+
+    def without_value(self) -> InvalidInput:
+        """The same refusal, for a reader who may not see the rows."""
+        return InvalidInput(
+            f"Row {self.row + 1}, column {self._column!r}: the value {self._problem}"
+        )
 
 
 def as_text(value: Any) -> str:
@@ -102,18 +120,44 @@ def number_readings(text: str) -> dict[str, float]:
     return readings
 
 
-def parse_number(text: str, decimal: str | None = None) -> float:
+def duration_seconds(text: str) -> float | None:
+    """The seconds in 00:12:31, 8:30 PM, 2 days 01:00:00 or PT12M31S; None for other text.
+
+    Two parts are hours and minutes, unless a fraction shows that they end in seconds.
+    """
+    text = fold(text)
+    if iso := _ISO_DURATION.fullmatch(text):
+        parts = zip(iso.groups("0"), (86_400, 3600, 60, 1), strict=True)
+        return sum(float(count) * unit for count, unit in parts)
+    if not (clock := _DURATION.fullmatch(text)):
+        return None
+    hours = int(clock["hours"])
+    if clock["half"]:
+        hours = hours % 12 + 12 * (clock["half"] == "pm")
+    total = float(60 * hours + int(clock["minutes"]))
+    if clock["seconds"] or not clock["fraction"]:
+        total = 60 * total + int(clock["seconds"] or 0)
+    total += float((clock["fraction"] or "0").replace(",", "."))
+    return 86_400 * int(clock["days"] or 0) + (-total if clock["minus"] else total)
+
+
+def parse_number(text: str, decimal: str | None = None, *, duration: bool = False) -> float:
     """NaN for a missing value. Without `decimal`, 1.234 has a decimal point and 1,234 fails."""
     if fold(text) in MISSING_QUANTITY:
         return math.nan
+    if duration and (length := duration_seconds(text)) is not None:
+        return length
     readings = number_readings(text)
     if not readings:
         raise ValueError(
-            "is not a number. Correct it, name it in `missing` if it stands for no value, "
-            "or make the column a category with `kinds`."
+            "is not a number. Correct it, or leave it empty if it stands for no value. A file's "
+            "`missing` can name it, and an upload's `kinds` can make the column a category."
         )
     if decimal is None and "," in text and len(set(readings.values())) > 1:
-        raise ValueError("may hold a decimal or a thousands comma. Set `decimal` to ',' or '.'.")
+        raise ValueError(
+            "may hold a decimal or a thousands comma. Write it without a comma or, for a file, "
+            "set `decimal` to ',' or '.'."
+        )
     if decimal is not None and decimal not in readings:
         raise ValueError(f"is not a number with the decimal mark {decimal!r} (see `decimal`).")
     return readings[decimal or next(iter(readings))]
@@ -159,8 +203,22 @@ def iso_date(text: str) -> float | None:
     return None
 
 
+def epoch_date(text: str) -> float | None:
+    """The time of a count since 1970, if its size shows the unit. pandas writes milliseconds."""
+    if not (whole := re.fullmatch(r"(-?[0-9]{1,19})(\.[0-9]*)?", text)):
+        return None
+    count = float(text)
+    if count % 86_400_000 == 0 and abs(count) < _YEAR_2100 * 1e3:
+        return count / 1e3
+    if _COMPACT_DATE.fullmatch(whole[1]):
+        return None
+    if abs(count) < _YEAR_2100:
+        return count if count > _YEAR_1980 else None
+    return next((count / unit for unit in (1e3, 1e6, 1e9) if abs(count) < _YEAR_2100 * unit), None)
+
+
 def parse_date(text: str, date_format: str | None = None) -> float:
-    """Seconds since 1970; NaN for a missing value. ISO 8601 is always understood."""
+    """Seconds since 1970; NaN for a missing value. ISO 8601 and epochs are always understood."""
     text = text.strip()
     if text.lower() in MISSING_QUANTITY:
         return math.nan
@@ -170,21 +228,21 @@ def parse_date(text: str, date_format: str | None = None) -> float:
             return seconds(origin + timedelta(seconds=float(text) * unit))
     elif date_format and (time := _strptime(text, date_format)) is not None:
         return time
-    if (time := iso_date(text)) is not None:
+    if (time := iso_date(text)) is not None or (time := epoch_date(text)) is not None:
         return time
     if date_format:
         for time in date_readings(text, (date_format, *_UNMISTAKABLE)).values():
             return time
-        raise ValueError(f"is not a date like {date_format} or 2024-01-31 (see `date_format`).")
+        raise ValueError(f"is not a date like 2024-01-31 or its `date_format`, {date_format}.")
     times = set(date_readings(text).values())
     if len(times) > 1:
         raise ValueError(
             "is an ambiguous date: the day or the month may come first. "
-            "Set `date_format`, such as %d/%m/%Y or %m/%d/%Y, or write it as 2024-01-31."
+            "Write it as 2024-01-31 or, for a file, set `date_format` to %d/%m/%Y or the like."
         )
     if not times:
         raise ValueError(
-            "is not a date. Write it as 2024-01-31, set `date_format`, "
-            "or name it in `missing` if it stands for no value."
+            "is not a date. Write it as 2024-01-31, or leave it empty if it stands for no value. "
+            "For a file, `date_format` and `missing` can say how it is written."
         )
     return times.pop()

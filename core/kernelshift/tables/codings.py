@@ -1,6 +1,7 @@
 """How one input column becomes features. These are stored in model files.
 
 `encode` takes a column as Arrow cells, or as a list of JSON values, which is quicker for few rows.
+It returns the features, and what it could not read.
 """
 
 import math
@@ -15,9 +16,10 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array
 from kernelshift.tables import convert
-from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, key, parse_date, parse_number
+from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, parse_date, parse_number
 from kernelshift.tables.columns import Column
-from kernelshift.tables.parts import Entries, Part
+from kernelshift.tables.parts import GAP, UNSEEN, Coded, Entries
+from kernelshift.tables.spellings import Vocabulary
 from kernelshift.tables.text import tf_idf
 
 DAY = 86_400.0
@@ -37,7 +39,8 @@ def numbers_of(values: Any, column: Column) -> np.ndarray:
     with suppress(TypeError, ValueError, OverflowError):
         if (numbers := np.array(values, np.float64)).ndim == 1:
             return convert.checked_numbers(numbers, column)
-    return convert.checked_numbers(convert.parse_each(values, column, parse_number), column)
+    parse = partial(parse_number, duration=column.duration)
+    return convert.checked_numbers(convert.parse_each(values, column, parse), column)
 
 
 def _are_complete(values: list[Any]) -> bool:
@@ -46,6 +49,20 @@ def _are_complete(values: list[Any]) -> bool:
         return sum(map(math.fabs, values)) <= LARGEST_NUMBER
     except (TypeError, OverflowError):
         return False
+
+
+def _gaps(numbers: np.ndarray) -> np.ndarray | None:
+    missing = np.isnan(numbers)
+    return missing if np.count_nonzero(missing) else None
+
+
+def _unread(strings: list[str], positions: np.ndarray, entries: Entries) -> np.ndarray | None:
+    """A string is a gap if it is empty, and otherwise unseen if it set no feature."""
+    unread = np.full(len(positions), UNSEEN, np.uint8)
+    unread[entries.rows] = 0
+    if "" in strings:
+        unread[np.array([not text for text in strings])[positions]] = GAP
+    return unread if np.count_nonzero(unread) else None
 
 
 def strings_of(values: Any, column: Column) -> tuple[list[str], np.ndarray]:
@@ -69,16 +86,24 @@ class Number:
     flag: bool = False
     centre: FiniteFloat = 0.0
     scale: Annotated[FiniteFloat, Field(gt=0)] = 1.0
+    bounds: tuple[FiniteFloat, FiniteFloat] | None = None
+    """Values are held within these, if the source had strays far beyond them."""
     type: Literal["number"] = "number"
 
     @property
     def indicators(self) -> Sequence[bool]:
         return (False, True) if self.flag else (False,)
 
-    def encode(self, values: Any, column: Column) -> Part:
+    @property
+    def gap_feature(self) -> int | None:
+        """Which of the features marks a missing value, if one does."""
+        return 1 if self.flag else None
+
+    def encode(self, values: Any, column: Column) -> Coded:
         if isinstance(values, list) and not column.missing and _are_complete(values):
-            return self._scaled(np.array(values, np.float64), False)
-        return self.of_numbers(numbers_of(values, column), column)
+            return self._scaled(np.array(values, np.float64), False), None
+        numbers = numbers_of(values, column)
+        return self.of_numbers(numbers, column), _gaps(numbers)
 
     def of_numbers(self, numbers: np.ndarray, column: Column) -> np.ndarray:
         missing = np.isnan(numbers)
@@ -90,6 +115,8 @@ class Number:
         return self._scaled(numbers, missing)
 
     def _scaled(self, numbers: np.ndarray, missing: np.ndarray | bool) -> np.ndarray:
+        if self.bounds:
+            numbers = numbers.clip(*self.bounds)
         if self.centre != 0 or self.scale != 1:
             numbers = (numbers - self.centre) / self.scale
         if not self.flag:
@@ -120,15 +147,27 @@ class Category:
     def indicators(self) -> Sequence[bool]:
         return (True,) * len(self.levels)
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+    @property
+    def gap_feature(self) -> int | None:
+        return self.levels.index("") if "" in self.levels else None
 
-    def encode(self, values: Any, column: Column) -> Part:
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.spellings or self.levels)
+
+    def encode(self, values: Any, column: Column) -> Coded:
         strings, positions = strings_of(values, column)
-        levels = np.array([self._positions.get(key(text), -1) for text in strings], int)[positions]
+        found = list(map(self._vocabulary.find, strings))
+        for position, matches in enumerate(found):
+            if len(matches) > 1:
+                problem = f"may stand for {len(matches)} categories. Spell it as in training."
+                row = int(np.argmax(positions == position))
+                raise BadCell(row, column.name, strings[position], problem)
+        levels = np.array([matches[0] if matches else -1 for matches in found], int)[positions]
         (rows,) = (levels >= 0).nonzero()
-        return Entries(rows, levels[rows], np.ones(len(rows)))
+        entries = Entries(rows, levels[rows], np.ones(len(rows)))
+        is_read = len(rows) == len(positions) and "" not in strings
+        return entries, None if is_read else _unread(strings, positions, entries)
 
     def describe(self) -> str:
         missing = ", one of them for a missing value" if "" in self.levels else ""
@@ -148,7 +187,11 @@ class Date:
     def indicators(self) -> Sequence[bool]:
         return (*(self.trend.indicators if self.trend else ()), *(True, True) * len(self.cycles))
 
-    def encode(self, values: Any, column: Column) -> Part:
+    @property
+    def gap_feature(self) -> int | None:
+        return self.trend.gap_feature if self.trend else None
+
+    def encode(self, values: Any, column: Column) -> Coded:
         seconds = numbers_of(values, column)
         parts = []
         if self.trend:
@@ -157,7 +200,7 @@ class Date:
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / CYCLE_SECONDS[cycle] % 1)
             parts.append(np.where(np.isnan(angle), 0.0, [np.sin(angle), np.cos(angle)]))
-        return np.concatenate(parts) if parts else np.empty((0, len(seconds)))
+        return np.concatenate(parts) if parts else np.empty((0, len(seconds))), _gaps(seconds)
 
     def describe(self) -> str:
         uses = ["a point in time, held within the training period"] if self.trend else []
@@ -180,14 +223,20 @@ class Text:
     def indicators(self) -> Sequence[bool]:
         return (True,) * len(self.terms)
 
+    @property
+    def gap_feature(self) -> int | None:
+        return None
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms)}
 
-    def encode(self, values: Any, column: Column) -> Part:
+    def encode(self, values: Any, column: Column) -> Coded:
         strings, positions = strings_of(values, column)
         entries = tf_idf(strings, self._positions, self.idf)
-        return entries if len(strings) == len(positions) else entries.take(positions)
+        if len(strings) != len(positions):
+            entries = entries.take(positions)
+        return entries, _unread(strings, positions, entries)
 
     def describe(self) -> str:
         return f"TF-IDF of {len(self.terms):,} words and word pairs from both domains"

@@ -24,6 +24,8 @@ class Column:
     """The user's codes for a missing value."""
     empty: bool = False
     """No row has a value, so the kind is arbitrary."""
+    duration: bool = False
+    """The numbers are seconds, and may be written as 00:12:31."""
 
 
 def listed(names: Iterable[object], at_most: int = 20) -> str:
@@ -31,6 +33,10 @@ def listed(names: Iterable[object], at_most: int = 20) -> str:
     shown = [repr(name)[:80] for name in names]
     rest = f" and {len(shown) - at_most} more" if len(shown) > at_most else ""
     return ", ".join(shown[:at_most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
@@ -143,10 +149,16 @@ def _family(column: Column) -> str:
 
 
 def _agree(a: Column, b: Column) -> bool:
-    # Which of category, text and id is inferred depends on the number of rows; the source decides.
+    """Whether the first source's kind can be given to the other table's column.
+
+    Which of category, text and id is inferred depends on the number of rows, and so does whether
+    whole numbers are identifiers. Codes, booleans and dates are numbers in some programs' files.
+    """
     kinds = {_family(a), _family(b)}
     strings = kinds <= {"category", "text", "id"}
-    return len(kinds) == 1 or strings or a.kind == "id" or a.empty or b.empty
+    as_numbers = _family(b) == "number" and a.kind in ("category", "date")
+    lenient = strings or as_numbers or a.kind == "id" or kinds == {"number", "id"}
+    return len(kinds) == 1 or lenient or a.empty or b.empty
 
 
 def _merge(column: Column, other: Column | None) -> Column:
@@ -160,4 +172,5 @@ def _merge(column: Column, other: Column | None) -> Column:
         width=column.width and max(column.width, other.width or 0),
         date_format=other.date_format or column.date_format,
         missing=tuple(dict.fromkeys(column.missing + other.missing)),
+        duration=column.duration or other.duration,
     )

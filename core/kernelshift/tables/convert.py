@@ -144,7 +144,8 @@ def to_numbers(cells: Cells, column: Column, decimal: str | None = None) -> np.n
             swapped = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         numbers = _floats(swapped)
     except pa.ArrowInvalid:
-        numbers = _parse_distinct(cells, column, partial(cell.parse_number, decimal=decimal))
+        parse = partial(cell.parse_number, decimal=decimal, duration=column.duration)
+        numbers = _parse_distinct(cells, column, parse)
     return checked_numbers(numbers, column, decimal)
 
 
@@ -159,7 +160,7 @@ def checked_numbers(numbers: np.ndarray, column: Column, decimal: str | None = N
     too_large = np.abs(numbers) > cell.LARGEST_NUMBER
     if np.count_nonzero(too_large):
         row = int(too_large.argmax())
-        problem = "is infinite or too large. Correct it, or name it in `missing`."
+        problem = "is infinite or too large. Correct it or, for a file, name it in `missing`."
         raise BadCell(row, column.name, float(numbers[row]), problem)
     return numbers
 

@@ -11,13 +11,14 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Matrix, is_empty
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, fold, number_readings
-from kernelshift.tables.codings import Block, Coding, Features, LeftOut, Number
+from kernelshift.tables.codings import Block, Category, Coding, Features, LeftOut, Number, Text
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
-from kernelshift.tables.fitting import choose_codings
+from kernelshift.tables.encoded import Encoded
+from kernelshift.tables.fitting import check_codes, choose_codings
 from kernelshift.tables.frames import (
     checked_sparse,
     is_frame,
@@ -26,7 +27,7 @@ from kernelshift.tables.frames import (
     plain_matrix,
 )
 from kernelshift.tables.inference import names_identifier
-from kernelshift.tables.parts import dense_matrix, sparse_matrix
+from kernelshift.tables.parts import GAP, UNSEEN, dense_matrix, sparse_matrix
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
@@ -79,6 +80,7 @@ class Encoder:
         if columns[0].width:
             return cls(columns, (Block(columns[0].width),), sparse=True)
         if target is not None:
+            check_codes(sources[0], target, columns)
             target = concat([target.without_labels()], columns)
         codings, is_sparse = choose_codings(concat(sources, columns), target, for_model=for_model)
         return cls(columns, codings, is_sparse)
@@ -139,20 +141,24 @@ class Encoder:
         ]
 
     def transform(self, data: Any) -> Matrix:
-        """Features of a table, data frame or dict of columns (by name), or of a matrix or rows."""
+        """The features alone of `encode`."""
+        return self.encode(data).X
+
+    def encode(self, data: Any) -> Encoded:
+        """Encode a table, data frame or dict of columns (by name), or a matrix or rows."""
         if isinstance(data, Table) and data.data is None:
             width = self._block.width if self._block else len(self.columns)
             return self._of_sparse(with_width(data.block, width))
         if isinstance(data, list):
-            return self.transform_rows(data)
+            return self._of_rows(data)
         if sparse.issparse(data):
             return self._of_sparse(checked_sparse(data))
         if not is_frame(data):
             return self._of_matrix(np.asarray(data))
         return self._of_frame(data.data if isinstance(data, Table) else data)
 
-    def transform_rows(self, rows: Sequence[Any]) -> Matrix:
-        """Features of JSON rows: lists in the order of `columns`, or objects."""
+    def _of_rows(self, rows: Sequence[Any]) -> Encoded:
+        """JSON rows are lists in the order of `columns`, or objects."""
         if len(rows) == 0:
             raise InvalidInput("There are no rows.")
         if self._block:
@@ -165,8 +171,19 @@ class Encoder:
                     return self._with_flags_unset(X)
         return self._encode([list(values) for values in zip(*picked, strict=True)])
 
+    def unread_in(self, X: Matrix) -> np.ndarray | None:
+        """What features alone show of the cells that were not read: all but unflagged gaps."""
+        unread = np.zeros((X.shape[0], len(self._used)), np.uint8)
+        for i, (column, coding) in enumerate(self._used):
+            span = self.spans[column.name]
+            if isinstance(coding, Category | Text):
+                unread[is_empty(X[:, span]), i] = UNSEEN
+            if (flag := coding.gap_feature) is not None:
+                unread[~is_empty(X[:, [span.start + flag]]), i] = GAP
+        return unread if unread.any() else None
+
     def identifiers(self, rows: Sequence[Any]) -> dict[str, list[Any]]:
-        """The identifiers of JSON rows that `transform_rows` accepted, as they were sent.
+        """The identifiers of JSON rows that `encode` accepted, as they were sent.
 
         These are the model's own, and those keys of objects that are unused and named like one.
         """
@@ -209,12 +226,12 @@ class Encoder:
         in_range = -LARGEST_NUMBER <= X.min(initial=0) <= X.max(initial=0) <= LARGEST_NUMBER
         return in_range and not any(np.any(np.equal(X, code)) for code in self._numeric_codes)
 
-    def _with_flags_unset(self, X: np.ndarray) -> np.ndarray:
+    def _with_flags_unset(self, X: np.ndarray) -> Encoded:
         if X.shape[1] == self.width:
-            return X
+            return Encoded(X)
         features = np.zeros((len(X), self.width))
         features[:, ~self.indicators] = X
-        return features
+        return Encoded(features)
 
     @cached_property
     def _by_position(self) -> bool:
@@ -266,7 +283,7 @@ class Encoder:
             f"{listed(column.name for column in self.columns)}."
         )
 
-    def _of_frame(self, frame: Any) -> Matrix:
+    def _of_frame(self, frame: Any) -> Encoded:
         X = plain_matrix(frame, list(self.spans)) if self._only_numbers else None
         if X is not None and self._is_complete(X):
             return self._with_flags_unset(X)
@@ -278,7 +295,7 @@ class Encoder:
         found = require_names(list(self.spans), named, "The data")
         return self._encode(equally_long((name, named[found[name]]) for name in self.spans))
 
-    def _of_matrix(self, X: np.ndarray) -> Matrix:
+    def _of_matrix(self, X: np.ndarray) -> Encoded:
         if X.ndim != 2:
             raise InvalidInput(f"The data must be a 2-D matrix, not of shape {X.shape}.")
         if self._block:
@@ -293,16 +310,16 @@ class Encoder:
                 return self._with_flags_unset(X)
         return self._encode(list(map(as_cells, self.spans, X.T)))
 
-    def _of_sparse(self, X: Matrix) -> Matrix:
+    def _of_sparse(self, X: Matrix) -> Encoded:
         if X.shape[1] != (self.width if self._block else len(self.columns)):
             raise self._wrong_width("Each row", X.shape[1])
         if self._block:
-            return X
+            return Encoded(X)
         if not self._only_numbers or self.width != len(self._used):
             raise InvalidInput("The model takes named columns, which sparse data does not have.")
-        return X if len(self._used) == len(self.columns) else X[:, self._positions]
+        return Encoded(X if len(self._used) == len(self.columns) else X[:, self._positions])
 
-    def _of_block_rows(self, rows: Sequence[Any]) -> Matrix:
+    def _of_block_rows(self, rows: Sequence[Any]) -> Encoded:
         """Rows are full lists, or objects such as {"17": 0.5} that give the nonzero values."""
         if not isinstance(rows[0], Mapping):
             return self._of_sparse(checked_sparse(rows))
@@ -316,21 +333,23 @@ class Encoder:
             raise InvalidInput(
                 'This model takes sparse rows: objects from index to number, like {"17": 0.5}.'
             ) from None
-        return with_width(checked_sparse(X), self.width)
+        return Encoded(with_width(checked_sparse(X), self.width))
 
-    def _encode(self, columns: Sequence[Any]) -> Matrix:
+    def _encode(self, columns: Sequence[Any]) -> Encoded:
         """Features of the columns in use. Blocks of rows keep the working memory small."""
         count = len(columns[0])
         if count <= _BLOCK_ROWS:
             return self._encode_block(columns)
         if self.sparse:
-            return sparse.vstack([block for _, block in self._blocks(columns)], format="csr")
-        X = np.empty((count, self.width))
+            return Encoded.stacked([block for _, block in self._blocks(columns)])
+        X, unread = np.empty((count, self.width)), np.zeros((count, len(columns)), np.uint8)
         for rows, block in self._blocks(columns):
-            X[rows] = block
-        return X
+            X[rows] = block.X
+            if block.unread is not None:
+                unread[rows] = block.unread
+        return Encoded(X, unread if unread.any() else None)
 
-    def _blocks(self, columns: Sequence[Any]) -> Iterator[tuple[slice, Matrix]]:
+    def _blocks(self, columns: Sequence[Any]) -> Iterator[tuple[slice, Encoded]]:
         for start in range(0, len(columns[0]), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             try:
@@ -339,11 +358,16 @@ class Encoder:
                 error.row += start
                 raise
 
-    def _encode_block(self, columns: Sequence[Any]) -> Matrix:
-        pairs = zip(self._used, columns, strict=True)
-        parts = [coding.encode(values, column) for (column, coding), values in pairs]
+    def _encode_block(self, columns: Sequence[Any]) -> Encoded:
+        count, parts, unread = len(columns[0]), [], None
+        for i, ((column, coding), values) in enumerate(zip(self._used, columns, strict=True)):
+            part, cells = coding.encode(values, column)
+            parts.append(part)
+            if cells is not None:
+                unread = np.zeros((count, len(columns)), np.uint8) if unread is None else unread
+                unread[:, i] = cells
         assemble = sparse_matrix if self.sparse else dense_matrix
-        return assemble(parts, list(self.spans.values()), len(columns[0]))
+        return Encoded(assemble(parts, list(self.spans.values()), count), unread)
 
 
 def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

@@ -1,15 +1,16 @@
 """Choose each column's coding from the source and target rows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import key
+from kernelshift.strays import stray_bounds
+from kernelshift.tables.cells import BadCell, key
 from kernelshift.tables.codings import (
     CYCLE_SECONDS,
     DAY,
@@ -22,9 +23,17 @@ from kernelshift.tables.codings import (
     numbers_of,
     strings_of,
 )
-from kernelshift.tables.columns import Column
+from kernelshift.tables.columns import Column, match_names
 from kernelshift.tables.convert import Cells
-from kernelshift.tables.relevance import domain_markers, is_timestamp, lie_apart, predicts
+from kernelshift.tables.relevance import (
+    domain_markers,
+    is_timestamp,
+    levels_predict,
+    lie_apart,
+    names_people,
+    predicts,
+)
+from kernelshift.tables.spellings import Vocabulary, cased, group_spellings
 from kernelshift.tables.table import Table
 from kernelshift.tables.text import fit_vocabulary
 
@@ -34,12 +43,37 @@ _MOST_TEXTS = 50_000  # From each domain, for the vocabulary.
 _MEDIAN_ROWS = 20_000
 _FLAGGED_SHARE = 0.01
 _FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domain.
+_FAMILIAR_SHARE = 0.05  # Of a target's values, for a category to be the source's.
+_MANY_LEVELS, _THIN_ROWS = 50, 20  # So many levels, of so few rows each, have to earn their place.
 
 _CONSTANT = LeftOut("it has the same value in every source row")
 _NO_VALUES = LeftOut("it has no values in the source")
 _NO_TARGET_VALUES = LeftOut("it has no values in the target")
 _TIMESTAMP = LeftOut("it is a timestamp, and later rows lie outside the source's period")
 _MARKS_DOMAIN = LeftOut("it only tells the source from the target")
+_NAMES = LeftOut("it holds people's names")
+_THIN = LeftOut("its many values have few rows each, and say nothing about the label")
+
+
+def check_codes(source: Table, other: Table, columns: Sequence[Column]) -> None:
+    """Refuse numbers in place of the source's categories, unless they are those categories."""
+    numbers = [c.name for c in other.columns if c.kind == "number" and not c.empty]
+    own = [c.name for c in source.columns if c.kind == "category"]
+    names = match_names(
+        match_names([c.name for c in columns if c.kind == "category"], own), numbers
+    )
+    for name in names:
+        column = Column(name, "category")
+        known = Vocabulary(list(_spelling_counts(source.cells(name), column)))
+        strings, positions = strings_of(other.cells(name), column)
+        is_value = np.array(list(map(bool, strings)))[positions]
+        is_new = is_value & np.array([not known.find(text) for text in strings])[positions]
+        if is_new.sum() > is_value.sum() / 2:
+            problem = (
+                "is a number, but that column is a category in the source, with other values. "
+                "Spell them alike, or leave the column out with `ignore`."
+            )
+            raise BadCell(row := int(is_new.argmax()), name, strings[positions[row]], problem)
 
 
 def choose_codings(
@@ -47,6 +81,9 @@ def choose_codings(
 ) -> tuple[tuple[Coding, ...], bool]:
     """The codings of two tables with the same columns, and whether the features are sparse."""
     assert source.data is not None
+    if for_model:  # Samples and sums would otherwise depend on the order of the rows.
+        source = source.take(source.content_order())
+        target = None if target is None else target.take(target.content_order())
     fitter = _Fitter(source, target, for_model)
     codings = {column: fitter.fit(column) for column in source.columns}
     if for_model and fitter.has_target:
@@ -80,6 +117,8 @@ class _Fitter:
     def fit(self, column: Column) -> Coding:
         if column.kind == "id":
             return LeftOut("it is an identifier")
+        if column.kind in ("category", "text") and self._for_model and names_people(column.name):
+            return _NAMES
         if column.kind == "category":
             return self._category(column)
         if column.kind == "text":
@@ -126,27 +165,42 @@ class _Fitter:
         return Date(trend, span, cycles)
 
     def _category(self, column: Column) -> Coding:
-        spelled = [_spelling_counts(table[column.name], column) for table in self._tables]
-        keys = {spelling: key(spelling) for spelling in chain(*spelled)}
-        source, *others = (_level_counts(counts, keys) for counts in spelled)
+        spelled, *others = (_spelling_counts(table[column.name], column) for table in self._tables)
+        rows = {
+            group[0]: sum(spelled[text] for text in group) for group in group_spellings(spelled)
+        }
+        vocabulary, unseen = Vocabulary(names := list(rows)), Counter[str]()
+        for text, count in others[0].items() if others else ():
+            if not (found := vocabulary.find(text)):
+                unseen[text] = count
+            elif not self._for_model:
+                rows[names[found[0]]] += count
         if not self._for_model:
-            source = sum(others, source)
-        elif len(source) == 1:
-            return _NO_VALUES if "" in source else _CONSTANT
-        elif self.has_target:
-            target = others[0]
-            if set(target) == {""}:
-                return _NO_TARGET_VALUES
-            familiar = sum(count for level, count in target.items() if level and level in source)
-            if familiar < 0.05 * (target.total() - target[""]):
-                return _MARKS_DOMAIN
-        levels = sorted(source, key=lambda level: (-source[level], level))[:MOST_LEVELS]
+            rows |= {
+                group[0]: sum(unseen[text] for text in group) for group in group_spellings(unseen)
+            }
+        elif len(rows) == 1:
+            return _NO_VALUES if "" in rows else _CONSTANT
+        elif self.has_target and not (values := others[0].total() - others[0][""]):
+            return _NO_TARGET_VALUES
+        elif self.has_target and values - unseen.total() + unseen[""] < _FAMILIAR_SHARE * values:
+            return _MARKS_DOMAIN
+        elif self._is_thin(column, vocabulary, len(rows)):
+            return _THIN
+        kept = sorted(rows, key=lambda text: (-rows[text], text))[:MOST_LEVELS]
         # Among many levels, one that occurs once can only be memorised.
-        levels = levels[:_FEWEST_ROWS] + [x for x in levels[_FEWEST_ROWS:] if source[x] > 1]
-        levels.sort()
-        rarest_first = reversed(sum(spelled[1:], spelled[0]).most_common())
-        commonest = {keys[spelling]: spelling for spelling, _ in rarest_first}
-        return Category(tuple(levels), tuple(commonest[level] for level in levels))
+        kept = kept[:_FEWEST_ROWS] + [text for text in kept[_FEWEST_ROWS:] if rows[text] > 1]
+        shared = Counter(map(key, kept))
+        levels = {cased(text) if shared[key(text)] > 1 else key(text): text for text in kept}
+        return Category(tuple(sorted(levels)), tuple(levels[level] for level in sorted(levels)))
+
+    def _is_thin(self, column: Column, vocabulary: Vocabulary, levels: int) -> bool:
+        """Such a column, as of surnames, would only let the model memorise rows."""
+        if levels <= max(_MANY_LEVELS, len(self._source) / _THIN_ROWS):
+            return False
+        strings, positions = strings_of(self._tables[0][column.name], column)
+        numbers = np.array([(vocabulary.find(text) or [levels])[0] for text in strings])
+        return not levels_predict(numbers[positions], self._source.labels)
 
     def _text(self, column: Column) -> Coding:
         domains = []
@@ -169,8 +223,15 @@ class _Fitter:
         domains = self.numbers(column)
         values = domains[0] if self._for_model else np.concatenate(domains)
         values = values / DAY if isinstance(coding, Date) else values
-        centre, scale = float(np.nanmean(values)), float(np.nanstd(values))
-        constant = np.nanmin(values) == np.nanmax(values) or scale == 0
+        values = values[~np.isnan(values)]
+        if (bounds := stray_bounds(values[:, None])) is not None:
+            low, high = bounds[:, 0].tolist()
+            number, values = (
+                replace(number, bounds=(low, high)),
+                values[(values >= low) & (values <= high)],
+            )
+        centre, scale = float(values.mean()), float(values.std())
+        constant = np.ptp(values) == 0 or scale == 0
         number = replace(number, centre=centre, scale=1.0 if constant else scale)
         return replace(coding, trend=number) if isinstance(coding, Date) else number
 
@@ -178,10 +239,3 @@ class _Fitter:
 def _spelling_counts(cells: Cells, column: Column) -> Counter[str]:
     strings, positions = strings_of(cells, column)
     return Counter(dict(zip(strings, np.bincount(positions).tolist(), strict=True)))
-
-
-def _level_counts(spellings: Counter[str], keys: dict[str, str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for spelling, count in spellings.items():
-        counts[keys[spelling]] += count
-    return counts

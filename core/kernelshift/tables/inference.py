@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import (
     DAY_MONTH_FORMATS,
     MISSING_QUANTITY,
     date_readings,
+    duration_seconds,
     iso_date,
     number_readings,
     parse_date,
@@ -26,16 +28,23 @@ MOST_DISTINCT = 20_000
 """Of a column, where its first rows leave a doubt."""
 _ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
-_SERIAL_NAME = re.compile(r"(^|[\W_])(no|nr|number|key|index|row|serial)\.?$", re.I)
+_SERIAL_NAME = re.compile(
+    r"(?i:(^|[\W_])(no|nr|num|number|key|index|row|serial|rownum|rownumber)\.?$)"
+    r"|[a-z](No|Nr|Num|Number|Key|Index)$"
+)
 _VARIABLE_NAME = re.compile(r"[a-z]\d*|\d+", re.I)
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Digits that a float would change.
+_LETTERED_CODE = re.compile(
+    r"[A-HJ-NP-Z][A-Z]?[0-9]{2,}(\.[0-9]+)?"
+)  # O and I are mistyped digits.
+_FEW_LEVELS = 12
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
 
 
 def infer_kind(
-    name: str, cells: Cells, missing: Sequence[str], date_format: str | None
+    name: str, cells: Cells, missing: Sequence[str], date_format: str | None, *, typed: bool
 ) -> Kind | None:
-    """None if no cell has a value."""
+    """None if no cell has a value. `typed` says that the file's strings are meant as strings."""
     categorical = pa.types.is_dictionary(cells.type)
     cells = plain(name, cells)
     if is_time(cells):
@@ -50,16 +59,22 @@ def infer_kind(
         return "category" if len(pc.unique(text)) > 1 else None
     if date_format and _fits(quantities[0].as_py(), date_format):
         return "date"
-    named_id = bool(_ID_NAME.search(name))
+    named_id = is_named_id(name)
     numbers = None if categorical else plain_numbers(quantities)
     if numbers is None:
-        if not (categorical or named_id) and (kind := _quantity_kind(quantities.to_pylist())):
+        if not (categorical or named_id) and (
+            kind := _quantity_kind(quantities.to_pylist(), typed)
+        ):
             return kind
     elif (numbers != np.round(numbers)).any():
         return "number"
     elif not named_id and not pc.any(pc.match_substring_regex(quantities, _CODE)).as_py():
         return "id" if _identifies_rows(name, numbers) else "number"
     return _string_kind(name, text[:SAMPLE_ROWS].to_pylist(), named_id=named_id)
+
+
+def is_named_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
 
 
 def names_identifier(name: str) -> bool:
@@ -77,13 +92,43 @@ def plain_numbers(cells: Cells) -> np.ndarray | None:
     return numbers[~np.isnan(numbers)]
 
 
-def _identifies_rows(name: str, numbers: np.ndarray) -> bool:
-    """Whole numbers that count the rows, or never repeat and go by a name like `order_no`."""
-    if len(numbers) < _ENOUGH_ROWS or _VARIABLE_NAME.fullmatch(name):
+def may_identify_rows(name: str, numbers: np.ndarray | None) -> bool:
+    """Whether these are enough whole numbers, none of which repeats."""
+    if numbers is None or len(numbers) < _ENOUGH_ROWS or _VARIABLE_NAME.fullmatch(name):
         return False
-    if _SERIAL_NAME.search(name):
-        return len(np.unique(numbers)) == len(numbers)
-    return bool((np.diff(numbers) == 1).all())
+    return bool((numbers == np.round(numbers)).all()) and len(np.unique(numbers)) == len(numbers)
+
+
+def _identifies_rows(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that never repeat, and count something or go by a name like `order_no`."""
+    if not may_identify_rows(name, numbers):
+        return False
+    return bool(_SERIAL_NAME.search(name)) or are_serial(numbers)
+
+
+def are_serial(distinct: np.ndarray) -> bool:
+    """Whether distinct whole numbers lie too close together to be measurements, in any order.
+
+    Measurements repeat about half as often as they differ by 1, so these would have repeated.
+    """
+    return bool(np.count_nonzero(np.diff(np.sort(distinct)) == 1) >= _ENOUGH_ROWS - 1)
+
+
+def holds_durations(name: str, cells: Cells) -> bool:
+    """Whether a column of numbers is written as lengths of time, or as times of day."""
+    if pa.types.is_duration(cells.type):
+        return True
+    if is_numeric(cells) or not is_text(cells := plain(name, cells)):
+        return False
+    texts = cells.filter(pc.match_substring_regex(cells, r":|^\s*[Pp]")).to_pylist()
+    found = [text for text in texts if duration_seconds(text) is not None]
+    by_colons = {text.count(":"): text for text in found if not re.search("[.,mM]", text)}
+    if {1, 2} <= by_colons.keys():
+        raise InvalidInput(
+            f"Column {name!r}: beside {by_colons[2]!r}, {by_colons[1]!r} is ambiguous, as it may "
+            "start with hours or with minutes. Write all of them as 01:02:03."
+        )
+    return 2 * len(found) > len(to_strings(cells, (), MISSING_QUANTITY).drop_null())
 
 
 def _fits(text: str, date_format: str) -> bool:
@@ -94,10 +139,10 @@ def _fits(text: str, date_format: str) -> bool:
         return False
 
 
-def _quantity_kind(texts: list[str]) -> Kind | None:
+def _quantity_kind(texts: list[str], typed: bool) -> Kind | None:
     """Numbers or dates with stray words among them are still that, so the words get reported."""
     counts = Counter(texts[:300])
-    numbers = [text for text in counts if len(text) < 40 and number_readings(text)]
+    numbers = [text for text in counts if _is_number(text)]
     if any(re.match(_CODE, text) for text in numbers):
         return None
 
@@ -106,9 +151,29 @@ def _quantity_kind(texts: list[str]) -> Kind | None:
         return most_cells or (len(values) >= 10 and len(counts) - len(values) <= 3)
 
     if prevail(numbers):
+        return "category" if _are_codes(Counter(texts), typed) else "number"
+    if prevail([text for text in counts if duration_seconds(text) is not None]):
         return "number"
     dates = [text for text in counts if iso_date(text) is not None or date_readings(text)]
     return "date" if prevail(dates) else None
+
+
+def _is_number(text: str) -> bool:
+    return len(text) < 40 and bool(number_readings(text))
+
+
+def _are_codes(counts: Counter[str], typed: bool) -> bool:
+    """Whether the words among these numbers are values like them, as V57 is beside 250.01.
+
+    So is 3+ beside 0, 1 and 2. Measurements seldom repeat, and a word among those is a fault.
+    """
+    suspects = [text for text in counts if text.strip("0123456789.,")]
+    if not (words := [text for text in suspects if not _is_number(text)]):
+        return False
+    if all(map(_LETTERED_CODE.fullmatch, words)):
+        return typed or len(counts) <= 0.8 * counts.total()
+    recur = typed or all(counts[text] > 1 for text in words)
+    return recur and len(counts) <= _FEW_LEVELS and counts.total() >= _ENOUGH_ROWS
 
 
 def _string_kind(name: str, texts: list[str], *, named_id: bool) -> Kind:

@@ -23,6 +23,12 @@ class Entries(NamedTuple):
 Part: TypeAlias = np.ndarray | Entries
 """An array has the shape (n_features, n_rows)."""
 
+GAP, UNSEEN = 1, 2
+"""Why a cell was not read: it has no value, or is a level or a text that training never had."""
+
+Coded: TypeAlias = tuple[Part, np.ndarray | None]
+"""A column's features and, unless every cell was read, 0, GAP or UNSEEN for each row."""
+
 
 def dense_matrix(parts: Sequence[Part], spans: Sequence[slice], n_rows: int) -> np.ndarray:
     transposed = np.zeros((spans[-1].stop, n_rows))

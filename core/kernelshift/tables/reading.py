@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.ahead import read_ahead
@@ -24,6 +23,7 @@ from kernelshift.tables.labels import ClassFinder
 from kernelshift.tables.options import Format, Limits, ReadOptions
 from kernelshift.tables.schema import Field, find_fields, find_label, with_label
 from kernelshift.tables.table import IMPLIED_LABEL, Table, concat
+from kernelshift.tables.totals import Totals
 
 _SOURCES: dict[Format, Callable[[File], Source]] = {
     "csv": Delimited,
@@ -44,7 +44,6 @@ _FORMAT_WORDS: dict[Format, tuple[str, ...]] = {
     "svmlight": ("svmlight", "svm", "libsvm"),
 }
 TEXT_FORMATS = ("csv", "tsv", "jsonl", "svmlight")
-_TOTALS = ("total", "totals", "grand total", "sum")
 _INFER_ALL, _UNLIMITED = ReadOptions(), Limits()
 
 
@@ -92,7 +91,8 @@ def read_table(
 ) -> Table:
     """The whole file as one table. Takes the arguments of `read_blocks`."""
     blocks = list(read_blocks(content, options, **details))
-    return concat([replace(block, classes=blocks[-1].classes) for block in blocks])
+    last = blocks[-1]
+    return concat([replace(block, classes=last.classes, notes=last.notes) for block in blocks])
 
 
 def typed_tables(
@@ -111,28 +111,34 @@ def typed_tables(
     ]
     headings = with_label([field.heading for field in fields], label)
     blocks = source.blocks(headings, [name for name in numbers if name != label], decimal)
-    rows = 0
+    rows, totals = 0, None if source.typed else Totals(fields)
     with closing(read_ahead(blocks)) as blocks:
         for block in blocks:
-            data = _converted(block, source, fields, rows_before=rows)
+            data = _converted(block, source, fields, totals, rows_before=rows)
             label_cells = finder.add(block.cells[label]) if label else None
-            table = Table(columns, data, None, label, label_cells, finder.classes())
+            table = Table(columns, data, None, label, label_cells, *finder.classes())
             rows += len(table)
             yield table
 
 
-def _converted(block: Block, source: Source, fields: list[Field], rows_before: int) -> pa.Table:
+def _converted(
+    block: Block, source: Source, fields: list[Field], totals: Totals | None, rows_before: int
+) -> pa.Table:
     try:
-        if not source.typed:
-            _refuse_totals(block, fields[0])
-        data = {
-            field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
-            for field in fields
-        }
+        if totals:
+            totals.refuse_by_word(block)
+        data = pa.table(
+            {
+                field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
+                for field in fields
+            }
+        )
+        if totals:
+            totals.refuse_by_sums(data)
     except BadCell as error:
         line = "" if block.lines is None else f" ({source.line_word} {block.lines[error.row]})"
         raise InvalidInput(f"Row {rows_before + error.row + 1}{line}, {error.fault}") from None
-    return pa.table(data)
+    return data
 
 
 def _label_codes(source: Source, options: ReadOptions) -> list[str]:
@@ -143,15 +149,6 @@ def _label_codes(source: Source, options: ReadOptions) -> list[str]:
     return [code for code in codes if not (code in options.missing and number_readings(code))]
 
 
-def _refuse_totals(block: Block, first: Field) -> None:
-    heading, cells = first.heading, block.cells[first.heading]
-    last = cells[-1].as_py()
-    if len(cells) > 2 and isinstance(last, str) and fold(last).rstrip(":") in _TOTALS:
-        gaps = any(other[-1].as_py() in (None, "") for other in block.cells.values())
-        if (gaps or first.column.kind == "id") and pc.sum(pc.equal(cells, last)).as_py() == 1:
-            raise BadCell(len(cells) - 1, heading, last, "starts a row of totals. Delete that row.")
-
-
 def _sparse_tables(file: File, stored: Sequence[Column] | None) -> Iterator[Table]:
     if stored and not stored[0].width:
         names = listed(column.name for column in stored)
@@ -160,6 +157,7 @@ def _sparse_tables(file: File, stored: Sequence[Column] | None) -> Iterator[Tabl
     finder = ClassFinder(label or "", typed=False)
     for matrix, cells in sparse_blocks(file):
         label_cells = finder.add(cells) if label else None
+        classes, notes = finder.classes()
         yield Table.of_matrix(
-            matrix, label=label, label_cells=label_cells, classes=finder.classes()
+            matrix, label=label, label_cells=label_cells, classes=classes, notes=notes
         )

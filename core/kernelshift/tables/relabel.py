@@ -11,6 +11,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import fold
 from kernelshift.tables.columns import Column, listed, require_names
 from kernelshift.tables.convert import Cells, distinct, to_strings
+from kernelshift.tables.inference import is_named_id
 from kernelshift.tables.labels import ClassFinder, align_labels, has_label, merge_classes
 from kernelshift.tables.table import Table
 
@@ -24,15 +25,17 @@ def label_by_column(blocks: Iterable[Table], label: str) -> Iterator[Table]:
         columns = tuple(column for column in table.columns if column.name != name)
         if table.data is None or not columns:
             raise InvalidInput("The data has no column besides its label.")
-        yield Table(columns, table.data.drop_columns(name), None, name, cells, finder.classes())
+        yield Table(columns, table.data.drop_columns(name), None, name, cells, *finder.classes())
 
 
 def join_column(columns: Iterable[Column], on: str | None) -> str:
-    """The column that identifies rows: `on`, or else the only identifier."""
+    """The column that identifies rows: `on`, the only identifier, or the only one called an id."""
     kinds = {column.name: column.kind for column in columns}
     if on is not None:
         return require_names([on], kinds, "The data set")[on]
     identifiers = [name for name, kind in kinds.items() if kind == "id"]
+    if len(named := list(filter(is_named_id, identifiers))) == 1:
+        return named[0]
     if len(identifiers) != 1:
         raise InvalidInput(
             f"The data set has {len(identifiers)} identifier columns. Name the column to join "
@@ -82,6 +85,7 @@ class LabelJoin:
                 label=table.label or labels.label,
                 label_cells=cells,
                 classes=tuple(label for label in classes if label in seen),
+                notes=labels.notes,
             )
         if self.matched == 0:
             raise InvalidInput(

@@ -1,13 +1,15 @@
-"""Tell a column that only marks the domain, such as a timestamp, from a shifted measurement.
+"""Which columns a model is better off without. No rule looks at the order of the rows.
 
-Both have source and target values that lie apart. Adaptation can bring a measurement back in
-line, so that stays; a marker would only put every target row far from all source rows.
+A shifted measurement and a column that only marks the domain, such as a timestamp, both have source
+and target values that lie apart. Adaptation can bring a measurement back in line, so that stays; a
+marker would only put every target row far from all source rows.
 """
 
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from kernelshift.arrays import sample_indices
 from kernelshift.tables.columns import Column
@@ -16,6 +18,10 @@ from kernelshift.tables.labels import has_label
 _TEST_ROWS = 5000
 _NEIGHBOUR_ROWS = 1000
 _TIME_NAME = re.compile(r"time|date|epoch|created|_at$|(^|_)ts$", re.I)
+_PERSON_NAME = re.compile(
+    r"(sur|last|first|middle|family|given|fore|full|nach|vor|user|customer|patient)[\W_]?name$",
+    re.I,
+)
 _BINS = 8
 _SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
 _LIKELY = 1.65  # One in twenty, where a wrong "no" costs more than a wrong "yes".
@@ -56,18 +62,18 @@ def domain_markers(
     labels: np.ndarray,
     columns_in_use: int,
 ) -> list[Column]:
-    """The number columns that lie apart, and are counters, codes or unrelated to the label."""
+    """The number columns that lie apart, and are constant there or unrelated to the label."""
     apart = [column for column in columns if lie_apart(*numbers(column))]
-    counters = [column for column in apart if _counts_or_names(*numbers(column))]
+    codes = [column for column in apart if np.ptp(_span(numbers(column)[1])) == 0]
     if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
-        return counters if len(counters) < columns_in_use else []
-    counted = set(counters)
-    idle = [c for c in apart if c not in counted and not predicts(numbers(c)[0], labels)]
+        return codes if len(codes) < columns_in_use else []
+    coded = set(codes)
+    idle = [c for c in apart if c not in coded and not predicts(numbers(c)[0], labels)]
     rows, classes = _labelled_sample(labels, _NEIGHBOUR_ROWS)
     if not idle or len(rows) < 2:
-        return counters
+        return codes
 
-    positions = {c: i for i, c in enumerate(c for c in columns if c not in counted)}
+    positions = {c: i for i, c in enumerate(c for c in columns if c not in coded)}
     X = np.column_stack([numbers(column)[0][rows] for column in positions])
     X = np.ma.masked_invalid(X)
     X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
@@ -83,30 +89,43 @@ def domain_markers(
         gained, lost = np.sum(right & ~without), np.sum(~right & without)
         return bool(gained - lost > _LIKELY * np.sqrt(gained + lost))
 
-    return counters + [column for column in idle if not helps_neighbours(column)]
+    return codes + [column for column in idle if not helps_neighbours(column)]
+
+
+def names_people(name: str) -> bool:
+    return bool(_PERSON_NAME.search(name))
+
+
+def levels_predict(levels: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether rows of one level share their label more often than chance would have it.
+
+    Counting pairs of rows works where most levels have too few rows for a chi-squared test.
+    """
+    rows, classes = _labelled_sample(labels, len(labels))
+    if len(rows) < 2:
+        return True
+    counts = sparse.csr_array((np.ones(len(rows)), (levels[rows], classes)))
+    sizes, shares = counts.sum(axis=1), np.bincount(classes) / len(classes)
+    agreement = shares @ shares
+    # The sum over pairs within a level of the products of their centred class indicators.
+    whole = (counts * counts).sum() - 2 * sizes @ (counts @ shares) + agreement * sizes @ sizes
+    pairs = whole - len(rows) * (1 - agreement)
+    variance = 2 * sizes @ (sizes - 1) * (agreement - 2 * (shares**3).sum() + agreement**2)
+    return bool(pairs > _SIGNIFICANT * np.sqrt(variance))
 
 
 def is_timestamp(name: str, values: np.ndarray) -> bool:
-    """Seconds or milliseconds since 1970, in order or under a name that says so."""
+    """Seconds or milliseconds since 1970: by the name, or as whole numbers of recent years."""
     low, high = _span(values)
-    if not any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000)):
-        return False
-    return (len(values) >= 20 and _never_turns(values)) or bool(_TIME_NAME.search(name))
+    if _TIME_NAME.search(name):
+        return any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000))
+    is_recent = any(1.2e9 * unit < low and high < 2.1e9 * unit for unit in (1, 1000))
+    return is_recent and len(values) >= 20 and not (values % 1 > 0).any()
 
 
 def _span(values: np.ndarray) -> tuple[float, float]:
     """The least and greatest value that is not NaN."""
     return np.fmin.reduce(values), np.fmax.reduce(values)
-
-
-def _counts_or_names(source: np.ndarray, target: np.ndarray) -> bool:
-    """A running number, or a code that is the same in all target rows."""
-    return np.nanmin(target) == np.nanmax(target) or (_never_turns(source) and _never_turns(target))
-
-
-def _never_turns(values: np.ndarray) -> bool:
-    steps = np.diff(values[~np.isnan(values)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _labelled_sample(labels: np.ndarray, at_most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -134,10 +135,14 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
             sample.cells[heading],
             options.missing_codes(heading, names),
             options.date_format,
+            typed=source.typed,
         )
-        return Column(heading, kind) if kind else None
+        duration = kind == "number" and inference.holds_durations(heading, sample.cells[heading])
+        return Column(heading, kind, duration=duration) if kind else None
 
     columns = {heading: infer(heading) for heading in sample.cells}
+    numbers = [h for h, c in columns.items() if c == Column(h, "number") and h not in given]
+    columns |= {heading: Column(heading, "id") for heading in _serial(source, sample, numbers)}
     blank = [heading for heading, column in columns.items() if column is None]
     sample.widen(blank)
     for heading in blank:
@@ -149,6 +154,29 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
         unnamed = heading.startswith(UNNAMED) and heading not in given
         if not unnamed or (column and not _is_saved_index(heading, sample.cells[heading])):
             yield Field(column or Column(heading, "number", empty=True), heading)
+
+
+def _serial(source: Source, sample: _Sample, headings: Sequence[str]) -> list[str]:
+    """The running numbers among these. In a long, shuffled file, the first rows do not show it."""
+
+    def numbers(cells: Cells) -> np.ndarray:
+        found = inference.plain_numbers(cells)
+        return np.empty(0) if found is None else found
+
+    def may_be(heading: str, values: np.ndarray) -> bool:
+        return inference.may_identify_rows(heading, values)
+
+    long = [h for h in headings if len(sample.cells[h]) == inference.SAMPLE_ROWS]
+    seen = {
+        h: np.empty(0)
+        for h in long
+        if may_be(h, numbers(sample.cells[h][:50])) and may_be(h, numbers(sample.cells[h]))
+    }
+    for block in source.blocks(list(seen)) if seen else ():
+        seen = {h: np.append(values, numbers(block.cells[h])) for h, values in seen.items()}
+        if min(map(len, seen.values())) >= inference.MOST_DISTINCT:
+            break
+    return [h for h, values in seen.items() if may_be(h, values) and inference.are_serial(values)]
 
 
 def _is_saved_index(heading: str, cells: Cells) -> bool:

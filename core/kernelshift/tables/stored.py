@@ -1,6 +1,6 @@
 """The stored form of a table: a Parquet file that any tool can open.
 
-The footer's `kernelshift` entry holds the format number, columns, label and classes as JSON.
+The footer's `kernelshift` entry holds the format number, columns, label, classes and notes as JSON.
 Numbers are float64, dates timestamps, and all else, the label too, strings. A sparse table has
 the list columns `indices` and `values`.
 """
@@ -35,6 +35,7 @@ class Summary:
     columns: tuple[Column, ...]
     label: str | None
     classes: tuple[Label, ...]
+    notes: tuple[str, ...] = ()
 
 
 _SUMMARY = TypeAdapter(Summary)
@@ -52,7 +53,7 @@ def write_stored(path: Path | BinaryIO, blocks: Iterable[Table]) -> Summary:
         if writer is None or rows == 0:
             raise InvalidInput("The data has no rows.")
         columns = (replace(table.columns[0], width=width),) if width else table.columns
-        summary = Summary(FORMAT, rows, columns, table.label, table.classes)
+        summary = Summary(FORMAT, rows, columns, table.label, table.classes, table.notes)
         writer.add_key_value_metadata({_FOOTER_KEY: _SUMMARY.dump_json(summary)})
     return summary
 
@@ -110,4 +111,5 @@ def _from_arrow(data: pa.Table, summary: Summary) -> Table:
         parts = (values.values, indices.values, indices.offsets.cast(pa.int32()))
         matrix = sparse.csr_array(tuple(map(np.array, parts)), shape=(len(data), width))
         data = None
-    return Table(summary.columns, data, matrix, summary.label, label_cells, summary.classes)
+    labels = (summary.label, label_cells, summary.classes, summary.notes)
+    return Table(summary.columns, data, matrix, *labels)

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from kernelshift.arrays import Matrix
+from kernelshift.fingerprint import fingerprints
 from kernelshift.tables.columns import Column, match_names, require_names
 from kernelshift.tables.convert import Cells, convert, distinct, to_strings
-from kernelshift.tables.labels import Label, align_labels, merge_classes
+from kernelshift.tables.labels import Label, align_labels, merge_classes, new_classes
 
 BLOCK_NAME = "features"
 IMPLIED_LABEL = "(first field)"
@@ -29,8 +31,10 @@ class Table:
     matrix: Matrix | None = None
     label: str | None = None
     label_cells: Cells | None = None
-    """The labels as text; null where a row has none."""
+    """The labels as they were written. A row has none if its cell is null or names no class."""
     classes: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What reading did to the labels, in sentences."""
 
     @classmethod
     def of_matrix(cls, matrix: Matrix, **labels: Any) -> "Table":
@@ -48,10 +52,23 @@ class Table:
     @cached_property
     def labels(self) -> np.ndarray:
         """Each row's class, or None, as an array of objects."""
+        return self.labels_like(())
+
+    def labels_like(self, classes: Sequence[Any]) -> np.ndarray:
+        """The labels, spelled as in `classes` if they are among those.
+
+        A few rows alone may not show that NA is a class, or that Aa is not AA. Other classes do.
+        """
         if self.label_cells is None:
             return np.full(len(self), None)
         spellings, positions = distinct(self.label_cells)
-        return align_labels(spellings, self.classes)[positions]
+        labels = np.full(len(spellings), None)
+        for known in (self.classes, [*classes, *new_classes(self.classes, classes)]):
+            members = set(known)
+            aligned = align_labels(spellings, known)
+            is_member = [label in members for label in aligned]
+            labels[is_member] = aligned[is_member]
+        return labels[positions]
 
     def take(self, rows: Any) -> "Table":
         """The rows that positions, a mask or a slice select. `classes` stays whole."""
@@ -68,8 +85,18 @@ class Table:
             self, data=taken(self.data), matrix=matrix, label_cells=taken(self.label_cells)
         )
 
+    def content_order(self) -> np.ndarray:
+        """The rows' positions in an order that follows from their values, identifiers aside."""
+        if self.data is None:
+            return np.argsort(fingerprints(self.block))
+        keys = [self.data[column.name] for column in self.columns if column.kind != "id"]
+        keys += [] if self.label_cells is None else [self.label_cells]
+        table = pa.table(keys, list(map(str, range(len(keys)))))
+        order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+        return order.to_numpy()
+
     def without_labels(self) -> "Table":
-        return replace(self, label=None, label_cells=None, classes=())
+        return replace(self, label=None, label_cells=None, classes=(), notes=())
 
     def as_target(self) -> "Table":
         """Training may use a target's labels only if the user named them."""
@@ -131,6 +158,7 @@ def concat(tables: Sequence[Table], columns: Sequence[Column] | None = None) -> 
             "label": labelled[0].label,
             "label_cells": _chained(parts),
             "classes": merge_classes(table.classes for table in labelled),
+            "notes": tuple(dict.fromkeys(note for table in labelled for note in table.notes)),
         }
     columns = tuple(columns or tables[0].columns)
     if tables[0].data is None:

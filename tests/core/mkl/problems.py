@@ -7,7 +7,7 @@ from kernelshift import MKLClassifier
 from kernelshift.mkl.params import MKLParams
 from kernelshift.mkl.preparation import set_up
 from kernelshift.model.data import TrainingData
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
 
 GAMMAS = (0.05, 0.4, 0.5)
 COLUMNS = ([0, 1, 2, 3], [0, 1, 2, 3], [0, 1])
@@ -42,7 +42,8 @@ def exact(algorithm, **params):
 
 def make_task(X, y, X_target=None, **params):
     params = MKLParams.checked({"kernels": BANK, "tol": 1e-11, "scaling": "none"} | params)
-    data = TrainingData.of(Encoder.numeric(X.shape[1]), params, X, y, np.ones(len(y)), X_target)
+    target = None if X_target is None else Encoded(X_target)
+    data = TrainingData.of(Encoder.numeric(X.shape[1]), params, Encoded(X), y, None, target)
     return set_up(data, params, np.random.default_rng(0)).task
 
 

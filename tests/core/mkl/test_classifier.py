@@ -59,7 +59,7 @@ def test_several_classes_and_sparse_rows_through_the_model_file(algorithm):
     )
     assert loaded.predict_proba(new)[np.arange(90), truth].mean() > 0.75
     assert list(loaded.report["kernel_weights"].values()) == model.kernel_weights_.tolist()
-    assert loaded.infer(np.vstack([new[:1], new[:1] + 100])).unfamiliar.tolist() == [False, True]
+    assert loaded.unfamiliar(np.vstack([new[:1], new[:1] + 100])).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

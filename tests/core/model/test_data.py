@@ -8,23 +8,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kernelshift.model.data import UNLABELLED, TrainingData
 from kernelshift.model.folds import FOLDS, stratified_folds, stratified_sample
 from kernelshift.params import Params
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
 
 class_sizes = st.lists(st.integers(1, 300), min_size=2, max_size=5)
 
 
 def data_of(X, y, **more):
     encoder = Encoder.numeric(X.shape[1])
-    return TrainingData.of(encoder, Params(), X, np.asarray(y), np.ones(len(X)), **more)
+    return TrainingData.of(encoder, Params(), Encoded(X), np.asarray(y), np.ones(len(X)), **more)
 
 
 @pytest.mark.parametrize(
     "y_target", [np.array([2.0, np.nan, 1.0]), np.array([2, None, 1]), np.array([2, pd.NA, 1])]
 )
 def test_classes_are_the_union_in_the_sources_type(y_target):
-    data = data_of(np.eye(3), [0, 1, 1], X_target=np.eye(3), y_target=y_target)
+    data = data_of(np.eye(3), [0, 1, 1], target=Encoded(np.eye(3)), y_target=y_target)
     assert (data.classes.tolist(), data.classes.dtype.kind) == ([0, 1, 2], "i")
-    assert data.y_target.tolist() == [2, UNLABELLED, 1]
+    assert data.y_target[np.argsort(data.target_positions)].tolist() == [2, UNLABELLED, 1]
 
 
 def test_equal_rows_and_stated_groups_share_a_fold():

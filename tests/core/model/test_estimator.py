@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from kernelshift import MMDSVC, InvalidInput, load, parallel, save
 from kernelshift.adapt.exact import ExactSVM
 from kernelshift.model.term import FarRows
+from kernelshift.tables import Encoded
 
 
 @parametrize_with_checks([MMDSVC()])
@@ -76,7 +77,7 @@ def test_class_weights_survive_calibration():
     X, y, _ = gaussians(4000, 0.02)
     new, y_new, _ = gaussians(20000, 0.02, seed=1)
     estimator = MMDSVC(class_weight="balanced").fit(X, y)
-    answer = estimator.model_.infer(new)
+    answer = estimator.model_.infer(Encoded(new))
 
     assert_array_equal(answer.labels, estimator.predict(new))
     assert recall_score(y_new, answer.labels) > 0.7
@@ -148,8 +149,8 @@ def test_a_dead_sensor_is_unfamiliar_and_ordinary_rows_rarely_are(kernel, form):
     X, y, _ = gaussians(8000, 0.5)
     X += 6
     model = MMDSVC(kernel=kernel).fit(form(X[:1500]), y[:1500], X_target=form(X[1500:3000])).model_
-    assert model.infer(form(np.zeros((1, 3)))).unfamiliar.all()
-    assert 0.003 < model.infer(form(X[3000:])).unfamiliar.mean() < 0.025
+    assert model.unfamiliar(form(np.zeros((1, 3)))).all()
+    assert 0.003 < model.unfamiliar(form(X[3000:])).mean() < 0.025
 
 
 def test_rows_close_to_the_data_are_unfamiliar_if_empty_or_out_of_range():
@@ -157,10 +158,10 @@ def test_rows_close_to_the_data_are_unfamiliar_if_empty_or_out_of_range():
     X = rng.lognormal(0, 2, (600, 40)) + 1  # Standardised, the small values all but coincide.
     model = MMDSVC(scaling="source").fit(X, X[:, 0] > 2).model_
     half_dead = np.where(np.arange(40) < 20, 0, np.median(X, axis=0))
-    assert model.infer(np.array([half_dead, np.median(X, axis=0)])).unfamiliar.tolist() == [1, 0]
+    assert model.unfamiliar(np.array([half_dead, np.median(X, axis=0)])).tolist() == [1, 0]
 
     X = rng.normal(size=(600, 40))
-    assert MMDSVC().fit(X, X[:, 0] > 0).model_.infer(np.zeros((1, 40))).unfamiliar.all()
+    assert MMDSVC().fit(X, X[:, 0] > 0).model_.unfamiliar(np.zeros((1, 40))).all()
 
 
 @pytest.mark.parametrize(

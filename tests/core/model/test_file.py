@@ -56,11 +56,6 @@ def test_a_loaded_model_answers_exactly_as_the_estimator(tmp_path, kernel, form,
     assert saved(loaded) == (tmp_path / "model.ksm").read_bytes()
 
 
-def test_a_model_knows_its_training_rows():
-    model = MMDSVC().fit(X[:200], Y[:200]).model_
-    assert_array_equal(model.trained_on(X), np.arange(260) < 200)
-
-
 def test_fingerprints_tell_apart_rows_that_differ_in_signs_alone():
     rows = 1.0 - 2 * (np.arange(2**17)[:, None] >> np.arange(17) & 1)
     assert len(np.unique(fingerprints(rows))) == len(rows)

@@ -24,7 +24,7 @@ SHUFFLED = np.random.default_rng(0).permutation(40)
 @pytest.mark.parametrize(
     ("name", "values", "kind"),
     [
-        ("age", SHUFFLED, "number"),
+        ("age", SHUFFLED % 31, "number"),
         ("x", range(40), "number"),
         ("passenger", range(40), "id"),
         ("order_no", SHUFFLED, "id"),

@@ -75,7 +75,7 @@ def test_every_form_of_input_gives_the_same_features(dropped, rows):
     assert expected.shape == (rows, encoder.width) == (rows, len(encoder.indicators))
     for data in (frame, frame.to_dict("list"), objects, shouted, lists, np.array(lists, object)):
         assert_array_equal(dense(encoder.transform(data)), expected)
-    assert_array_equal(dense(encoder.transform_rows(lists[:1])), expected[:1])
+    assert_array_equal(dense(encoder.transform(lists[:1])), expected[:1])
     assert encoder.identifiers(lists) == encoder.identifiers(shouted) == table.identifiers()
 
 
@@ -90,7 +90,7 @@ def test_numbers_far_from_the_origin_keep_every_bit(offsets):
 def test_categories_match_in_any_spelling_and_an_unseen_one_sets_no_indicator():
     table = as_table({"c": ["Red", "1", "x"]}, options=ReadOptions(kinds={"c": "category"}))
 
-    X = Encoder.fit(table).transform_rows([[" RED"], [1.0], ["mauve"], [None]])
+    X = Encoder.fit(table).transform([[" RED"], [1.0], ["mauve"], [None]])
 
     assert_array_equal(X, [[0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]])
 
@@ -101,7 +101,7 @@ def test_a_repeated_text_gives_the_features_of_its_single_row():
 
     X = encoder.transform({"note": notes}).toarray()
 
-    assert_array_equal(X, [encoder.transform_rows([[note]]).toarray()[0] for note in notes])
+    assert_array_equal(X, [encoder.transform([[note]]).toarray()[0] for note in notes])
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=2, max_size=9, unique=True))
@@ -122,7 +122,7 @@ def test_a_level_keeps_its_commonest_spelling():
 def test_missing_codes_are_stored_with_the_model():
     table = as_table({"a": [1.5, 2.5, 3.5] * 50}, options=ReadOptions(missing=("-999", "dead")))
 
-    X = Encoder.fit(table).transform_rows([[-999], ["Dead"], [None], ["7,5"]])
+    X = Encoder.fit(table).transform([[-999], ["Dead"], [None], ["7,5"]])
 
     assert_array_equal(X[:, 0], [2.5, 2.5, 2.5, 7.5])
 
@@ -146,7 +146,7 @@ def test_bad_rows_are_refused_with_their_place(rows, cause):
     encoder = Encoder.fit(as_table({"a": [0.5, 1.5], "b": [1.5, 0.5]}))
 
     with pytest.raises(InvalidInput, match=cause):
-        encoder.transform_rows(rows)
+        encoder.transform(rows)
 
 
 def test_a_plain_matrix_passes_through_but_may_have_no_gaps():
@@ -171,7 +171,7 @@ def plant(seed, offset):
             "level": rng.normal(y) + 50 * offset,
             "site": rng.choice([f"hall {offset}", f"yard {offset}"], 400),
             "line": rng.integers(2, size=400) * (1 - offset) + 7 * offset,
-            "odometer": np.cumsum(rng.random(400)) + 1000 * offset,
+            "odometer": rng.permutation(np.cumsum(rng.random(400))) + 1000 * offset,
             "noise": rng.normal(size=400) + 50 * offset,
             "created_at": 1.6e9 + 1e8 * offset + 1e6 * rng.normal(y),
             "day": pd.date_range(f"{2020 + offset}", periods=400, freq="min"),
@@ -187,7 +187,7 @@ def test_columns_that_only_mark_the_domain_are_left_out_and_shifted_measurements
     encoder = fit(source, target)
 
     assert used(encoder) == ["a", "b", "level"]
-    assert encoder.transform_rows([{"a": 1, "b": 2, "level": 3}]).tolist() == [[1, 2, 3]]
+    assert encoder.transform([{"a": 1, "b": 2, "level": 3}]).tolist() == [[1, 2, 3]]
     assert used(fit(source, target, for_model=False)) == list(target)
 
 
@@ -205,4 +205,4 @@ def test_a_later_period_keeps_only_the_cycle_that_bears_on_the_label():
 def test_a_date_past_the_training_period_counts_as_its_end():
     encoder = fit(pd.DataFrame({"seen": ["1970-01-02", "1970-01-11"], "y": [0, 1]}))
 
-    assert encoder.transform_rows([["1970-01-06"], ["2050-01-01"]]).tolist() == [[5], [10]]
+    assert encoder.transform([["1970-01-06"], ["2050-01-01"]]).tolist() == [[5], [10]]

@@ -164,7 +164,7 @@ def test_a_variant_gives_the_clean_result_on_upload_and_prediction(name):
         (CLEAN.replace("mass", "Length "), {}, "same name"),
         (CLEAN.partition("\n")[2].replace("red", "1"), {}, "`header_row`"),
         (CLEAN.replace("blue", "blé").encode("cp1252"), {}, "Line 3 is not UTF-8.*`encoding`"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8.*`encoding`"),
+        (CLEAN.encode("utf-16-le"), {}, "not UTF-8.*`encoding`"),
         (with_dates("01/02/2024", "03/02/2024", "05/11/2024"), {}, "ambiguous.*`date_format`"),
         (with_dates("15/01/2024", "02/13/2024", "05/11/2024"), {}, "Row 2.*`date_format`"),
         ('a,b\n"1,234",x\n5,y\n', {}, "ambiguous.*`decimal`"),
@@ -443,7 +443,7 @@ def test_a_wide_svmlight_file_stays_sparse_through_storage_and_encoding(tmp_path
     assert table.as_target().classes == ()
     assert abs(encoder.transform(table) - X[:, : encoder.width]).max() < 1e-12
     wider = read_table(b"0 3:2 999999:1\n", name="b.svm", columns=encoder.columns)
-    assert (encoder.transform(wider) != encoder.transform_rows([{"3": 2}])).nnz == 0
+    assert (encoder.transform(wider) != encoder.transform([{"3": 2}])).nnz == 0
 
 
 def test_blocks_are_stored_and_sampled_as_one_table(tmp_path):

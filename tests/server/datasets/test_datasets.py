@@ -55,7 +55,7 @@ def test_the_format_follows_the_file_name_the_name_the_content_type_or_the_optio
         {"content": parquet, "params": {"name": "plant.parquet"}},
         {"content": parquet, "headers": {"content-type": "application/vnd.apache.parquet"}},
         {"content": parquet, "params": {"name": "a.csv", "format": "parquet"}},
-        {"content": gzip.compress(CSV), "params": {"name": "plant.csv.gz"}},
+        {"content": gzip.compress(CSV, mtime=0), "params": {"name": "plant.csv.gz"}},
     ]
     for request in requests:
         assert rows_of(client, client.post("/v1/datasets", **request).json()) == ROWS
@@ -125,8 +125,9 @@ def test_a_multipart_body_must_be_whole_and_hold_only_the_file(client):
         ({"max_columns": 3}, CSV, {}),
         ({"max_classes": 1}, CSV, {"label": "y"}),
         ({"max_sparse_columns": 100}, b"1 100:1\n", {"format": "svmlight"}),
-        ({"max_upload_bytes": 1000}, gzip.compress(b"a,b\n" + b"1,2\n" * 1000), {}),
+        ({"max_upload_bytes": 1000}, gzip.compress(b"a,b\n" + b"1,2\n" * 1000, mtime=0), {}),
     ],
+    ids=["rows", "columns", "classes", "sparse columns", "bytes"],
 )
 def test_input_past_a_limit_is_refused(make_client, limit, content, query):
     client = make_client(**limit)

@@ -51,5 +51,5 @@ def test_a_dataset_with_nothing_to_evaluate_is_refused(client):
     without_label = {"dataset": upload(client, named(numbers()))}
 
     assert "trained on 120" in evaluate(client, numbers(), ["no", "yes"] * 60).json()["detail"]
-    assert "among the model's" in evaluate(client, numbers(seed=1), [0, 1] * 60).json()["detail"]
+    assert "among the model's" in evaluate(client, numbers(seed=1), [3, 4] * 60).json()["detail"]
     assert "no label" in client.post("/v1/models/m/evaluate", json=without_label).json()["detail"]

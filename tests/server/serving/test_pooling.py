@@ -5,6 +5,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables import Encoded
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.pooling import Pools
 from tests.server.models import numbers, numeric_model
@@ -13,8 +14,8 @@ from tests.server.models import numbers, numeric_model
 def together(requests):
     async def run():
         pools = Pools()
-        answers = [pools.infer(served, X) for served, X in requests]
-        pools.infer(*requests[0]).cancel()
+        answers = [pools.infer(served, Encoded(X)) for served, X in requests]
+        pools.infer(requests[0][0], Encoded(requests[0][1])).cancel()
         return await asyncio.gather(*answers, return_exceptions=True)
 
     return asyncio.run(run())
@@ -25,7 +26,7 @@ def watched(model, sizes):
 
     def infer(X):
         sizes.append(len(X))
-        if np.isinf(X).any():
+        if np.isinf(X.X).any():
             raise InvalidInput("Too large.")
         return model.infer(X)
 

@@ -24,7 +24,7 @@ def test_a_real_client_gets_the_librarys_answers(make_server, tmp_path, library)
         ("mixed", mixed_model(), pa.Table.from_pylist(rows)),
     ]:
         register(server.http, name, model)
-        answer = model.infer(model.encoder.transform(data))
+        answer = model.infer(model.encoder.encode(data))
         case[name] = {field: values.tolist() for field, values in answer._asdict().items()}
     (tmp_path / "case.json").write_text(json.dumps(case))
 

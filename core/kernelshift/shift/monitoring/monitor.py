@@ -7,14 +7,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
 from kernelshift.model import Model
 from kernelshift.parallel import single_threaded_blas
 from kernelshift.shift.impact import reference_rows
-from kernelshift.shift.monitoring.reference import MonitorReference
+from kernelshift.shift.monitoring.reference import ColumnAlarm, MonitorReference
 from kernelshift.shift.monitoring.window import Memory, Window
-from kernelshift.shift.per_column import ColumnShift
 from kernelshift.shift.samples import encode_together
+from kernelshift.tables import Encoded
 
 DEFAULT_RUN_LENGTH = 50_000
 
@@ -27,8 +26,8 @@ class Alarm:
     """Roughly how many rows ago the change began."""
     mmd2: float
     threshold: float
-    columns: list[ColumnShift]
-    """Most shifted first. If no column changed by itself, the likeliest one."""
+    columns: list[ColumnAlarm]
+    """With their causes, most shifted first. If none changed by itself, the likeliest one."""
 
 
 class Observation(NamedTuple):
@@ -38,10 +37,14 @@ class Observation(NamedTuple):
     threshold: np.ndarray
     alarm: Alarm | None
     """The alarm that these rows raised, if the monitor had none yet."""
+    is_alarming: np.ndarray
+    """Marks the rows at which the MMD^2 is above the threshold, or a column fails its checks."""
 
 
 class DriftMonitor:
     """Raises an alarm when the last `window` rows of a stream differ from a reference.
+
+    It watches the rows as a whole, and each column for gaps, unseen or stuck values and moves.
 
     Parameters
     ----------
@@ -54,7 +57,7 @@ class DriftMonitor:
     expected_run_length : int
         The average number of independent rows until a false alarm. Rows that depend on their
         neighbours are allowed for, and mostly run longer.
-    ignore : names of columns not to watch. Dates are never watched, as they always move on.
+    ignore : names of columns not to watch. Dates always move on, so only their gaps count.
 
     Attributes
     ----------
@@ -72,12 +75,14 @@ class DriftMonitor:
         random_state: int | np.random.Generator | None = 0,
     ) -> None:
         if isinstance(reference, Model):
-            self.encoder, X = reference.encoder, reference_rows(reference)
+            self.encoder, rows = reference.encoder, reference_rows(reference)
         else:
-            self.encoder, (X,) = encode_together([reference], ignore)
+            self.encoder, (rows,) = encode_together([reference], ignore)
             ignore = ()
         rng = np.random.default_rng(random_state)
-        self.reference = MonitorReference(X, self.encoder, ignore, window, expected_run_length, rng)
+        self.reference = MonitorReference(
+            rows, self.encoder, ignore, window, expected_run_length, rng
+        )
         self.window = self.reference.window
         self.expected_run_length = expected_run_length
         self.reset()
@@ -107,7 +112,7 @@ class DriftMonitor:
 
     def observe(self, rows: Any) -> Observation:
         """Take the stream's next rows, or one row. How they are cut into calls does not matter."""
-        return self.observe_encoded(self.encoder.transform(self._as_rows(rows)))
+        return self.observe_encoded(self.encoder.encode(self._as_rows(rows)))
 
     def _as_rows(self, rows: Any) -> Any:
         """Flat values are one row, or, if there is only one column, a row each."""
@@ -125,26 +130,33 @@ class DriftMonitor:
             return [rows.to_dict()] if is_named else self._as_rows(rows.tolist())
         return rows
 
-    def observe_encoded(self, X: Matrix, *, may_alarm: bool = True) -> Observation:
-        """The same for rows that `encoder` has transformed."""
-        count, room = X.shape[0], self._window.room
+    def observe_encoded(self, rows: Encoded, *, may_alarm: bool = True) -> Observation:
+        """The same for rows that have been through `encoder`."""
+        count, room = len(rows), self._window.room
         if count <= room:
-            return self._observe_piece(X, may_alarm)
+            return self._observe_piece(rows, may_alarm)
         ends = [*range(room, count, self.window), count]
         with single_threaded_blas():
-            pieces = [self._observe_piece(X[p], may_alarm) for p in map(slice, [0, *ends], ends)]
-        mmd2, threshold, alarms = zip(*pieces, strict=True)
+            pieces = [self._observe_piece(rows[p], may_alarm) for p in map(slice, [0, *ends], ends)]
+        mmd2, threshold, alarms, is_alarming = zip(*pieces, strict=True)
         alarm = next(filter(None, alarms), None)
-        return Observation(np.concatenate(mmd2), np.concatenate(threshold), alarm)
+        return Observation(
+            np.concatenate(mmd2), np.concatenate(threshold), alarm, np.concatenate(is_alarming)
+        )
 
-    def _observe_piece(self, X: Matrix, may_alarm: bool) -> Observation:
-        mmd2, threshold = self._window.add(self.reference.watched.values(X))
-        if self.alarm or not may_alarm or not np.count_nonzero(above := mmd2 > threshold):
-            return Observation(mmd2, threshold, None)
-        first = int(above.argmax())
+    def _observe_piece(self, rows: Encoded, may_alarm: bool) -> Observation:
+        watched = self.reference.watched
+        mmd2, threshold, faults = self._window.add(watched.values(rows.X), watched.unread(rows))
+        is_alarming = mmd2 > threshold
+        if faults:
+            is_alarming[-1] = True
+        if self.alarm or not may_alarm or not np.count_nonzero(is_alarming):
+            return Observation(mmd2, threshold, None, is_alarming)
+        first = int(is_alarming.argmax())
         rows_ago = len(mmd2) - 1 - first
-        changed, columns = self.reference.explain(self._window.values(rows_ago))
+        window = self._window.rows(rows_ago)
+        changed, columns = self.reference.explain(*window, () if rows_ago else faults)
         self.alarm = Alarm(
             self.seen - rows_ago, changed, mmd2.item(first), threshold.item(first), columns
         )
-        return Observation(mmd2, threshold, self.alarm)
+        return Observation(mmd2, threshold, self.alarm, is_alarming)

@@ -1,22 +1,26 @@
 """A monitor's fixed part: the reference rows, their kernel, and how a window is judged."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kernelshift.arrays import Matrix, sample_rows
+from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels import RBF, median_distance
 from kernelshift.kernels.loops import Loops
 from kernelshift.shift.columns import normal_scores
 from kernelshift.shift.monitoring.dependence import Stretches, is_ordered
+from kernelshift.shift.monitoring.faults import Cause, ColumnChecks, Fault
 from kernelshift.shift.monitoring.run_length import alarm_threshold, centred, simulated_run_length
 from kernelshift.shift.monitoring.watched import Watched
 from kernelshift.shift.per_column import ColumnShift, ColumnTests
 from kernelshift.shift.permutations import Splits
-from kernelshift.tables import Encoder
+from kernelshift.tables import Encoded, Encoder
+from kernelshift.tables.codings import Category
+from kernelshift.tables.parts import UNSEEN
 
 MAX_REFERENCE_ROWS = 2000
 MIN_WINDOW, DEFAULT_WINDOW, MAX_WINDOW = 5, 50, 500
@@ -27,28 +31,43 @@ FARTHEST = 100.0
 ROUNDING = 1e-5
 ALARM_ALPHA = 0.01
 MAX_ALARM_COLUMNS = 20
+COLUMN_SHARE = 0.05
+"""Of the false alarms, what the checks of single columns may cause."""
+
+
+@dataclass(frozen=True)
+class ColumnAlarm(ColumnShift):
+    cause: Cause = "moved"
 
 
 class MonitorReference:
     def __init__(
         self,
-        X: Matrix,
+        reference: Encoded,
         encoder: Encoder,
         ignore: Sequence[str],
         window: int | None,
         run_length: int,
         rng: np.random.Generator,
     ) -> None:
-        X = guide = sample_rows(X, MAX_REFERENCE_ROWS, rng)
-        if sparse.issparse(X):
+        reference = reference[sample_indices(len(reference), MAX_REFERENCE_ROWS, rng)]
+        guide = reference.X
+        if sparse.issparse(guide):
             # Outputs chosen for being well filled are less so in any other rows. So the rows
             # that guide the choice are no part of the reference.
-            is_guide = np.arange(X.shape[0]) % 4 == 0
-            X, guide = X[~is_guide], X[is_guide]
+            is_guide = np.arange(len(reference)) % 4 == 0
+            reference, guide = reference[~is_guide], guide[is_guide]
+        X = reference.X
         size = X.shape[0]
         self.window = window = _checked_window(window, size, run_length)
         self.watched = watched = Watched(guide, encoder, ignore)
         self.values = watched.values(X)
+        unread = watched.unread(Encoded(X, _as_if_new(reference, encoder)))
+        assert unread is not None
+        alpha = COLUMN_SHARE * window / run_length
+        self.checks = ColumnChecks(
+            self.values, watched.columns, unread, watched.names, window, alpha
+        )
 
         rows = ((self.values - watched.centre) * watched.factor).clip(-FARTHEST, FARTHEST)
         bandwidth = median_distance(rows, rng)
@@ -65,7 +84,9 @@ class MonitorReference:
         self.noise = max(float(centred(K).std()), ROUNDING) / variance
         self.bias = variance * (1 / window + 1 / size)
         """What the unbiased MMD^2 takes off. Dependence inflates the estimate before that."""
-        simulated = simulated_run_length(run_length, self.noise**-2, window, size)
+        simulated = simulated_run_length(
+            run_length / (1 - COLUMN_SHARE), self.noise**-2, window, size
+        )
         self.threshold = alarm_threshold(K, window, simulated, rng) + ROUNDING
 
         self.stretches = Stretches(K, window) if is_ordered(K, window, self.noise) else None
@@ -123,8 +144,30 @@ class MonitorReference:
             threshold = np.maximum(threshold, mmd2 - nearest + resembling)
         return mmd2, threshold
 
-    def explain(self, values: np.ndarray) -> tuple[int, list[ColumnShift]]:
-        """How many of a window's last rows differ most from the reference, and in which columns."""
+    def explain(
+        self, values: np.ndarray, unread: np.ndarray, faults: Sequence[Fault]
+    ) -> tuple[int, list[ColumnAlarm]]:
+        """How many of a window's last rows have changed, and in which columns and why."""
+        count = faults[0].rows if faults else self._changed_rows(values)
+        tested = min(max(count, 2), len(values))
+        splits = Splits.draw(len(self.values), tested, 999, np.random.default_rng(0))
+        scores = normal_scores(np.concatenate([self.values, values[-tested:]])[splits.order])
+        shifts = ColumnTests(scores, self.watched.columns, splits).shifts(ALARM_ALPHA)
+        causes = self.checks.causes(values, unread, tested)
+        by_name = {
+            s.name: ColumnAlarm(**asdict(s), cause=causes.get(s.name, "moved")) for s in shifts
+        }
+
+        named: dict[str, ColumnAlarm] = {}
+        for name, cause, _, p_value in faults:
+            column = by_name.get(name) or ColumnAlarm(name, 0.0, p_value, True)
+            cause = column.cause if cause == "moved" else cause
+            named.setdefault(name, replace(column, p_value=p_value, shifted=True, cause=cause))
+        named |= {name: c for name, c in by_name.items() if c.shifted and name not in named}
+        return count, list(named.values())[:MAX_ALARM_COLUMNS] or [by_name[shifts[0].name]]
+
+    def _changed_rows(self, values: np.ndarray) -> int:
+        """How many of a window's last rows differ most from the reference."""
         prepared = self.prepare(values)
         K, similar = self.between(prepared, prepared), self.similarity(prepared)
 
@@ -133,13 +176,21 @@ class MonitorReference:
                 K[-count:, -count:].mean() - 2 * similar[-count:, 0].mean() + self.within
             )
 
-        count = max(
+        return max(
             {max(2, int(len(values) / part)) for part in (1, 1.5, 2, 3, 4, 6, 8)}, key=distance
         )
-        splits = Splits.draw(len(self.values), count, 999, np.random.default_rng(0))
-        scores = normal_scores(np.concatenate([self.values, values[-count:]])[splits.order])
-        shifts = ColumnTests(scores, self.watched.columns, splits).shifts(ALARM_ALPHA)
-        return count, [shift for shift in shifts[:MAX_ALARM_COLUMNS] if shift.shifted] or shifts[:1]
+
+
+def _as_if_new(reference: Encoded, encoder: Encoder) -> np.ndarray:
+    """The unread cells, and those of levels so rare that only their own rows made them known."""
+    unread = reference.cells(len(encoder.spans)).copy()
+    codings = dict(zip((column.name for column in encoder.columns), encoder.codings, strict=True))
+    for i, (name, span) in enumerate(encoder.spans.items()):
+        if isinstance(codings[name], Category):
+            levels = reference.X[:, span]
+            is_rare = levels @ (levels.sum(axis=0) <= 2) > 0
+            unread[is_rare & (unread[:, i] == 0), i] = UNSEEN
+    return unread
 
 
 def _checked_window(window: int | None, size: int, run_length: int) -> int:

@@ -37,7 +37,7 @@ def alarm_threshold(
     return level / (window * (window - 1)) * (1 + window / size) / (1 - window / size)
 
 
-def simulated_run_length(run_length: int, freedom: float, window: int, size: int) -> float:
+def simulated_run_length(run_length: float, freedom: float, window: int, size: int) -> float:
     """What simulated streams must reach for real ones to reach `run_length` on average."""
     unlucky = run_length / _luck_factor(freedom, window, size, run_length)
     # Part of a real window's distance is the reference's own error, which stays put. So real

@@ -8,14 +8,19 @@ from scipy import sparse
 from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.shift.columns import Columns, equal_weights, well_filled_outputs
-from kernelshift.tables import Encoder, feature_columns
+from kernelshift.tables import Column, Encoded, Encoder, feature_columns
 
 
 class Watched:
     """Chosen from the encoded rows X. `(values - centre) * factor` is free of units."""
 
     def __init__(self, X: Matrix, encoder: Encoder, ignore: Sequence[str]) -> None:
-        self.outputs = _watched_outputs(X, encoder, ignore)
+        kept = feature_columns([encoder.columns], None, ignore=ignore)
+        self.outputs = _watched_outputs(X, encoder, kept)
+        names = {column.name for column in kept}
+        self.names = [name for name in encoder.spans if name in names]
+        """Of the columns whose gaps and unseen values count. Dates are among them."""
+        self._places = [i for i, name in enumerate(encoder.spans) if name in names]
         self.columns = Columns.of(encoder).select(self.outputs)
         values = self.values(X).astype(float)
         self.centre = np.median(values, axis=0)
@@ -26,10 +31,13 @@ class Watched:
         """The watched outputs of encoded rows."""
         return self.columns.dense(X, self.outputs)
 
+    def unread(self, rows: Encoded) -> np.ndarray | None:
+        return None if rows.unread is None else rows.unread[:, self._places]
 
-def _watched_outputs(X: Matrix, encoder: Encoder, ignore: Sequence[str]) -> np.ndarray:
+
+def _watched_outputs(X: Matrix, encoder: Encoder, columns: Sequence[Column]) -> np.ndarray:
     watched = np.zeros(encoder.width, bool)
-    for column in feature_columns([encoder.columns], None, ignore=ignore):
+    for column in columns:
         if column.kind != "date" and column.name in encoder.spans:
             watched[encoder.spans[column.name]] = True
     outputs = np.flatnonzero(watched)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelshift.shift.monitoring.dependence import Lags
+from kernelshift.shift.monitoring.faults import Fault, Habits
 from kernelshift.shift.monitoring.reference import MonitorReference
 
 
@@ -17,6 +18,9 @@ class Memory:
     recent: np.ndarray
     """The watched outputs of the last rows, back to the start of the last whole window."""
     lags: Lags
+    unread: np.ndarray | None = None
+    """Of the same rows. The memory of release 0.1.0 lacks this, and the habits."""
+    habits: Habits | None = None
 
 
 class Window:
@@ -32,6 +36,10 @@ class Window:
         self._inflation = self._lags.inflation(reference.noise)
         room, width = 2 * self.size, reference.values.shape[1]
         self._values = np.zeros((room, width))
+        self._unread = np.zeros((room, len(reference.watched.names)), np.uint8)
+        self._habits = (memory and memory.habits) or Habits.none(
+            len(reference.watched.columns.widths)
+        )
         self._prepared = np.zeros((room, width + 2), np.float32)
         self._similar = np.zeros((room, reference.similarities))
         self._later = np.zeros(room)
@@ -41,41 +49,58 @@ class Window:
         self._end = self.size + self.seen % self.size
         if memory and len(recent := memory.recent[-self._end :]):
             self._store(recent, self._end - len(recent))
+            if memory.unread is not None:
+                self._unread[self._end - len(recent) : self._end] = memory.unread[-self._end :]
 
     @property
     def memory(self) -> Memory:
-        recent = self._values[max(0, self._end - self.seen) : self._end]
-        return Memory(self.seen, recent.copy(), self._lags)
+        recent = self._recent
+        unread = self._unread[recent].copy()
+        return Memory(self.seen, self._values[recent].copy(), self._lags, unread, self._habits)
+
+    @property
+    def _recent(self) -> slice:
+        return slice(max(0, self._end - self.seen), self._end)
 
     @property
     def room(self) -> int:
         """How many rows `add` takes now."""
         return self.size - self.seen % self.size
 
-    def values(self, rows_ago: int) -> np.ndarray:
-        """Of the window that ended at one of the rows just added."""
-        return self._values[self._end - rows_ago - self.size : self._end - rows_ago]
+    def rows(self, rows_ago: int) -> tuple[np.ndarray, np.ndarray]:
+        """The values and unread cells of the window that ended at one of the rows just added."""
+        rows = slice(self._end - rows_ago - self.size, self._end - rows_ago)
+        return self._values[rows], self._unread[rows]
 
-    def add(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The MMD^2 and the threshold after each of the rows; NaN while the window fills."""
+    def add(
+        self, values: np.ndarray, unread: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, list[Fault]]:
+        """The MMD^2 and the threshold after each of the rows; NaN while the window fills.
+
+        If the last row ends a whole window, also the faults of its columns.
+        """
         size, count = self.size, len(values)
         if self._end == 2 * size:
-            for array in (self._values, self._prepared, self._similar, self._later):
+            for array in (self._values, self._prepared, self._similar, self._later, self._unread):
                 array[:size] = array[size:]
-            self._later[size:], self._end = 0, size
+            self._later[size:], self._unread[size:], self._end = 0, 0, size
+        if unread is not None:
+            self._unread[self._end : self._end + count] = unread
         within, across = (count == 1 and self._slide_one(values[0])) or self._slide(values)
         self._end += count
         self.seen += count
 
         inflation: Any = self._inflation
+        faults = []
         if self._end == 2 * size:
             self._measure_dependence()
             inflation = np.append(np.full(count - 1, inflation), self._inflation)
+            faults = self._check_columns()
         mmd2, threshold = self.reference.judge(within, across, inflation)
         mmd2, threshold = np.array(mmd2, ndmin=1), np.array(threshold, ndmin=1)
         if (filling := size - 1 - (self.seen - count)) > 0:
             mmd2[:filling] = threshold[:filling] = np.nan
-        return mmd2, threshold
+        return mmd2, threshold, faults
 
     def _slide(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the window that each row ends, the mean over its pairs and of its `similarity`."""
@@ -110,8 +135,14 @@ class Window:
         across = self._mean_of_rows.dot(self._similar[first : at + 1])
         return float(later.dot(self._mean_of_pairs)), across
 
+    def _check_columns(self) -> list[Fault]:
+        checks, recent = self.reference.checks, self._recent
+        self._habits = checks.after_window(self._values[self.size - 1 :], self._habits)
+        rows = self._values[recent], self._unread[recent]
+        return checks.faults(*rows, self._habits, is_dependent=self._inflation > 1)
+
     def _measure_dependence(self) -> None:
-        earlier = self._prepared[max(0, self._end - self.seen) :]
+        earlier = self._prepared[self._recent]
         K = self.reference.between(self._prepared[self.size :], earlier)
         self._lags = self._lags.including(K)
         self._inflation = self._lags.inflation(self.reference.noise)

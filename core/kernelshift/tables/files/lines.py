@@ -39,6 +39,9 @@ def chunks_of(file: File, sizes: Iterable[int]) -> Iterator[bytes]:
         stream: Any = gzip.GzipFile(fileobj=raw) if zipped else raw
         total, buffer, encoding = 0, memoryview(b""), file.options.encoding
         try:
+            if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                encoding = "utf-16"  # This codec takes the byte order from the mark.
+            stream.seek(0)
             if encoding != "utf-8":
                 "".encode(encoding)  # Refuses codecs that are not for text.
                 utf8 = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")

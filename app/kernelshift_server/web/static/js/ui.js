@@ -28,6 +28,16 @@ export const heading = (title, lede) =>
 export const card = (title, hint, ...children) =>
   h("section.card.stack", h("div", h("h3", title), hint && h("p.hint", hint)), children);
 
+/** Sentences on what was merged or left out. A model file may hold anything in their place. */
+export const notes = (sentences) =>
+  Array.isArray(sentences) &&
+  sentences.length > 0 &&
+  h(
+    "ul.notes",
+    { "aria-label": "Notes" },
+    sentences.map((sentence) => h("li", String(sentence))),
+  );
+
 export const finding = (tone, title, ...lines) =>
   h(
     `div.notice.stack.tight.${tone}`,

@@ -32,6 +32,12 @@ const LEGEND = [
   ["warn", "Threshold"],
   ["bad", "Alarm"],
 ];
+const CAUSES = {
+  gaps: " (values are missing)",
+  unseen: " (values that the reference lacks)",
+  stuck: " (stuck at one value)",
+  moved: "",
+};
 
 const stateBadge = ({ state }) => badge(state, state === "ok" ? "good" : "bad");
 const modelOf = (monitor) => monitor.model?.split(/[:@]/)[0];
@@ -152,7 +158,8 @@ export async function monitorPage(signal, name) {
   ];
 }
 
-const named = ({ columns }) => listed(columns.slice(0, COLUMNS_NAMED).map((name) => `“${name}”`));
+const named = ({ features }) =>
+  listed(features.slice(0, COLUMNS_NAMED).map(({ name, cause }) => `“${name}”${CAUSES[cause]}`));
 const where = (alarm) => alarm?.columns.length > 0 && `Most of all in ${named(alarm)}.`;
 
 const overview = (monitor) =>

@@ -33,11 +33,13 @@ export function comparison(versions, shown) {
     if (guess) return picker.change({ label: guess });
     showScores(async () => {
       if (!dataset?.label) return null;
-      const results = await Promise.all(
-        pair.map((version) =>
-          api.post(path`models/${refOf(version)}/evaluate`, { dataset: dataset.id }),
-        ),
-      );
+      // One request, so that both are scored on the same rows.
+      const [first, against] = pair.map(refOf);
+      const result = await api.post(path`models/${first}/evaluate`, {
+        dataset: dataset.id,
+        against,
+      });
+      const results = against ? [result, result.against] : [result];
       return sideBySide("Accuracy", scoreRows(results));
     });
   }

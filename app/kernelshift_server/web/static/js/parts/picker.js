@@ -4,7 +4,7 @@ import * as api from "../api.js";
 import { path } from "../api.js";
 import { fill, h } from "../dom.js";
 import { counted, fold, listed } from "../format.js";
-import { busy, field, problem, select, table } from "../ui.js";
+import { busy, field, notes, problem, select, table } from "../ui.js";
 import { dropZone, readingForm } from "./files.js";
 
 const PREVIEW_ROWS = 5;
@@ -188,6 +188,7 @@ export class Picker {
       ),
       dataset && previewTable(dataset, rows),
       dataset && this.asksLabel && !isSparse(dataset) && this.#labelChoice(dataset),
+      dataset && notes(dataset.notes),
       status,
       this.file &&
         (dataset || failed) &&

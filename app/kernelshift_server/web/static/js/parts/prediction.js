@@ -141,7 +141,7 @@ function answerView({
     isUnfamiliar &&
       h(
         "p.notice.warn",
-        "This row is far from all that the model was trained on. Do not trust the answer.",
+        "This row is unlike those that the model was trained on. Do not trust the answer.",
       ),
   ];
 }

@@ -1,7 +1,7 @@
 // How a version is named and judged, wherever it appears.
 
 import { path } from "../api.js";
-import { badge, finding } from "../ui.js";
+import { badge, finding, notes } from "../ui.js";
 
 const VERDICTS = {
   adapted: { tone: "good", word: "adapted", title: "Adapted to the target" },
@@ -20,5 +20,5 @@ export const verdictBadge = ({ report }) =>
 
 export function verdictOf({ report }) {
   const { tone, title } = known(report) || { tone: "info", title: "Trained" };
-  return finding(tone, title, report.summary);
+  return [finding(tone, title, report.summary), notes(report.notes)];
 }

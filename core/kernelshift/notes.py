@@ -1,0 +1,56 @@
+"""What a report says of the columns: how each was used, and what could not be read."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from kernelshift.tables import Encoded, Encoder
+from kernelshift.tables.columns import listed
+from kernelshift.tables.parts import GAP, UNSEEN
+
+NOTABLE_RISE = 0.1
+MOST_NAMED = 5
+_STATES = {"missing": GAP, "unseen": UNSEEN}
+_WORDS = {"missing": "have no value", "unseen": "hold a value that the model does not know"}
+
+
+def describe_columns(
+    encoder: Encoder, source: Encoded, target: Encoded | None
+) -> list[dict[str, Any]]:
+    """`encoder.describe`, with each domain's shares of `missing` and `unseen` cells."""
+    described = encoder.describe()
+    used = [column for column in described if column["used"]]
+    domains = {"source": source} | ({} if target is None else {"target": target})
+    for key, state in _STATES.items():
+        shares = {
+            name: np.zeros(len(used)) if rows.unread is None else np.mean(rows.unread == state, 0)
+            for name, rows in domains.items()
+        }
+        for i in np.flatnonzero(sum(shares.values())):
+            used[i][key] = {name: float(values[i]) for name, values in shares.items()}
+    return described
+
+
+def column_notes(described: list[dict[str, Any]]) -> list[str]:
+    """Sentences on the columns that were left out, and on those that the target lacks values in."""
+    left_out = defaultdict(list)
+    for column in described:
+        if not column["used"] and column["kind"] != "id":
+            left_out[column["treatment"]].append(column["name"])
+    notes = [
+        f"Column {listed(names, MOST_NAMED)} is {why}."
+        if len(names) == 1
+        else f"Each of the columns {listed(names, MOST_NAMED)} is {why}."
+        for why, names in left_out.items()
+    ]
+    for key, words in _WORDS.items():
+        risen = [
+            f"In column {column['name']!r}, {shares['target']:.0%} of the target's rows {words}, "
+            f"against {shares['source']:.0%} of the source's."
+            for column in described
+            if (shares := column.get(key))
+            and shares.get("target", 0) > shares["source"] + NOTABLE_RISE
+        ]
+        notes += risen[:MOST_NAMED]
+    return notes

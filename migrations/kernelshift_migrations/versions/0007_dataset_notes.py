@@ -1,0 +1,11 @@
+"""What reading a dataset did to its labels."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    op.add_column("datasets", sa.Column("notes", sa.JSON))
