@@ -1,4 +1,4 @@
-"""Choose each column's coding from the source and target rows."""
+"""Choose each column's coding from the source and target rows, whatever their order."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
@@ -40,7 +41,6 @@ from kernelshift.tables.text import fit_vocabulary
 MOST_LEVELS = 1000
 _MOST_DENSE_INDICATORS = 500
 _MOST_TEXTS = 50_000  # From each domain, for the vocabulary.
-_MEDIAN_ROWS = 20_000
 _FLAGGED_SHARE = 0.01
 _FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domain.
 _FAMILIAR_SHARE = 0.05  # Of a target's values, for a category to be the source's.
@@ -81,15 +81,12 @@ def choose_codings(
 ) -> tuple[tuple[Coding, ...], bool]:
     """The codings of two tables with the same columns, and whether the features are sparse."""
     assert source.data is not None
-    if for_model:  # Samples and sums would otherwise depend on the order of the rows.
-        source = source.take(source.content_order())
-        target = None if target is None else target.take(target.content_order())
     fitter = _Fitter(source, target, for_model)
     codings = {column: fitter.fit(column) for column in source.columns}
     if for_model and fitter.has_target:
         numbers = [column for column, coding in codings.items() if isinstance(coding, Number)]
         used = sum(not isinstance(coding, LeftOut) for coding in codings.values())
-        markers = domain_markers(numbers, fitter.numbers, source.labels, used)
+        markers = domain_markers(numbers, fitter.numbers, fitter.classes, used)
         codings |= dict.fromkeys(markers, _MARKS_DOMAIN)
     if all(isinstance(coding, LeftOut) for coding in codings.values()):
         reasons = [f"{column.name!r} is {coding.describe()}" for column, coding in codings.items()]
@@ -107,6 +104,11 @@ class _Fitter:
         self._source, self._for_model = source, for_model
         self._tables: list[Any] = [table.data for table in (source, target) if table is not None]
         self.has_target = target is not None and len(target) >= _FEWEST_ROWS
+
+    def classes(self) -> np.ndarray:
+        """The number of each source row's class, or -1."""
+        numbers = {label: number for number, label in enumerate(self._source.classes)}
+        return np.array([numbers.get(label, -1) for label in self._source.labels.tolist()], int)
 
     def numbers(self, column: Column) -> list[np.ndarray]:
         """Of the source, and of the target if there is one."""
@@ -142,7 +144,7 @@ class _Fitter:
         flag = (len(values) - len(present)) / len(values) >= _FLAGGED_SHARE
         if self._for_model and not flag and not np.count_nonzero(present != present[0]):
             return _CONSTANT
-        ordered = np.sort(present[:: 1 + len(present) // _MEDIAN_ROWS])  # Quicker than np.median.
+        ordered = np.sort(present)  # Quicker than np.median.
         middle = len(ordered) // 2
         return Number(float(ordered[middle] + ordered[-1 - middle]) / 2, flag)
 
@@ -158,7 +160,7 @@ class _Fitter:
             cycle
             for cycle, period in CYCLE_SECONDS.items()
             if (span[1] - span[0]) * DAY >= 2 * period
-            and predicts(seconds % period, self._source.labels)
+            and predicts(seconds % period, self.classes())
         )
         if self.has_target and lie_apart(domains[0], domains[1], overlap=0.5):
             return Date(None, span, cycles) if cycles else _MARKS_DOMAIN
@@ -200,13 +202,16 @@ class _Fitter:
             return False
         strings, positions = strings_of(self._tables[0][column.name], column)
         numbers = np.array([(vocabulary.find(text) or [levels])[0] for text in strings])
-        return not levels_predict(numbers[positions], self._source.labels)
+        return not levels_predict(numbers[positions], self.classes())
 
     def _text(self, column: Column) -> Coding:
         domains = []
         for table in self._tables:
-            rows = sample_indices(len(table), _MOST_TEXTS, np.random.default_rng(0))
-            strings, positions = strings_of(table[column.name].take(rows), column)
+            cells = table[column.name]
+            if len(cells) > _MOST_TEXTS:
+                rows = sample_indices(len(cells), _MOST_TEXTS, np.random.default_rng(0))
+                cells = cells.take(pc.sort_indices(cells).take(rows))
+            strings, positions = strings_of(cells, column)
             domains.append([strings[position] for position in positions])
         if self._for_model:
             if len(set(domains[0])) == 1:
@@ -223,7 +228,7 @@ class _Fitter:
         domains = self.numbers(column)
         values = domains[0] if self._for_model else np.concatenate(domains)
         values = values / DAY if isinstance(coding, Date) else values
-        values = values[~np.isnan(values)]
+        values = np.sort(values[~np.isnan(values)])
         if (bounds := stray_bounds(values[:, None])) is not None:
             low, high = bounds[:, 0].tolist()
             number, values = (

@@ -120,6 +120,8 @@ def holds_durations(name: str, cells: Cells) -> bool:
         return True
     if is_numeric(cells) or not is_text(cells := plain(name, cells)):
         return False
+    if cells[0].is_valid and cells[0].as_py().replace(".", "").lstrip("-").isdigit():
+        return False
     texts = cells.filter(pc.match_substring_regex(cells, r":|^\s*[Pp]")).to_pylist()
     found = [text for text in texts if duration_seconds(text) is not None]
     by_colons = {text.count(":"): text for text in found if not re.search("[.,mM]", text)}

@@ -3,6 +3,8 @@
 A shifted measurement and a column that only marks the domain, such as a timestamp, both have source
 and target values that lie apart. Adaptation can bring a measurement back in line, so that stays; a
 marker would only put every target row far from all source rows.
+
+`classes` numbers each source row's class, with -1 for none.
 """
 
 import re
@@ -12,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from kernelshift.arrays import sample_indices
+from kernelshift.fingerprint import fingerprints
 from kernelshift.tables.columns import Column
-from kernelshift.tables.labels import has_label
 
 _TEST_ROWS = 5000
 _NEIGHBOUR_ROWS = 1000
@@ -34,10 +36,10 @@ def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) 
     return bool(inside < overlap * np.count_nonzero(~np.isnan(target)))
 
 
-def predicts(values: np.ndarray, labels: np.ndarray) -> bool:
+def predicts(values: np.ndarray, classes: np.ndarray) -> bool:
     """Whether the label depends on the value's quantile, by a chi-squared test."""
-    rows, classes = _labelled_sample(labels, _TEST_ROWS)
-    values = values[rows]
+    rows = _labelled_sample(values[:, None], classes, _TEST_ROWS)
+    values, classes = values[rows], classes[rows]
     values, classes = values[~np.isnan(values)], classes[~np.isnan(values)]
     if len(values) == 0:
         return False
@@ -59,7 +61,7 @@ def predicts(values: np.ndarray, labels: np.ndarray) -> bool:
 def domain_markers(
     columns: Sequence[Column],
     numbers: Callable[[Column], list[np.ndarray]],
-    labels: np.ndarray,
+    all_classes: Callable[[], np.ndarray],
     columns_in_use: int,
 ) -> list[Column]:
     """The number columns that lie apart, and are constant there or unrelated to the label."""
@@ -67,14 +69,17 @@ def domain_markers(
     codes = [column for column in apart if np.ptp(_span(numbers(column)[1])) == 0]
     if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
         return codes if len(codes) < columns_in_use else []
-    coded = set(codes)
-    idle = [c for c in apart if c not in coded and not predicts(numbers(c)[0], labels)]
-    rows, classes = _labelled_sample(labels, _NEIGHBOUR_ROWS)
-    if not idle or len(rows) < 2:
+    if len(apart) == len(codes):
+        return codes
+    coded, classes = set(codes), all_classes()
+    idle = [c for c in apart if c not in coded and not predicts(numbers(c)[0], classes)]
+    if not idle or np.count_nonzero(classes >= 0) < 2:
         return codes
 
     positions = {c: i for i, c in enumerate(c for c in columns if c not in coded)}
-    X = np.column_stack([numbers(column)[0][rows] for column in positions])
+    X = np.column_stack([numbers(column)[0] for column in positions])
+    rows = _labelled_sample(X, classes, _NEIGHBOUR_ROWS)
+    X, classes = X[rows], classes[rows]
     X = np.ma.masked_invalid(X)
     X = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0.0)
     squares = (X**2).sum(axis=1)
@@ -96,12 +101,13 @@ def names_people(name: str) -> bool:
     return bool(_PERSON_NAME.search(name))
 
 
-def levels_predict(levels: np.ndarray, labels: np.ndarray) -> bool:
+def levels_predict(levels: np.ndarray, classes: np.ndarray) -> bool:
     """Whether rows of one level share their label more often than chance would have it.
 
     Counting pairs of rows works where most levels have too few rows for a chi-squared test.
     """
-    rows, classes = _labelled_sample(labels, len(labels))
+    rows = np.flatnonzero(classes >= 0)
+    classes = classes[rows]
     if len(rows) < 2:
         return True
     counts = sparse.csr_array((np.ones(len(rows)), (levels[rows], classes)))
@@ -128,8 +134,8 @@ def _span(values: np.ndarray) -> tuple[float, float]:
     return np.fmin.reduce(values), np.fmax.reduce(values)
 
 
-def _labelled_sample(labels: np.ndarray, at_most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of labelled rows, and a number for each one's class."""
-    rows = np.flatnonzero(has_label(labels))
-    rows = rows[sample_indices(len(rows), at_most, np.random.default_rng(0))]
-    return rows, np.unique(labels[rows], return_inverse=True)[1]
+def _labelled_sample(X: np.ndarray, classes: np.ndarray, at_most: int) -> np.ndarray:
+    """Positions of labelled rows, chosen and arranged by their values."""
+    rows = np.lexsort((classes, fingerprints(X)))
+    rows = rows[classes[rows] >= 0]
+    return rows[sample_indices(len(rows), at_most, np.random.default_rng(0))]

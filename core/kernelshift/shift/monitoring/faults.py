@@ -22,6 +22,8 @@ DEPENDENT_ROWS = 5
 """A window of a column that depends on its past counts as at most this many independent rows."""
 HABIT_MARGIN = 2
 """A column that is known to repeat itself is stuck after this many times its longest run."""
+RESTING_MARGIN, RESTING_SHARE = 10, 0.1
+"""Likewise for a slow column at a value that so many of its rows have, as a lamp's 0 at night."""
 LIKELY = 5.0
 """The log likelihood ratio from which a cause is named, once an alarm has been raised."""
 
@@ -126,6 +128,7 @@ class ColumnChecks:
         ties = _runs(ordered)
         self._usual = ordered[ties.argmax(axis=0), columns]
         counts = np.array([ties.max(axis=0), (ties * (ordered != self._usual)).max(axis=0)])
+        self._may_rest = counts[0] > RESTING_SHARE * size
         # Each share is raised by its sampling error.
         shares = (counts + 2 + 2 * np.sqrt(counts * (1 - counts / size))) / size
         self._rarity = -np.log(np.minimum(shares, 1 - 1e-12))
@@ -153,8 +156,14 @@ class ColumnChecks:
         """Of the last one or two whole windows. The plainest cause of each column comes first."""
         values = self._comparable(values)
         found = self._unread_faults(unread[-self._window :], self._limit)
-        found += self._stuck(values, habits) + self._moved(values, habits, is_dependent)
-        return found
+        total, windows = habits.correlation[0], np.maximum(habits.correlation[1], 1)
+        correlation, error = total / windows, (windows * self._window) ** -0.5
+        is_slow = (correlation > DEPENDENT_Z_SCORE * error) | self._is_ordered
+        # The formula is that for a first-order autoregression, at a high estimate.
+        high = (correlation * (1 + 3 / self._window) + error).clip(0, 0.99)
+        least = (is_slow | is_dependent) * self._window / DEPENDENT_ROWS
+        inflation = np.maximum((1 + high) / (1 - high), least)
+        return found + self._stuck(values, habits, is_slow) + self._moved(values, habits, inflation)
 
     def causes(self, values: np.ndarray, unread: np.ndarray, changed: int) -> dict[str, Cause]:
         """What else than a move explains the columns of a window whose last rows have `changed`."""
@@ -178,7 +187,7 @@ class ColumnChecks:
             faults.append(Fault(self._names[i], cause, rows, self._p_value(surprise[kind, i])))
         return faults
 
-    def _stuck(self, values: np.ndarray, habits: Habits) -> list[Fault]:
+    def _stuck(self, values: np.ndarray, habits: Habits, is_slow: np.ndarray) -> list[Fault]:
         if habits.run.max() < self._window:
             return []
         code = self._codes(values[-1:])[0]
@@ -186,13 +195,16 @@ class ColumnChecks:
         # A run that chance explains is no habit.
         habit = habit * (self._run_surprise(code, habit) > self._limit)
         surprise = self._run_surprise(code, habits.run)
-        is_stuck = habits.run >= np.maximum(self._window, HABIT_MARGIN * habit)
+        rests = (code == self._usual) & self._may_rest & (is_slow | (habit > 0))
+        allowed = np.where(rests, RESTING_MARGIN * habit.clip(self._window), HABIT_MARGIN * habit)
+        is_stuck = habits.run >= np.maximum(self._window, allowed)
         return [
             Fault(self._columns.name(i), "stuck", int(habits.run[i]), self._p_value(surprise[i]))
             for i in np.flatnonzero(is_stuck & (surprise > self._limit + np.log(self._window)))
         ]
 
-    def _moved(self, values: np.ndarray, habits: Habits, is_dependent: bool) -> list[Fault]:
+    def _moved(self, values: np.ndarray, habits: Habits, inflation: np.ndarray) -> list[Fault]:
+        """`inflation` is how many of each column's rows count as one independent row."""
         above, owner = self._above(values), self._columns.owner
         counts = (
             above.reshape(-1, self._window, *self._edges.shape).sum(axis=1)[::-1].cumsum(axis=0)
@@ -201,7 +213,7 @@ class ColumnChecks:
         surprise = np.abs(self._moves.surprise(counts / rows, rows)).max(axis=0)
         if not surprise.max() > self._limit:
             return []
-        surprise /= self._inflation(habits, is_dependent)[owner]
+        surprise /= inflation[owner]
         # One value throughout is for the check of runs, which knows the column's habits.
         surprise[:, habits.run[owner] >= self._window] = 0
         by_output, faults = surprise.max(axis=0), []
@@ -211,15 +223,6 @@ class ColumnChecks:
             name = self._columns.name(owner[output])
             faults.append(Fault(name, "moved", changed, self._p_value(by_output[output])))
         return faults
-
-    def _inflation(self, habits: Habits, is_dependent: bool) -> np.ndarray:
-        """How many of a column's rows count as one independent row."""
-        total, windows = habits.correlation[0], np.maximum(habits.correlation[1], 1)
-        correlation, error = total / windows, (windows * self._window) ** -0.5
-        depends = (correlation > DEPENDENT_Z_SCORE * error) | self._is_ordered | is_dependent
-        # The formula is that for a first-order autoregression, at a high estimate.
-        high = (correlation * (1 + 3 / self._window) + error).clip(0, 0.99)
-        return np.maximum((1 + high) / (1 - high), depends * self._window / DEPENDENT_ROWS)
 
     def _p_value(self, surprise: float) -> float:
         """Corrected for all checks of a window."""

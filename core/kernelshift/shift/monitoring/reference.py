@@ -163,7 +163,8 @@ class MonitorReference:
             column = by_name.get(name) or ColumnAlarm(name, 0.0, p_value, True)
             cause = column.cause if cause == "moved" else cause
             named.setdefault(name, replace(column, p_value=p_value, shifted=True, cause=cause))
-        named |= {name: c for name, c in by_name.items() if c.shifted and name not in named}
+        # The tests take the rows to be independent, so they only speak where no check has.
+        named = named or {name: column for name, column in by_name.items() if column.shifted}
         return count, list(named.values())[:MAX_ALARM_COLUMNS] or [by_name[shifts[0].name]]
 
     def _changed_rows(self, values: np.ndarray) -> int:
