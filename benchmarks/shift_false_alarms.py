@@ -8,6 +8,7 @@ import argparse
 import numpy as np
 
 from benchmarks.common import print_table
+from benchmarks.shift_run_length import autoregressive
 from kernelshift import mmd_test
 
 COLUMNS = 5
@@ -40,7 +41,24 @@ def unequal_sizes(rng, rows):
     return X, Y[: rows // 8]
 
 
-CASES = {
+def stretches(rows, columns, rho, noise=0.0):
+    """Two stretches of one stream, one after the other."""
+
+    def draw(rng, _=None):
+        stream = autoregressive(columns, rho)(rng, 2 * rows + 1000)[1000:]
+        return np.split(stream + rng.normal(0, noise, stream.shape), 2)
+
+    return draw
+
+
+STREAMS = {
+    "stream_0.3": stretches(300, 5, 0.3),
+    "stream_0.8": stretches(500, 10, 0.8),
+    "stream_0.95": stretches(500, 5, 0.95),
+    "stream_0.99": stretches(1000, 5, 0.99),
+    "stream_0.95_noisy": stretches(1000, 5, 0.95, noise=1),
+}
+CASES = STREAMS | {
     case.__name__: case
     for case in (
         continuous,

@@ -7,6 +7,8 @@ FEWEST_VALUES = 10
 REACH = 10
 """A stray lies this many times as far from the median as nine in ten of the values that differ
 from it. For a normal distribution, that is 16 standard deviations."""
+LEAP = 5
+"""It is also this many times as far out as the value before it. A long tail has no such leap."""
 UNBOUNDED = np.finfo(np.float64).max
 
 
@@ -21,8 +23,14 @@ def stray_bounds(X: np.ndarray) -> np.ndarray | None:
         differing = np.count_nonzero(distances, axis=1)
         usual = distances[np.arange(len(distances)), -1 - (differing + 9) // 10]
         bounds = median + np.outer([-REACH, REACH], usual)
-    has_strays = (X.min(axis=0) < bounds[0]) | (X.max(axis=0) > bounds[1])
-    has_strays &= differing >= FEWEST_VALUES
-    if not has_strays.any():
+    is_far = (X.min(axis=0) < bounds[0]) | (X.max(axis=0) > bounds[1])
+    reach = np.full(len(median), UNBOUNDED)
+    for column in np.flatnonzero(is_far & (differing >= FEWEST_VALUES)):
+        far = np.abs(X[:, column] - median[column])
+        far = np.sort(far[far >= usual[column]])
+        leaps = (far[1:] > LEAP * far[:-1]) & (far[1:] > REACH * usual[column])
+        if leaps.any():
+            reach[column] = max(far[leaps.argmax()], REACH * usual[column])
+    if (reach == UNBOUNDED).all():
         return None
-    return np.where(has_strays, bounds, [[-UNBOUNDED], [UNBOUNDED]])
+    return np.where(reach < UNBOUNDED, median, 0) + np.outer([-1, 1], reach)

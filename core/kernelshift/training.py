@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from kernelshift import progress
-from kernelshift.arrays import sample_indices
+from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.auto.checks import check_fitted
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import find_method
@@ -31,6 +31,8 @@ class _Prepared(NamedTuple):
     data: TrainingData
     target_rows: np.ndarray
     """Where the rows in use are in the whole target."""
+    labelled: tuple[Matrix, np.ndarray] | None
+    """Target rows and the numbers of their classes, to check the model on."""
     identifiers: np.ndarray | None
     report: dict[str, Any]
 
@@ -70,7 +72,9 @@ def train(
     report = model.report | prepared.report
     if not chosen.gives_verdict:
         with progress.part(0.9, 1.0, "checking"):
-            report |= check_fitted(finishing, adapts=chosen.adapts(params))
+            report |= check_fitted(
+                finishing, adapts=chosen.adapts(params), labelled=prepared.labelled
+            )
     if "worth_labelling" in report:
         suggested = np.array(report["worth_labelling"], int)
         report["worth_labelling"] = prepared.target_rows[
@@ -127,6 +131,13 @@ def _prepared(
         own_target_rows=len(target_rows),
     )
 
+    checked = None
+    if target and targets[0].label:
+        numbers = {label: number for number, label in enumerate(data.classes.tolist())}
+        y = np.array([numbers.get(label, UNLABELLED) for label in targets[0].labels_like(classes)])
+        rows = np.flatnonzero(y != UNLABELLED)
+        checked = (target.X[rows], y[rows]) if len(rows) else None
+
     taught, identifiers = data.target_positions[data.y_target != UNLABELLED], None
     if any(column.kind == "id" for column in columns):
         identifiers = row_keys(encoder, source, encoded.X)
@@ -144,7 +155,7 @@ def _prepared(
     described = describe_columns(encoder, encoded, target and target[: len(target_rows)])
     notes += data.inputs.notes + column_notes(described)
     report = {"rows": counts, "columns": described, "notes": notes}
-    return _Prepared(data, target_rows, identifiers, report)
+    return _Prepared(data, target_rows, checked, identifiers, report)
 
 
 def _labelled_rows(table: Table, classes: Sequence[Any]) -> Table:

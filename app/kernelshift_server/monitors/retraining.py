@@ -31,7 +31,7 @@ from kernelshift_server.registry.tables import Version
 from kernelshift_server.settings import Settings
 from kernelshift_server.storage import Storage
 
-NEW_SHIFT_ALPHA = 0.002
+NEW_SHIFT_ALPHA = 0.01
 COMPARED_ROWS = 2000
 
 logger = logging.getLogger(__name__)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelshift.arrays import Matrix
 from kernelshift.auto import report, wording
 from kernelshift.auto.decision import Verdict, decide
 from kernelshift.auto.evidence import Evidence
@@ -24,10 +25,13 @@ CHECKED_ROWS = 600
 TOLERANCE = 0.03
 
 
-def check_fitted(finishing: Finishing, *, adapts: bool) -> dict[str, Any]:
+def check_fitted(
+    finishing: Finishing, *, adapts: bool, labelled: tuple[Matrix, np.ndarray] | None = None
+) -> dict[str, Any]:
     """The verdict, summary and evidence for an estimator's `finishing_`. No model is changed.
 
-    `adapts` is whether the method learns anything from the target.
+    `adapts` is whether the method learns anything from the target. `labelled` has target rows
+    and their classes' numbers, which judge the model whether or not it learned from them.
     """
     data, params, fit = finishing.data, finishing.params, finishing.fit
     # A threshold of the user's is no part of learning or adapting, so it is taken out again.
@@ -79,9 +83,12 @@ def check_fitted(finishing: Finishing, *, adapts: bool) -> dict[str, Any]:
         words.append("The method auto would adapt it.")
     if not has_learned and decision.finding != "labels":
         verdict, words = "unreliable", [wording.UNLEARNABLE]
+        found["finding"] = "unlearnable"
         if evidence.is_learnable:
             words.append(wording.TRY_AUTO)
     elif decision.verdict == "unreliable":
         verdict, words[2:] = "unreliable", ["Do not rely on it there.", wording.GET_LABELS]
     source_only = report.on_source(evidence)
+    if labelled and has_learned:
+        found |= report.on_labels(calibration, fit.machine.scores(labelled[0]), labelled[1])
     return {"verdict": verdict, "summary": " ".join(words), "source_only": source_only, **found}

@@ -11,7 +11,7 @@ from kernelshift.auto.multi_source import MultiSource, is_worth_trying, multi_so
 from kernelshift.auto.params import AutoParams
 from kernelshift.auto.rules import DEFAULT_RULES
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.skill import Skill
+from kernelshift.auto.skill import BEST_OF_MANY, Skill
 from kernelshift.auto.source_only import Shift, SourceOnly, accuracy
 from kernelshift.auto.views import Geometry, per_domain_views, plain_views, rooted_view
 from kernelshift.model.data import TrainingData
@@ -121,7 +121,7 @@ class Evidence:
 
     @cached_property
     def is_learnable(self) -> bool:
-        skill = self.skill.or_by_repeats(self.data)
+        skill = Skill(self.overlap, BEST_OF_MANY * self.skill.error).or_by_repeats(self.data)
         return not skill.is_unproven and bool(np.isfinite(skill.error))
 
     @cached_property

@@ -10,7 +10,7 @@ from kernelshift.auto.candidates import Candidate, Learner
 from kernelshift.auto.decision import Decision, Finding
 from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.goal import Goal
-from kernelshift.auto.skill import Skill
+from kernelshift.auto.skill import Skill, fails_on_labels
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.data import UNLABELLED
@@ -48,13 +48,14 @@ def steered(evidence: Evidence, decision: Decision) -> Decision:
         for name, part in parts.items():
             weights[name] += float(say * part)
     pooled = np.einsum("k,kij->ij", says, [probabilities for probabilities, _ in options])
-    y = data.y_target[rows]
+    y, chosen = data.y_target[rows], evidence.goal.labels(pooled)[rows]
     skill = Skill.of(pooled[rows], y, np.ones(len(y)))
     # A source that could not be learned lends no credit, so the labels have to show some skill.
     is_unproven = skill.is_unproven or np.isinf(skill.error)
-    fails = skill.is_refuted or (decision.finding == "unlearnable" and is_unproven)
+    fails = fails_on_labels(pooled[rows], chosen, y)
+    fails |= decision.finding == "unlearnable" and is_unproven
     finding: Finding = "fails_on_labels" if fails else "labels"
-    accuracy = float(np.mean(evidence.goal.labels(pooled)[rows] == y))
+    accuracy = float(np.mean(chosen == y))
     return Decision(finding, pooled, dict(weights), (*decision.tried, *added), accuracy)
 
 

@@ -32,6 +32,10 @@ def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -
             figures = report.on_target(evidence, decision, before, after)
         summary = wording.summary(decision, figures["changed"])
         found = {"verdict": decision.verdict, "summary": summary, **figures}
+        if after and decision.finding == "labels":
+            rows = evidence.sample.labelled
+            y = evidence.sample.data.y_target[rows]
+            found |= report.on_labels(final.calibration, after.target[rows], y)
     goal = evidence.goal
     found |= {"metric": goal.metric, "source_only": report.on_source(evidence)}
     found |= final.description

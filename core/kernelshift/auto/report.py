@@ -10,8 +10,10 @@ from kernelshift.auto.decision import Decision
 from kernelshift.auto.evidence import Evidence
 from kernelshift.auto.histograms import Scored, histograms
 from kernelshift.auto.ridge import indicators
+from kernelshift.auto.skill import fails_on_labels
 from kernelshift.auto.source_only import accuracy
 from kernelshift.auto.suggestions import worth_labelling
+from kernelshift.model.calibration import Calibration
 from kernelshift.model.data import balancing_weights
 from kernelshift.model.machine import winners
 from kernelshift.shift import mmd_test
@@ -23,6 +25,15 @@ def without_target(is_learnable: bool) -> dict[str, Any]:
     if not is_learnable:
         return {"verdict": "unreliable", "finding": "unlearnable", "summary": wording.UNLEARNABLE}
     return {"verdict": "source_only", "summary": wording.NO_TARGET}
+
+
+def on_labels(calibration: Calibration, scores: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """Another verdict, if the finished model's scores of labelled target rows call for one."""
+    chosen = winners(scores)
+    if not len(y) or not fails_on_labels(calibration.probabilities(scores), chosen, y):
+        return {}
+    summary = wording.fails(float(np.mean(chosen == y)), len(y))
+    return {"verdict": "unreliable", "finding": "fails_on_labels", "summary": summary}
 
 
 def on_source(evidence: Evidence) -> dict[str, Any]:

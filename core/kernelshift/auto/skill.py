@@ -12,8 +12,22 @@ USELESS = 0.42
 """A model whose overlap is above this has learned next to nothing."""
 USEFUL = 0.25
 MANY_REPEATS = 3
-# In standard errors. Choosing the best of several models flatters the source's figure.
 SOURCE_MARGIN, TARGET_MARGIN = 2.3, 1.65
+"""In standard errors."""
+BEST_OF_MANY = 1.4
+"""How much further than a single model the best of those that `auto` tries strays from chance."""
+
+
+def fails_on_labels(probabilities: np.ndarray, chosen: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a target's labels y refute a model's choice of classes, or its ranking of rows."""
+    sizes = np.bincount(y, minlength=probabilities.shape[1])
+    if (count := np.count_nonzero(sizes)) < 2:
+        return False
+    # A model may be right to aim at either of accuracy and balanced accuracy.
+    errors = min(np.mean(chosen != y), np.average(chosen != y, weights=1 / sizes[y]))
+    by_choice = Skill(CHANCE * errors / (1 - 1 / count), CHANCE / np.sqrt(len(y)))
+    at_these_shares = probabilities * sizes / np.maximum(probabilities.sum(axis=0), 1e-12)
+    return by_choice.is_refuted or Skill.of(at_these_shares, y, np.ones(len(y))).is_refuted
 
 
 @dataclass(frozen=True)

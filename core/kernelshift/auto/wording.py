@@ -11,6 +11,7 @@ UNLEARNABLE = (
     "are too few rows to show that it is. Do not rely on it. Check the label column, or add "
     "columns or rows that tell the classes apart."
 )
+CHECK_LABELS = "Do not rely on the model there. Check the labels, or label more rows and use auto."
 TRY_AUTO = "The method auto does better on this source."
 
 FINDINGS: dict[Finding, str] = {
@@ -58,6 +59,13 @@ _PARTS = {
 }
 
 
+def fails(accuracy: float, rows: int) -> str:
+    return (
+        f"The model gets {accuracy:.0%} of {rows:,} labelled target rows right, which is not "
+        f"clearly better than chance. {CHECK_LABELS}"
+    )
+
+
 def summary(decision: Decision, changed: float) -> str:
     found = FINDINGS[decision.finding]
     if decision.finding == "unlearnable":
@@ -65,7 +73,7 @@ def summary(decision: Decision, changed: float) -> str:
     if (accuracy := decision.labelled_accuracy) is not None:
         found += f" Each judged without its own label, {accuracy:.0%} of them came out right."
     if decision.finding == "fails_on_labels":
-        return f"{found} Do not rely on the model there. Check the labels, or label more rows."
+        return f"{found} {CHECK_LABELS}"
     if decision.verdict == "source_only":
         return f"{found} {SOURCE_ALONE}"
     if decision.verdict == "unreliable":

@@ -16,19 +16,23 @@ SCREENED_ROWS, MEASURED_ROWS = 2000, 50_000
 SCREENED_SPARSE_OUTPUTS, MEASURED_OUTPUTS = 256, 24
 MIN_Z_SCORE = 3.0
 SPANS_PER_BLOCK = 3
-FEWEST_BLOCKS = 8
+FEWEST_BLOCKS = 6
 """Of each sample, so that a gross shift is found however slow the stream."""
-FADING_SHARE = 0.05
+FADING_SHARE = 0.03
 """Dependence that has halved within this share of the rows is a stream's, and no sorting's."""
 SMOOTH_LAG, SMOOTH_SHARE = 8, 0.65
 
 
-def block_length(X: Matrix, x: np.ndarray, Y: Matrix, y: np.ndarray) -> int:
-    """How many consecutive rows to permute as one, of the rows at x in X and at y in Y."""
+def blocks_for(X: Matrix, x: np.ndarray, Y: Matrix, y: np.ndarray) -> tuple[int, int]:
+    """How many consecutive rows make a block, of the rows at x in X and at y in Y, and its gap.
+
+    The gap's rows end the block and are left out, so that it hardly depends on the next.
+    """
     span = max(_span(X, x), _span(Y, y))
-    if span == 1:
-        return 1
-    return max(1, min(round(SPANS_PER_BLOCK * span), min(len(x), len(y)) // FEWEST_BLOCKS))
+    block = min(round(SPANS_PER_BLOCK * span), min(len(x), len(y)) // FEWEST_BLOCKS)
+    if span == 1 or block < 2:
+        return 1, 0
+    return block, min(round(span), 3 * block // 4)
 
 
 def _span(X: Matrix, rows: np.ndarray) -> float:
@@ -57,7 +61,8 @@ def _span(X: Matrix, rows: np.ndarray) -> float:
     creeps = (closer > SMOOTH_SHARE * (closer + farther)) & (turns > FADING_SHARE * count)
     # The correlations count up to the first that is not positive.
     spans = 1 + 2 * (correlations * np.minimum.accumulate(correlations > 0, axis=1)).sum(axis=1)
-    return float(spans[fades | creeps].max(initial=1))
+    is_stream = fades | creeps
+    return float(spans[is_stream].max()) if is_stream.mean() >= 0.5 else 1
 
 
 def _dependent_outputs(X: Matrix, rows: np.ndarray) -> np.ndarray:

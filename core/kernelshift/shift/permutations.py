@@ -45,15 +45,12 @@ class Splits:
 
     @classmethod
     def of_blocks(
-        cls, m: int, n: int, block: int, permutations: int, rng: np.random.Generator
+        cls, m: int, n: int, block: int, gap: int, permutations: int, rng: np.random.Generator
     ) -> Self:
-        """Splits that keep runs of `block` rows together.
-
-        The last third of each is left out, so that neighbouring blocks hardly depend on each other.
-        """
+        """Splits that keep runs of `block` rows together, less the last `gap` of each."""
         if block == 1:
             return cls.draw(m, n, permutations, rng)
-        in_x, in_y, span = m // block, n // block, block - max(block // 3, 1)
+        in_x, in_y, span = m // block, n // block, block - gap
         used = min(span, max(BLOCK_ROWS, MAX_FOLD_ROWS // (in_x + in_y)))
         blocks = cls.draw(in_x, in_y, permutations, rng, used)
         starts = np.where(blocks.in_x, blocks.order * block, m + (blocks.order - in_x) * block)

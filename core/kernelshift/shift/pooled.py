@@ -8,7 +8,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, sample_indices, stack_rows
 from kernelshift.shift.columns import MAX_SPARSE_OUTPUTS, ranked
 from kernelshift.shift.copies import independent_rows
-from kernelshift.shift.order import block_length
+from kernelshift.shift.order import blocks_for
 from kernelshift.shift.per_column import ColumnTests
 from kernelshift.shift.permutations import Splits
 from kernelshift.shift.samples import Samples
@@ -33,8 +33,8 @@ class Pooled:
         room = MAX_CELLS // (min(X.shape[1], MAX_SPARSE_OUTPUTS) if self.is_sparse else X.shape[1])
         x = x[sample_indices(len(x), max(room // 2, room - len(y), 2), rng)]
         y = y[sample_indices(len(y), max(room - len(x), 2), rng)]
-        block = 1 if as_given else block_length(X, x, Y, y)
-        self.splits = Splits.of_blocks(len(x), len(y), block, permutations, rng)
+        block, gap = (1, 0) if as_given else blocks_for(X, x, Y, y)
+        self.splits = Splits.of_blocks(len(x), len(y), block, gap, permutations, rng)
         self.positions = np.concatenate([x, y])[self.splits.order]
         """For each pooled row, its position in its own sample."""
 
