@@ -28,7 +28,8 @@ def test_a_constraint_that_undoes_an_offset_is_approved(params):
 
 def test_equal_means_forced_on_unequal_class_shares_are_unreliable():
     report = checked(blobs(300, seed=1, shares=[0.9, 0.1], gap=4)[0], kernel="linear")
-    assert (report["verdict"], report["finding"]) == ("unreliable", "new_shares")
+    assert report["verdict"] == "unreliable"
+    assert "method auto" in report["summary"]
 
 
 def test_a_plain_svm_is_told_that_adapting_would_help():

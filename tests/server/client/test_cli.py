@@ -160,3 +160,12 @@ def test_other_errors_are_one_line_too(run, monkeypatch):
 
 def test_help_shows_no_key(run):
     assert "KERNELSHIFT_API_KEY" in run("train", "--help").out
+
+
+@pytest.mark.parametrize("wait", ["--wait", "--no-wait"])
+def test_train_says_which_rows_it_left_out(run, write, source, wait):
+    source[0]["y"] = "NA"
+
+    printed = run("train", write("a.csv", source), "--label", "y", "--model", "gaps", wait)
+
+    assert "missing in 1 row, counting 'NA'" in printed.out + printed.err

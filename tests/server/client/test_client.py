@@ -23,7 +23,7 @@ from kernelshift_server.client import (
     Unreachable,
 )
 from tests.server.models import mixed_model, numbers, numeric_model, records, register
-from tests.server.process import free_port
+from tests.server.process import free_port, wait_until
 
 
 def test_a_reply_is_plain_json_whose_fields_are_attributes_at_any_depth(api, service):
@@ -248,3 +248,33 @@ def test_starting_loads_nothing_heavy(module, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert set(unwanted.split()).isdisjoint(loaded)
+
+
+def test_a_single_table_trains_and_its_notes_say_what_became_of_the_labels(api, source):
+    source[0]["y"], source[1]["y"], source[2]["y"] = "LONG", "shortt", "n/a"
+
+    dataset = api.upload(source, label="y")
+    version = api.train("single", dataset)
+
+    assert (version.method, version.classes) == ("svm", ["long", "short"])
+    for notes in (dataset.notes, api.dataset(dataset.id).notes, version.report["notes"]):
+        assert all(word in " ".join(notes) for word in ("'LONG'", "'shortt'", "'n/a'"))
+
+
+def test_an_unknown_keyword_is_refused_and_the_routes_own_are_passed_on(api):
+    a, b = numbers(), numbers(seed=1)
+
+    with pytest.raises(TypeError, match="permutation"):
+        api.mmd(a, b, permutation=9)
+    with pytest.raises(TypeError, match="sheets"):
+        api.train("typo", api.upload(a, labels=a[:, 0] > 0), sheets="x")
+    assert api.mmd(a, b, kernel="linear").test == "linear"
+
+
+def test_a_file_too_large_for_one_request_is_watched_all_the_same(api, write):
+    api.create_monitor("large", model="mixed", window=20)
+
+    api.predict("mixed", write("large.csv", records(40_000, seed=3)))
+
+    wait_until(lambda: (monitor := api.monitor("large")).seen + monitor.dropped == 40_000)
+    api.delete_monitor("large")

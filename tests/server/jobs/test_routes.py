@@ -226,3 +226,34 @@ def test_methods_are_listed_with_their_schemas(client):
     assert list(methods) == list(METHODS)
     assert "constraint" in methods["svm_mmd"]["params"]["properties"]
     assert not methods["svm"]["needs_target"]
+
+
+def test_an_unreliable_version_replaces_a_working_one_only_by_force(client, body):
+    def run(**changes):
+        job = submit(client, body, promote=True, **changes)
+        run_next(client)
+        return get_job(client, job)["result"]
+
+    run()
+    noise = [upload(client, *blobs(200, gap=0))]
+
+    skipped = run(sources=noise)
+    file = client.get("/v1/models/blobs:2/artifact").content
+    uploaded = client.post("/v1/models/blobs/versions?promote=true", content=file)
+
+    assert "`unreliable`" in skipped["not_promoted"]
+    assert (uploaded.status_code, predict(client)["version"]) == (409, 1)
+    assert run(sources=noise, force=True) == {"model": "blobs", "version": 3}
+    assert predict(client)["version"] == 3
+
+
+def test_a_failed_job_quotes_no_stored_cell(client):
+    def stored(content, **query):
+        return client.post("/v1/datasets", content=content, params=query).json()["id"]
+
+    source, target = stored("c,y\n" + "red,a\nblue,b\n" * 20, label="y"), stored("c\n4711\n4712\n")
+
+    submit(client, {"model": "m", "sources": [source], "target": target})
+
+    end = str(run_next(client))
+    assert ("failed" in end, "column 'c'" in end, "4711" in end) == (True, True, False)

@@ -1,3 +1,4 @@
+import io
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -5,11 +6,14 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from sqlalchemy import select
 
 from kernelshift import DriftMonitor
 from kernelshift.tables import as_table
 from kernelshift.training import train
 from kernelshift_server.monitors import detectors, observing, webhook
+from kernelshift_server.monitors.tables import Monitor
+from kernelshift_server.serving import scoring
 from tests.server.keys import key_with
 from tests.server.models import metric, named, numbers, register, upload
 from tests.server.process import wait_until
@@ -114,6 +118,57 @@ def test_rows_beyond_the_buffer_are_dropped_and_counted(make_client):
     assert metric(client, "kernelshift_monitor_dropped_rows_total", monitor="w") == 70
 
 
+@pytest.mark.parametrize("block_cells", [4_000_000, 7000])
+def test_too_many_rows_are_sampled_from_their_whole_length(make_client, monkeypatch, block_cells):
+    monkeypatch.setattr(scoring, "BLOCK_CELLS", block_cells)
+    client = make_client(monitor_buffer_rows=300)
+    register(client)
+    create(client, model="m", expected_run_length=10**6)
+
+    predict(
+        client, np.vstack([numbers(4500, seed=1), numbers(3000, seed=2) + SHIFT, numbers(1500)])
+    )
+
+    monitor = wait_until(lambda: (m := read(client))["seen"] + m["dropped"] == 9000 and m)
+    assert 0.4 < monitor["alarms"][0]["seen"] / monitor["seen"] < 0.65
+
+
+def test_a_stored_dataset_is_watched_only_on_request(client):
+    register(client)
+    create(client, model="m")
+    dataset = upload(client, named(numbers(60, seed=1) + SHIFT))
+
+    for body in ({"dataset": dataset}, {"dataset": dataset, "watch": True}):
+        assert client.post("/v1/models/m/predict", json=body).is_success
+
+    monitor = wait_until(lambda: (m := read(client))["seen"] and m)
+    assert (monitor["seen"], monitor["state"]) == (60, "alarm")
+
+
+def test_a_dead_column_of_live_rows_is_named_with_its_cause(client):
+    register(client)
+    create(client, model="m")
+
+    for a, _, c in numbers(40, seed=1).tolist():
+        answer = client.post("/v1/models/m/predict", json={"rows": [[a, None, c]]}).json()
+        assert answer["unfamiliar"] == [True]
+
+    (alarm,) = wait_until(lambda: read(client)["alarms"])
+    assert [(each["name"], each["cause"]) for each in alarm["features"]] == [("b", "gaps")]
+
+
+def test_the_memory_that_release_0_1_0_stored_is_carried_on(client):
+    create(client, dataset=upload(client, named(numbers())))
+    observe(client, numbers(15, seed=1) + SHIFT)
+    with client.app.state.database.transaction() as db:
+        monitor, file = db.scalars(select(Monitor)).one(), io.BytesIO()
+        with np.load(io.BytesIO(monitor.memory)) as arrays:
+            np.savez(file, **{name: arrays[name] for name in ("seen", "recent", "lags")})
+        monitor.memory = file.getvalue()
+
+    assert observe(client, numbers(5, seed=2) + SHIFT)["state"] == "alarm"
+
+
 def test_the_webhook_is_retried_until_it_accepts(make_client, receiver, monkeypatch, caplog):
     monkeypatch.setattr(webhook, "FIRST_RETRY_SECONDS", 0)
     caplog.set_level(logging.INFO)
@@ -193,7 +248,11 @@ def test_a_monitor_says_so_when_its_alias_is_gone(client):
 
     client.delete("/v1/models/m/aliases/staging")
 
-    assert read(client)["problem"] == "m@staging no longer exists."
+    assert (read(client)["state"], read(client)["problem"]) == (
+        "blind",
+        "m@staging no longer exists.",
+    )
+    assert metric(client, "kernelshift_monitor_blind", monitor="w") == 1
     assert client.post("/v1/monitors/w/observe", json={"rows": [[1, 2, 3]]}).status_code == 404
 
 

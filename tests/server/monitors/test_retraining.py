@@ -90,6 +90,32 @@ def test_one_lasting_shift_trains_one_candidate_that_can_be_promoted(client, mon
     assert client.get(f"/v1/datasets/{target}").status_code == 404
 
 
+def test_a_new_shift_gets_a_candidate_of_its_own_and_both_keep_the_targets_labels(client):
+    """In the target the label follows the colour, which only its labelled rows can show."""
+    source, target = upload(client, columns(200, 0), label="y"), columns(150, 1)
+    target = upload(client, target | {"y": [int(c == "red") for c in target["colour"]]}, label="y")
+    body = {"model": "m", "sources": [source], "target": target, "ignore": ["noise"]}
+    finish(client, submit(client, body))
+    create(client, model="m", retrain=True, retrain_rows=100)
+    assert client.delete(f"/v1/datasets/{target}").status_code == 409
+
+    def candidate_for(rows):
+        client.post("/v1/monitors/w/reset")
+        finish(client, observe(client, rows)["alarms"][-1]["job"])
+        answer = client.post("/v1/models/m@candidate/predict", json={"rows": rows}).json()
+        assert np.mean(np.equal(answer["labels"], [row["colour"] == "red" for row in rows])) > 0.9
+        return client.get("/v1/models/m@candidate").json()
+
+    first = candidate_for(live_rows(130, 2, shift=2))
+    second = candidate_for([row | {"length": row["length"] + 4} for row in live_rows(130, 3, 2)])
+
+    assert (first["version"], second["version"]) == (2, 3)
+    assert second["report"]["rows"]["target_labels_used"] == 150
+    client.put("/v1/models/m/aliases/production", json={"version": 2})
+    assert observe(client, live_rows(200, 4, shift=2))["state"] == "ok"
+    assert candidate_for(live_rows(130, 5, shift=-2))["datasets"][-1]["id"] == target
+
+
 @pytest.mark.slow
 def test_a_version_whose_source_is_gone_says_why_it_was_not_retrained(client):
     trained(client)

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from kernelshift.tables import as_table
+from kernelshift.training import train
+from tests.server.keys import key_with
 from tests.server.models import named, numbers, numeric_model, register, upload
+from tests.server.training import finish, submit
 
 
 def evaluate(client, X, y, **more):
@@ -53,3 +57,90 @@ def test_a_dataset_with_nothing_to_evaluate_is_refused(client):
     assert "trained on 120" in evaluate(client, numbers(), ["no", "yes"] * 60).json()["detail"]
     assert "among the model's" in evaluate(client, numbers(seed=1), [3, 4] * 60).json()["detail"]
     assert "no label" in client.post("/v1/models/m/evaluate", json=without_label).json()["detail"]
+
+
+def tickets(rows, seed, first_id=None):
+    """Four categories, so that most new tickets look like an old one."""
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(3, size=(4, rows))
+    ids = {} if first_id is None else {"id": list(range(first_id, first_id + rows))}
+    y = np.where(codes[0] + codes[1] + rng.normal(0, 0.7, rows) > 2, "late", "soon")
+    return ids | {f"c{i}": [f"v{c}" for c in codes[i]] for i in range(4)} | {"y": y.tolist()}
+
+
+def joined(*tables):
+    return {name: [value for table in tables for value in table[name]] for name in tables[0]}
+
+
+def result_on(client, columns, ref="m", **more):
+    body = {"dataset": upload(client, columns, label="y"), **more}
+    return client.post(f"/v1/models/{ref}/evaluate", json=body).json()
+
+
+@pytest.mark.parametrize("first_id", [None, 0, 5000], ids=["no ids", "ids again", "new ids"])
+@pytest.mark.parametrize("trained", [40, 150, 3000])
+def test_new_rows_that_look_like_old_ones_count(client, trained, first_id):
+    model = train("svm", {}, [as_table(tickets(trained, 0, None if first_id is None else 0), "y")])
+    register(client, model=model)
+    new = tickets(300, 1, first_id)
+
+    result = result_on(client, new)
+
+    assert (result["rows"], result["trained_on"], result["look_alikes"] > 80) == (300, 0, True)
+    assert result["accuracy"] == pytest.approx(np.mean(model.predict(new) == new["y"]))
+
+
+def test_training_rows_are_known_by_identifier_and_left_out_for_both_versions(client):
+    first, second, new = tickets(200, 0, 0), tickets(100, 1, 200), tickets(150, 2, 300)
+    models = [train("svm", {}, [as_table(rows, "y")]) for rows in (first, second)]
+    for model in models:
+        register(client, model=model)
+
+    alone = result_on(client, joined(first, second, new))
+    both = result_on(client, joined(first, second, new), "m:2", against="m:1")
+
+    assert (alone["rows"], alone["trained_on"], alone["against"]) == (250, 200, None)
+    assert (both["rows"], both["against"]["rows"], both["trained_on"]) == (150, 150, 300)
+    old, young = (np.mean(model.predict(new) == new["y"]) for model in models)
+    assert (both["accuracy"], both["against"]["accuracy"]) == pytest.approx((young, old))
+    assert both["difference"]["low"] < young - old < both["difference"]["high"]
+
+
+def test_training_rows_are_known_by_their_dataset(client):
+    source = upload(client, tickets(600, 0), label="y")
+    finish(client, submit(client, {"model": "m", "sources": [source], "method": "svm"}))
+
+    assert "trained on 600" in result_on(client, tickets(600, 0))["detail"]
+
+
+def test_oversampled_measurements_are_training_rows_and_rows_of_zeros_are_not(client):
+    X = np.vstack([numbers(200).repeat(3, axis=0), np.zeros((100, 3))])
+    register(client, model=train("svm", {}, [as_table(named(X) | {"y": X[:, 0] > 0}, "y")]))
+    mixed = np.vstack([X[:30:3], np.zeros((20, 3)), numbers(70, seed=1)])
+
+    result = evaluate(client, mixed, mixed[:, 0] > 0).json()
+
+    assert (result["trained_on"], result["look_alikes"]) == (10, 20)
+
+
+@pytest.mark.parametrize("params", [{}, {"class_weight": "balanced"}, {"positive": "good"}])
+def test_the_positive_class_is_the_rare_one_unless_training_named_one(client, params):
+    X, new = numbers(400), numbers(400, seed=1)
+    y, truth = (np.where(rows[:, 0] > 1.6, "bad", "good") for rows in (X, new))
+    register(client, model=train("svm", params, [as_table(named(X) | {"y": y}, "y")]))
+
+    assert evaluate(client, new, truth).json()["positive"] == params.get("positive", "bad")
+
+
+def test_an_error_shows_a_stored_cell_only_to_a_key_with_data(make_client):
+    client = make_client(api_key="k" * 32)
+    register(client)
+    columns = named(numbers(2)) | {"b": ["secret", "secret"], "y": ["no", "yes"]}
+    body = {"dataset": upload(client, columns, label="y")}
+
+    hidden, shown = (
+        client.post("/v1/models/m/evaluate", json=body, headers=key_with(client, *scopes)).text
+        for scopes in (["read"], ["read", "data"])
+    )
+
+    assert ("column 'b'" in hidden, "secret" in hidden, "secret" in shown) == (True, False, True)

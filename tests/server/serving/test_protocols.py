@@ -2,14 +2,18 @@
 
 import json
 import struct
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from kernelshift.tables import as_table
+from kernelshift.training import train
 from tests.server.models import (
     COLUMNS,
     csv_text,
@@ -19,6 +23,7 @@ from tests.server.models import (
     numeric_model,
     records,
     register,
+    upload,
 )
 
 INFER, INVOCATIONS = "/v2/models/m/infer", "/mlflow/m/invocations"
@@ -195,3 +200,42 @@ def test_no_mixture_of_odd_values_is_a_server_error(client):
                 assert client.post(path.format(model), json=body).status_code < 500, body
 
     check()
+
+
+def test_a_column_of_values_is_not_read_as_one_row(client):
+    register(client)
+
+    as_column, as_vector = (
+        client.post(INFER, json={"inputs": [tensor("x", values)]})
+        for values in ([[1], [2], [3]], [1, 2, 3])
+    )
+
+    assert (as_column.status_code, as_vector.status_code) == (400, 200)
+    assert "has 1 values, but the model takes 3" in as_column.text
+
+
+def test_booleans_codes_and_dates_that_became_numbers_give_the_same_answer(client):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"paid": rng.random(90) < 0.5, "zip": rng.choice(["0100", "0200"], 90)})
+    frame["day"] = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(300, size=90), "D")
+    model = train("svm", {}, [as_table(frame.assign(y=frame.paid == (frame.zip == "0100")), "y")])
+    register(client, model=model)
+    milliseconds = frame.day.dt.as_unit("ms").astype(int)
+    sent = frame.astype({"paid": int, "zip": float}).assign(day=milliseconds)
+    native = partial(client.post, "/v1/models/m/predict")
+
+    replies = [
+        native(json={"rows": sent.to_dict("records")}),
+        native(content=sent.to_csv(index=False)),
+        native(content=sent.to_parquet(), params={"format": "parquet"}),
+        native(json={"dataset": upload(client, sent.to_dict("list"))}),
+    ]
+    tensors = [[tensor("x", sent)], [tensor(name, sent[name]) for name in sent]]
+
+    for reply in replies:
+        assert_allclose(reply.json()["probabilities"], model.predict_proba(frame))
+    for inputs in tensors:
+        outputs = client.post(INFER, json={"inputs": inputs}).json()["outputs"]
+        assert_allclose(outputs[2]["data"], model.predict_proba(frame).ravel())
+    split = client.post(INVOCATIONS, json={"dataframe_split": sent.to_dict("split")}).json()
+    assert split["predictions"] == model.predict(frame).tolist()
