@@ -17,6 +17,7 @@ from kernelshift.model.finishing import Finishing, FitFunction
 from kernelshift.model.fitted import Model, finite_scores
 from kernelshift.model.machine import winners
 from kernelshift.model.rule import sets_threshold
+from kernelshift.notes import column_notes, describe_columns
 from kernelshift.params import Params
 from kernelshift.tables import Encoded, Encoder, as_table, feature_columns, is_frame
 
@@ -114,12 +115,15 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             _one_per_row(domains, rows, "domains"),
             _one_per_row(groups, rows, "groups"),
         )
+        columns = describe_columns(encoder, encoded, target) if is_frame(X) else []
         del encoded, target  # Sorted copies replace them, which matters when they are large.
         self.finishing_ = Finishing.of(self._fit, data, params, self.method, int(seed))
         fit = self.finishing_.fit
         self.__dict__.update(fit.attributes)
         self.classes_ = data.classes
         self.report_ = fit.report
+        if columns:
+            fit.report.update(columns=columns, notes=data.inputs.notes + column_notes(columns))
         self.machine_ = fit.machine
         if sets_threshold(params):
             with progress.part(1, 1):

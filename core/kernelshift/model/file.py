@@ -17,7 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 from kernelshift.errors import InvalidInput
 from kernelshift.model.fitted import Model
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks some fields, which have defaults. Its readers would pass over those in silence."""
 MANIFEST = "manifest.json"
 MAX_BYTES = 16 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
@@ -93,10 +94,10 @@ def _read(stream: IO[bytes], max_bytes: int) -> Model:
         if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
             raise ValueError(f"its manifest is over {MAX_MANIFEST_BYTES:,} bytes")
         manifest = json.loads(_content(archive, archive.getinfo(MANIFEST)), parse_constant=_refuse)
-        if manifest["format"] != FORMAT:
+        if manifest["format"] not in range(1, FORMAT + 1):
             raise ValueError(
-                f"it has format {manifest['format']!r}, and this release reads format {FORMAT};"
-                " upgrade kernelshift"
+                f"it has format {manifest['format']!r}, and this release reads up to format "
+                f"{FORMAT}; upgrade kernelshift"
             )
         arrays = {
             member.filename.removesuffix(".npy"): _array(_content(archive, member))

@@ -18,7 +18,7 @@ from kernelshift.tables.codings import Block, Category, Coding, Features, LeftOu
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
 from kernelshift.tables.encoded import Encoded
-from kernelshift.tables.fitting import check_codes, choose_codings
+from kernelshift.tables.fitting import choose_codings, spelled_like
 from kernelshift.tables.frames import (
     checked_sparse,
     is_frame,
@@ -79,9 +79,9 @@ class Encoder:
         columns = tuple(columns)
         if columns[0].width:
             return cls(columns, (Block(columns[0].width),), sparse=True)
+        sources[1:] = [spelled_like(sources[0], other, columns) for other in sources[1:]]
         if target is not None:
-            check_codes(sources[0], target, columns)
-            target = concat([target.without_labels()], columns)
+            target = concat([spelled_like(sources[0], target.without_labels(), columns)], columns)
         codings, is_sparse = choose_codings(concat(sources, columns), target, for_model=for_model)
         return cls(columns, codings, is_sparse)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernelshift.arrays import sample_indices
@@ -55,25 +56,31 @@ _NAMES = LeftOut("it holds people's names")
 _THIN = LeftOut("its many values have few rows each, and say nothing about the label")
 
 
-def check_codes(source: Table, other: Table, columns: Sequence[Column]) -> None:
-    """Refuse numbers in place of the source's categories, unless they are those categories."""
+def spelled_like(source: Table, other: Table, columns: Sequence[Column]) -> Table:
+    """The other table, with the source's categories in place of the numbers that stand for them."""
     numbers = [c.name for c in other.columns if c.kind == "number" and not c.empty]
-    own = [c.name for c in source.columns if c.kind == "category"]
-    names = match_names(
-        match_names([c.name for c in columns if c.kind == "category"], own), numbers
-    )
-    for name in names:
-        column = Column(name, "category")
-        known = Vocabulary(list(_spelling_counts(source.cells(name), column)))
+    categories = [c.name for c in source.columns if c.kind == "category" and not c.empty]
+    shared = match_names([c.name for c in columns if c.kind == "category"], categories)
+    for name, heading in match_names(shared, numbers).items():
+        column = Column(heading, "category")
+        known = list(_spelling_counts(source.cells(name), column))
         strings, positions = strings_of(other.cells(name), column)
+        found = list(map(Vocabulary(known).find, strings))
         is_value = np.array(list(map(bool, strings)))[positions]
-        is_new = is_value & np.array([not known.find(text) for text in strings])[positions]
+        is_new = is_value & np.array([not matches for matches in found])[positions]
         if is_new.sum() > is_value.sum() / 2:
             problem = (
                 "is a number, but that column is a category in the source, with other values. "
                 "Spell them alike, or leave the column out with `ignore`."
             )
             raise BadCell(row := int(is_new.argmax()), name, strings[positions[row]], problem)
+        spellings = [
+            known[m[0]] if len(m) == 1 else text for m, text in zip(found, strings, strict=True)
+        ]
+        other = other.with_cells(
+            column, pa.array([text or None for text in spellings], pa.string()).take(positions)
+        )
+    return other
 
 
 def choose_codings(

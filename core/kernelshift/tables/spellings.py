@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelshift.tables.cells import as_text, key
+from kernelshift.tables.cells import as_text, duration_seconds, key
 
 # How programs write a boolean, and how spreadsheets do in their users' languages.
 _TRUE_AND_FALSE = (
@@ -141,6 +141,8 @@ class Vocabulary:
                     forms.add(key(float(np.float32(number))))
                 for form in forms:
                     positions[form] += found
+            elif (seconds := duration_seconds(word)) is not None:
+                positions[key(seconds)] += found
         return dict(positions)
 
 

@@ -95,6 +95,13 @@ class Table:
         order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
         return order.to_numpy()
 
+    def with_cells(self, column: Column, cells: Cells) -> "Table":
+        """With the column of that name replaced."""
+        assert self.data is not None
+        columns = tuple(column if own.name == column.name else own for own in self.columns)
+        data = self.data.set_column(columns.index(column), column.name, cells)
+        return replace(self, columns=columns, data=data)
+
     def without_labels(self) -> "Table":
         return replace(self, label=None, label_cells=None, classes=(), notes=())
 

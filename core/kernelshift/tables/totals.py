@@ -51,6 +51,6 @@ class Totals:
             # Among few or small numbers, the last can be the sum of the others by chance.
             if last and math.isclose(2 * last, self._sums[name], rel_tol=1e-4):
                 largest = pc.max(pc.abs(values[:-1])).as_py()
-                if largest and abs(last) > 5 * largest:
+                if len(cells) == 1 or (largest and abs(last) > 5 * largest):
                     problem = f"is the sum of the rows above, as in a row of totals. {_REMEDY}"
                     raise BadCell(len(cells) - 1, name, last, problem)

@@ -113,3 +113,4 @@ def test_an_estimator_on_a_frame_learns_the_time_of_day():
     model = AutoAdaptSVC().fit(frame[:600], y[:600])
 
     assert model.score(frame[600:], y[600:]) > 0.93
+    assert "time of day" in model.report_["columns"][0]["treatment"]

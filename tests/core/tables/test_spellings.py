@@ -35,6 +35,7 @@ BOOLEANS = [[True, False], [1, 0], [1.0, 0.0], ["WAHR", "FALSCH"], ["yes", "no"]
         *((trained, sent) for trained in BOOLEANS for sent in BOOLEANS),
         (["Oui", "Non", "inconnu"], [True, False, "INCONNU"]),
         (["007", "01234", "A1"], [7, 1234.0, "a1"]),
+        (["08:00", "16:30"], [28_800, 59_400.0]),
         ([7, 1234], ["007", "01234"]),
         (["250.10", "428.0", "V57"], [250.1, 428, "V57"]),
         (["250.01", "401.9"], [float(np.float32(250.01)), "401,9"]),
@@ -108,6 +109,15 @@ def test_numbers_stand_for_a_sources_categories_only_if_they_are_those():
     assert_array_equal(encoder.transform(as_table(target)), encoder.transform(source))
     with pytest.raises(InvalidInput, match="'colour': '3' is a number"):
         Encoder.fit(source, as_table(target | {"colour": [3, 4] * 20}))
+
+
+def test_codes_are_one_level_across_sources_that_store_them_differently():
+    as_text, as_numbers = (as_table({"zip": codes * 9}) for codes in (["007", "012"], [7, 12]))
+
+    encoder = Encoder.fit([as_text, as_numbers])
+
+    assert encoder.codings[0].spellings == ("007", "012")
+    assert_array_equal(encoder.transform(as_numbers), encoder.transform(as_text))
 
 
 @pytest.mark.parametrize("moment", ["2024-01-31 12:30", "1985-06-01", "1970-03-01", "1951-02-03"])
