@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelshift.tables import Encoded, Encoder
 from kernelshift.tables.columns import listed
+from kernelshift.tables.inference import is_named_id
 from kernelshift.tables.parts import GAP, UNSEEN
 
 NOTABLE_RISE = 0.1
@@ -36,7 +37,7 @@ def column_notes(described: list[dict[str, Any]]) -> list[str]:
     """Sentences on the columns that were left out, and on those that the target lacks values in."""
     left_out = defaultdict(list)
     for column in described:
-        if not column["used"] and column["kind"] != "id":
+        if not column["used"] and not (column["kind"] == "id" and is_named_id(column["name"])):
             left_out[column["treatment"]].append(column["name"])
     notes = [
         f"Column {listed(names, MOST_NAMED)} is {why}."

@@ -136,8 +136,13 @@ class Client:
         with ExitStack() as uploads:
 
             def id_of(data: Data, label: str | None) -> str:
-                return uploads.enter_context(self._stored(data, label, options)).id
+                if isinstance(data, Dataset):
+                    return data.id
+                dataset = self.upload(data, label=label, **options)
+                uploads.callback(self._discard, dataset)
+                return dataset.id
 
+            payloads.check_options(options)
             target_label = label if use_target_labels else None
             request = {
                 "model": model,
@@ -409,8 +414,11 @@ class Client:
         try:
             yield dataset
         finally:
-            with suppress(ClientError):  # It would hide the result, or the first error.
-                self.delete_dataset(dataset.id)
+            self._discard(dataset)
+
+    def _discard(self, dataset: Dataset) -> None:
+        with suppress(ClientError):  # It would hide the result, or the first error.
+            self.delete_dataset(dataset.id)
 
     def _as_trained(self, ref: str, options: ReadOptions) -> ReadOptions:
         return _with_kinds(self.version(ref), options)

@@ -81,7 +81,7 @@ def check_fitted(
             words.append("The evidence is against those changes. Try the method auto.")
     elif decision.verdict == "adapted":
         words.append("The method auto would adapt it.")
-    if not has_learned and decision.finding != "labels":
+    if not has_learned and decision.finding not in ("labels", "fails_on_labels"):
         verdict, words = "unreliable", [wording.UNLEARNABLE]
         found["finding"] = "unlearnable"
         if evidence.is_learnable:

@@ -27,7 +27,8 @@ FINDINGS: dict[Finding, str] = {
     " rows cannot show exactly where the boundary belongs.",
     "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
     "labels": "The labelled target rows showed which candidates to trust.",
-    "fails_on_labels": "On the labelled target rows, no candidate is clearly better than chance.",
+    "fails_on_labels": "No candidate tells the classes of the labelled target rows apart clearly"
+    " better than chance.",
     "unlearnable": UNLEARNABLE,
     "too_far": "The target is far from the source, and nothing in it shows where the classes are.",
     "disagreement": "The classes have moved, and equally plausible ways to adapt disagree.",
@@ -61,8 +62,8 @@ _PARTS = {
 
 def fails(accuracy: float, rows: int) -> str:
     return (
-        f"The model gets {accuracy:.0%} of {rows:,} labelled target rows right, which is not "
-        f"clearly better than chance. {CHECK_LABELS}"
+        f"The model gets {accuracy:.0%} of {rows:,} labelled target rows right, and does not tell "
+        f"their classes apart clearly better than chance. {CHECK_LABELS}"
     )
 
 

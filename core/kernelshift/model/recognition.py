@@ -61,7 +61,7 @@ def trained_on(model: "Model", keys: np.ndarray) -> tuple[np.ndarray, np.ndarray
     else:
         # A new row equals a training row about as often as one of those equals another.
         sampled = min(1, len(known) / len(model.training_fingerprints))
-        chance = 1 - float(shares[copies == 1].sum()) ** (1 / sampled)
+        chance = 1 - float(np.sum(copies == 1) / copies.sum()) ** (1 / sampled)
         trained = equal & _is_beyond_chance(equal, chance)
     if (stored := model.training_identifiers) is not None:
         for own, given in zip(stored.T[1:], keys.T[1:], strict=True):

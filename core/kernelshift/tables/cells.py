@@ -39,6 +39,12 @@ _ISO_DURATION = re.compile(
     r"p(?:([0-9]{1,9})d)?t(?=[0-9])(?:([0-9]{1,9})h)?(?:([0-9]{1,9})m)?"
     r"(?:([0-9]{1,9}(?:\.[0-9]{1,9})?)s)?"
 )
+_UNITS = {"d": 86_400, "h": 3600, "min": 60, "m": 60, "sec": 1, "ms": 0.001, "s": 1}
+_WITH_UNIT = re.compile(
+    rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?) ?({'|'.join(sorted(_UNITS, key=len)[::-1])}) ?"
+)
+# Alone, 5m may be metres, and 30s an age.
+_UNCLEAR_UNIT = re.compile(r"[0-9.]+( ?[md]|s)")
 # Such as 202401311200, which must not pass for a count of milliseconds.
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?")
 _DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
@@ -121,7 +127,7 @@ def number_readings(text: str) -> dict[str, float]:
 
 
 def duration_seconds(text: str) -> float | None:
-    """The seconds in 00:12:31, 8:30 PM, 2 days 01:00:00 or PT12M31S; None for other text.
+    """The seconds in 00:12:31, 8:30 PM, 2 days 01:00:00, PT12M31S or 4h 5m; otherwise None.
 
     Two parts are hours and minutes, unless a fraction shows that they end in seconds.
     """
@@ -129,6 +135,8 @@ def duration_seconds(text: str) -> float | None:
     if iso := _ISO_DURATION.fullmatch(text):
         parts = zip(iso.groups("0"), (86_400, 3600, 60, 1), strict=True)
         return sum(float(count) * unit for count, unit in parts)
+    if text and not _WITH_UNIT.sub("", text) and not _UNCLEAR_UNIT.fullmatch(text):
+        return sum(float(count) * _UNITS[unit] for count, unit in _WITH_UNIT.findall(text))
     if not (clock := _DURATION.fullmatch(text)):
         return None
     hours = int(clock["hours"])
@@ -141,12 +149,10 @@ def duration_seconds(text: str) -> float | None:
     return 86_400 * int(clock["days"] or 0) + (-total if clock["minus"] else total)
 
 
-def parse_number(text: str, decimal: str | None = None, *, duration: bool = False) -> float:
+def parse_number(text: str, decimal: str | None = None) -> float:
     """NaN for a missing value. Without `decimal`, 1.234 has a decimal point and 1,234 fails."""
     if fold(text) in MISSING_QUANTITY:
         return math.nan
-    if duration and (length := duration_seconds(text)) is not None:
-        return length
     readings = number_readings(text)
     if not readings:
         raise ValueError(

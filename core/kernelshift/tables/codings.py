@@ -16,7 +16,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array
 from kernelshift.tables import convert
-from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, parse_date, parse_number
+from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, parse_date
 from kernelshift.tables.columns import Column
 from kernelshift.tables.parts import GAP, UNSEEN, Coded, Entries
 from kernelshift.tables.spellings import Vocabulary
@@ -39,7 +39,7 @@ def numbers_of(values: Any, column: Column) -> np.ndarray:
     with suppress(TypeError, ValueError, OverflowError):
         if (numbers := np.array(values, np.float64)).ndim == 1:
             return convert.checked_numbers(numbers, column)
-    parse = partial(parse_number, duration=column.duration)
+    parse = partial(convert.parse_quantity, column)
     return convert.checked_numbers(convert.parse_each(values, column, parse), column)
 
 

@@ -1,7 +1,7 @@
 """Columns, and how those of several tables are matched."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Literal
 
 from pydantic import PositiveInt
@@ -26,6 +26,8 @@ class Column:
     """No row has a value, so the kind is arbitrary."""
     duration: bool = False
     """The numbers are seconds, and may be written as 00:12:31."""
+    boolean: bool = field(default=False, compare=False)
+    """The values are 1 and 0, or words for true and false. Either may stand for the other."""
 
 
 def listed(names: Iterable[object], at_most: int = 20) -> str:
@@ -157,7 +159,8 @@ def _agree(a: Column, b: Column) -> bool:
     kinds = {_family(a), _family(b)}
     strings = kinds <= {"category", "text", "id"}
     as_numbers = _family(b) == "number" and a.kind in ("category", "date")
-    lenient = strings or as_numbers or a.kind == "id" or kinds == {"number", "id"}
+    as_words = a.boolean and b.boolean
+    lenient = strings or as_numbers or as_words or a.kind == "id" or kinds == {"number", "id"}
     return len(kinds) == 1 or lenient or a.empty or b.empty
 
 

@@ -17,6 +17,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables import cells as cell
 from kernelshift.tables.cells import BadCell, as_text
 from kernelshift.tables.columns import Column
+from kernelshift.tables.spellings import TRUTH
 
 Cells: TypeAlias = Any
 """A `pyarrow.Array` or `ChunkedArray`."""
@@ -144,9 +145,17 @@ def to_numbers(cells: Cells, column: Column, decimal: str | None = None) -> np.n
             swapped = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
         numbers = _floats(swapped)
     except pa.ArrowInvalid:
-        parse = partial(cell.parse_number, decimal=decimal, duration=column.duration)
-        numbers = _parse_distinct(cells, column, parse)
+        numbers = _parse_distinct(cells, column, partial(parse_quantity, column, decimal=decimal))
     return checked_numbers(numbers, column, decimal)
+
+
+def parse_quantity(column: Column, text: str, decimal: str | None = None) -> float:
+    """A number, or what else the column's numbers may be written as."""
+    if column.duration and (seconds := cell.duration_seconds(text)) is not None:
+        return seconds
+    if column.boolean and (word := cell.key(text)) in TRUTH:
+        return TRUTH[word]
+    return cell.parse_number(text, decimal)
 
 
 def checked_numbers(numbers: np.ndarray, column: Column, decimal: str | None = None) -> np.ndarray:

@@ -68,7 +68,8 @@ def spelled_like(source: Table, other: Table, columns: Sequence[Column]) -> Tabl
         found = list(map(Vocabulary(known).find, strings))
         is_value = np.array(list(map(bool, strings)))[positions]
         is_new = is_value & np.array([not matches for matches in found])[positions]
-        if is_new.sum() > is_value.sum() / 2:
+        has_numbers = any(text[:1].isdigit() for text in known)
+        if is_new.sum() > is_value.sum() / 2 and not has_numbers:
             problem = (
                 "is a number, but that column is a category in the source, with other values. "
                 "Spell them alike, or leave the column out with `ignore`."

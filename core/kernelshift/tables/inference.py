@@ -13,15 +13,18 @@ import pyarrow.compute as pc
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import (
     DAY_MONTH_FORMATS,
+    MISSING,
     MISSING_QUANTITY,
     date_readings,
     duration_seconds,
     iso_date,
+    key,
     number_readings,
     parse_date,
 )
 from kernelshift.tables.columns import Kind
 from kernelshift.tables.convert import Cells, is_numeric, is_text, is_time, plain, to_strings
+from kernelshift.tables.spellings import TRUTH
 
 SAMPLE_ROWS = 2000
 MOST_DISTINCT = 20_000
@@ -29,15 +32,16 @@ MOST_DISTINCT = 20_000
 _ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(
-    r"(?i:(^|[\W_])(no|nr|num|number|key|index|row|serial|rownum|rownumber)\.?$)"
-    r"|[a-z](No|Nr|Num|Number|Key|Index)$"
+    r"(?i:(^|[\W_])(no|nr|num|number|key|index|row|serial|rownum|rownumber|ref|account)\.?$)"
+    r"|[a-z](No|Nr|Num|Number|Key|Index|Ref)$"
 )
 _VARIABLE_NAME = re.compile(r"[a-z]\d*|\d+", re.I)
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Digits that a float would change.
-_LETTERED_CODE = re.compile(
-    r"[A-HJ-NP-Z][A-Z]?[0-9]{2,}(\.[0-9]+)?"
-)  # O and I are mistyped digits.
+# O and I would be mistyped digits, and K and M thousands and millions.
+_LETTERED_CODE = re.compile(r"[A-HJ-NP-Z][A-Z]?[0-9]{2,}(\.[0-9]+)?|[0-9]{4,}[A-HJLNP-Z]")
+_LONG_COUNT, _YEARS_END = 300, 3000
 _FEW_LEVELS = 12
+_JUDGED_ROWS = 300
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
 
 
@@ -109,8 +113,11 @@ def _identifies_rows(name: str, numbers: np.ndarray) -> bool:
 def are_serial(distinct: np.ndarray) -> bool:
     """Whether distinct whole numbers lie too close together to be measurements, in any order.
 
-    Measurements repeat about half as often as they differ by 1, so these would have repeated.
+    Measurements repeat about half as often as they differ by 1, so these would have repeated. A
+    short run of ages or years, one to a row, does not start where a count would.
     """
+    if len(distinct) < _LONG_COUNT and 1 < distinct.min() < _YEARS_END:
+        return False
     return bool(np.count_nonzero(np.diff(np.sort(distinct)) == 1) >= _ENOUGH_ROWS - 1)
 
 
@@ -122,7 +129,7 @@ def holds_durations(name: str, cells: Cells) -> bool:
         return False
     if cells[0].is_valid and cells[0].as_py().replace(".", "").lstrip("-").isdigit():
         return False
-    texts = cells.filter(pc.match_substring_regex(cells, r":|^\s*[Pp]")).to_pylist()
+    texts = to_strings(cells, (), MISSING_QUANTITY).drop_null()[:_JUDGED_ROWS].to_pylist()
     found = [text for text in texts if duration_seconds(text) is not None]
     by_colons = {text.count(":"): text for text in found if not re.search("[.,mM]", text)}
     if {1, 2} <= by_colons.keys():
@@ -130,7 +137,21 @@ def holds_durations(name: str, cells: Cells) -> bool:
             f"Column {name!r}: beside {by_colons[2]!r}, {by_colons[1]!r} is ambiguous, as it may "
             "start with hours or with minutes. Write all of them as 01:02:03."
         )
-    return 2 * len(found) > len(to_strings(cells, (), MISSING_QUANTITY).drop_null())
+    return 2 * len(found) > len(texts)
+
+
+def holds_booleans(name: str, cells: Cells) -> bool:
+    cells = plain(name, cells).drop_null()
+    if not len(cells) or key(cells[0].as_py()) not in (*TRUTH, *MISSING):
+        return False
+    words = pc.unique(cells)[: _FEW_LEVELS + 1].to_pylist()
+    return set(map(key, words)) <= {*TRUTH, *MISSING}
+
+
+def has_lettered_codes(texts: list[str]) -> bool:
+    """Whether all of these distinct values that are no numbers are codes, and some are."""
+    words = _words_among(texts)
+    return bool(words) and all(map(_LETTERED_CODE.fullmatch, words))
 
 
 def _fits(text: str, date_format: str) -> bool:
@@ -143,7 +164,7 @@ def _fits(text: str, date_format: str) -> bool:
 
 def _quantity_kind(texts: list[str], typed: bool) -> Kind | None:
     """Numbers or dates with stray words among them are still that, so the words get reported."""
-    counts = Counter(texts[:300])
+    counts = Counter(texts[:_JUDGED_ROWS])
     numbers = [text for text in counts if _is_number(text)]
     if any(re.match(_CODE, text) for text in numbers):
         return None
@@ -154,7 +175,9 @@ def _quantity_kind(texts: list[str], typed: bool) -> Kind | None:
 
     if prevail(numbers):
         return "category" if _are_codes(Counter(texts), typed) else "number"
-    if prevail([text for text in counts if duration_seconds(text) is not None]):
+    durations = [text for text in counts if duration_seconds(text) is not None]
+    # Among a few choices, such as 24h and 48h, "never" is one more.
+    if prevail(durations) and (len(durations) == len(counts) or len(counts) > _FEW_LEVELS):
         return "number"
     dates = [text for text in counts if iso_date(text) is not None or date_readings(text)]
     return "date" if prevail(dates) else None
@@ -164,15 +187,19 @@ def _is_number(text: str) -> bool:
     return len(text) < 40 and bool(number_readings(text))
 
 
+def _words_among(texts: Iterable[str]) -> list[str]:
+    return [text for text in texts if text.strip("0123456789.,") and not _is_number(text)]
+
+
 def _are_codes(counts: Counter[str], typed: bool) -> bool:
     """Whether the words among these numbers are values like them, as V57 is beside 250.01.
 
     So is 3+ beside 0, 1 and 2. Measurements seldom repeat, and a word among those is a fault.
     """
-    suspects = [text for text in counts if text.strip("0123456789.,")]
-    if not (words := [text for text in suspects if not _is_number(text)]):
+    if not (words := _words_among(counts)):
         return False
-    if all(map(_LETTERED_CODE.fullmatch, words)):
+    codes = sum(counts[text] for text in words if _LETTERED_CODE.fullmatch(text))
+    if codes >= 0.8 * sum(counts[text] for text in words):
         return typed or len(counts) <= 0.8 * counts.total()
     recur = typed or all(counts[text] > 1 for text in words)
     return recur and len(counts) <= _FEW_LEVELS and counts.total() >= _ENOUGH_ROWS

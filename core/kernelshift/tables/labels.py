@@ -20,8 +20,10 @@ Label: TypeAlias = bool | int | float | str
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _REGIONS = {"eu", "emea", "apac", "apj", "latam", "anz", "europe", "asia", "africa", "oceania"}
-# A label is taken for a typing error if it is this rare, by itself and beside the one it resembles.
-_MOST_SLIPS, _SLIP_SHARE = 3, 0.1
+_SLIP_SHARE = 0.1
+"""A mistyped label is at most this common beside the one that it resembles."""
+_MOST_SLIPS, _MOST_SLIPS_SHARE = 2, 0.002
+"""It is also in no more rows than this, or than this share, unless the source lacks it."""
 _MOST_COMPARED = 1000
 """Classes among which to look for typing errors. More are no classes, and are refused."""
 
@@ -82,6 +84,9 @@ class ClassFinder:
         slips = _slips(rows, rows)
         merged = [group for group in groups if len(set(map(cased, group))) > 1]
         notes += [f"The labels {listed(group)} are one class." for group in merged[:10]]
+        alike = Counter(map(key, rows))
+        if apart := [text for text in rows if alike[key(text)] > 1]:
+            notes.append(f"The labels {listed(sorted(apart))} are told apart by their case.")
         notes += _slip_notes(slips, rows)
         if gaps:
             notes.append(self._gap_note(gaps))
@@ -126,16 +131,23 @@ def _names_a_class(text: str, others: Sequence[str]) -> bool:
     return 2 * len(codes) >= len(others) > 0 or not _REGIONS.isdisjoint(map(key, others))
 
 
-def _slips(suspects: Mapping[str, int], rows: Mapping[str, int]) -> dict[str, str]:
-    """Those of the suspects that look mistyped, each with the commoner label that it resembles."""
-    if len(rows) > _MOST_COMPARED:
+def _slips(
+    suspects: Mapping[str, int], rows: Mapping[str, int], *, are_new: bool = False
+) -> dict[str, str]:
+    """Those of the suspects that look mistyped, each with the commoner label that it resembles.
+
+    Labels that `are_new`, as the source lacks them, are the more suspect for that.
+    """
+    if max(len(suspects), len(rows)) > _MOST_COMPARED:
         return {}
+    most = max(_MOST_SLIPS, _MOST_SLIPS_SHARE * sum(rows.values()))
     return {
         text: intended
         for text, count in suspects.items()
-        if count <= _MOST_SLIPS
+        if count <= most or are_new
         for intended in rows
-        if count <= _SLIP_SHARE * rows[intended] and is_typo(text, intended)
+        if count <= _SLIP_SHARE * rows[intended]
+        and is_typo(text, intended, short=are_new and count <= _MOST_SLIPS)
     }
 
 
@@ -204,13 +216,15 @@ def target_labels(labels: np.ndarray, known: Mapping[Any, int]) -> tuple[np.ndar
     labels = align_labels(labels, [*known, *new_classes(list(given), list(known))])
     counts = Counter(labels[has_label(labels)].tolist())
     new = {as_text(label): count for label, count in counts.items() if label not in known}
-    slips = _slips(new, {as_text(label): count + counts[label] for label, count in known.items()})
+    rows = {as_text(label): count + counts[label] for label, count in known.items()}
+    slips = _slips(new, rows, are_new=True)
     notes = _slip_notes(slips, new)
-    unlabelled = {text for text in new if key(text) == "-1"}
+    # NA would have been emptied by reading, unless it is a class.
+    unlabelled = {
+        text for text in new if key(text) in ("-1", *MISSING) and text not in ("NA", "Na")
+    }
     if unlabelled:
-        notes.append(
-            "The target's label -1 is no class of the source, so it marks unlabelled rows."
-        )
+        notes.append(f"In the target, {listed(sorted(unlabelled))} marks rows without a label.")
     if added := sorted(new.keys() - slips.keys() - unlabelled):
         if len(added) > 1 and known.keys().isdisjoint(counts):
             raise InvalidInput(

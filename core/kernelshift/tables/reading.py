@@ -134,7 +134,7 @@ def _converted(
             }
         )
         if totals:
-            totals.refuse_by_sums(data)
+            totals.refuse_by_sums(block, data)
     except BadCell as error:
         line = "" if block.lines is None else f" ({source.line_word} {block.lines[error.row]})"
         raise InvalidInput(f"Row {rows_before + error.row + 1}{line}, {error.fault}") from None

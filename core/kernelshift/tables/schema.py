@@ -137,12 +137,27 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
             options.date_format,
             typed=source.typed,
         )
-        duration = kind == "number" and inference.holds_durations(heading, sample.cells[heading])
-        return Column(heading, kind, duration=duration) if kind else None
+        if kind not in ("number", "category"):
+            return Column(heading, kind) if kind else None
+        cells = sample.cells[heading]
+        duration = kind == "number" and inference.holds_durations(heading, cells)
+        return Column(
+            heading, kind, duration=duration, boolean=inference.holds_booleans(heading, cells)
+        )
 
     columns = {heading: infer(heading) for heading in sample.cells}
     numbers = [h for h, c in columns.items() if c == Column(h, "number") and h not in given]
     columns |= {heading: Column(heading, "id") for heading in _serial(source, sample, numbers)}
+    # Where the file calls a column text, one code far down shows that it is meant so.
+    texts = [
+        h
+        for h in numbers
+        if source.typed and columns[h] == Column(h, "number") and _is_long_text(sample.cells[h])
+    ]
+    sample.widen(texts)
+    columns |= {
+        h: Column(h, "category") for h in texts if inference.has_lettered_codes(sample.texts(h))
+    }
     blank = [heading for heading, column in columns.items() if column is None]
     sample.widen(blank)
     for heading in blank:
@@ -154,6 +169,10 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
         unnamed = heading.startswith(UNNAMED) and heading not in given
         if not unnamed or (column and not _is_saved_index(heading, sample.cells[heading])):
             yield Field(column or Column(heading, "number", empty=True), heading)
+
+
+def _is_long_text(cells: Cells) -> bool:
+    return is_text(cells) and len(cells) == inference.SAMPLE_ROWS
 
 
 def _serial(source: Source, sample: _Sample, headings: Sequence[str]) -> list[str]:

@@ -24,6 +24,7 @@ TRUTH = {
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,40}([.,][0-9]{1,40})?(e[+-]?[0-9]{1,2})?")
 _RARE_SHARE = 0.02
 """A spelling that is rarer than this among those of its word is a slip."""
+_EVEN_SHARE = 0.25
 _LONGEST_SYMBOL = 4
 _FEWEST_LETTERS = 6
 """Of an alphabet: so many letters in both cases are no accident of typing."""
@@ -41,10 +42,10 @@ def group_spellings(counts: Mapping[str, int]) -> list[list[str]]:
     ranked = sorted(counts, key=lambda text: (-counts[text], text))
     for text in ranked:
         by_key[key(text)][cased(text)].append(text)
-    # Beside nothing but each other, T and Y could be two codes.
-    is_boolean = _is_boolean(by_key) and any(
-        word[1:] or word.isdigit() for word in by_key.keys() & TRUTH
-    )
+    # T and Y alone could be two codes, and "on" beside "yes" another state.
+    truths = by_key.keys() & TRUTH
+    is_boolean = _is_boolean(by_key) and truths.isdisjoint({"on", "off"})
+    is_boolean &= any(word[1:] or word.isdigit() for word in truths)
     varied = sum(len(forms) > 1 for forms in by_key.values())
 
     groups: dict[Any, list[str]] = defaultdict(list)
@@ -70,13 +71,14 @@ def _case_matters(word: str, rows: Mapping[str, int], varied: int, words: int) -
     common = sum(count >= _RARE_SHARE * sum(rows.values()) for count in rows.values())
     if word in TRUTH or word == "ok" or common < 2:
         return False
-    if 2 * len(set(letters)) <= len(letters) <= 2 * _LONGEST_SYMBOL:  # A genotype or a rating.
+    if len(set(letters)) == 1 or letters[::2] == letters[1::2]:  # A rating or a genotype.
         return True
     is_typed = all(form in (form.lower(), form.upper(), form.title()) for form in rows)
     if not is_typed:
         return len(letters) <= _LONGEST_SYMBOL
-    # Co and CO are two things, unless other values show that the case is not kept to.
-    return len(letters) == 2 and varied == 1
+    # Co and CO are two things, and so are Mb and MB. Careless typing also gives lower case.
+    is_even = min(rows.values()) >= _EVEN_SHARE * sum(rows.values())
+    return len(letters) == 2 and is_even and word not in rows
 
 
 def _is_boolean(words: Iterable[str]) -> bool:
@@ -107,7 +109,10 @@ class Vocabulary:
             return found
         if word in TRUTH and self._by_truth:
             return self._by_truth.get(TRUTH[word], [])
-        return self._through_number_type(word) if _NUMERAL.fullmatch(word) else []
+        if _NUMERAL.fullmatch(word):
+            return self._through_number_type(word)
+        found = self._by_letters.get(_bare(word), [])
+        return found if len(found) == 1 else []
 
     def _through_number_type(self, word: str) -> list[int]:
         """The code 007 comes out of a number column as 7, whichever side it happened to."""
@@ -120,6 +125,14 @@ class Vocabulary:
         positions = defaultdict(list)
         for position, text in enumerate(self._texts):
             positions[key(text)].append(position)
+        return dict(positions)
+
+    @cached_property
+    def _by_letters(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = defaultdict(list)
+        for word, found in self._by_key.items():
+            if sum(map(str.isalpha, word)) > _LONGEST_SYMBOL:
+                positions[_bare(word)] += found
         return dict(positions)
 
     @cached_property
@@ -146,15 +159,22 @@ class Vocabulary:
         return dict(positions)
 
 
+def _bare(word: str) -> str:
+    """Without accents, and without spaces, hyphens and underscores between letters."""
+    word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "", word)
+
+
 def _plain_numeral(word: str) -> str:
     number = Decimal(word.replace(",", "."))
     return str(int(number)) if number == int(number) else key(float(number))
 
 
-def is_typo(text: str, intended: str) -> bool:
+def is_typo(text: str, intended: str, *, short: bool = False) -> bool:
     """Whether one slip of the finger, inside a word, leads from one to the other.
 
     Real classes that are spelled alike differ at an end or in a digit: atypical, type II, classB.
+    So do short words, which count only with `short`, and then not in capitals.
     """
     a, b = key(text), key(intended)
     if a == b or abs(len(a) - len(b)) > 1 or a[:1] != b[:1]:
@@ -165,10 +185,12 @@ def is_typo(text: str, intended: str) -> bool:
     word = re.split(r"[\W\d_]", longer[:at])[-1] + re.split(r"[\W\d_]", longer[at:])[0]
     if not (a[at : at + 1] + b[at : at + 1]).replace(" ", "").isalpha():
         return False
+    short = short and len(word) > 2 and text.islower()
     if len(a) != len(b):
         is_doubled = longer[at] == longer[at - 1] and len(set(word)) > 2
         fits = longer[:at] + longer[at + 1 :] == min(a, b, key=len)
-        return fits and (len(word) > _LONGEST_SYMBOL or is_doubled)
+        return fits and (len(word) > _LONGEST_SYMBOL or is_doubled or short)
     if a[at : at + 2] == b[at : at + 2][::-1] and a[at + 2 :] == b[at + 2 :]:
         return len(word) > 2 and not text.isupper()
-    return a[at + 1 :] == b[at + 1 :] and len(word) > _LONGEST_SYMBOL and a[at + 1 :][:1].isalpha()
+    is_inside = len(word) > _LONGEST_SYMBOL and a[at + 1 :][:1].isalpha()
+    return a[at + 1 :] == b[at + 1 :] and (is_inside or short)

@@ -186,7 +186,8 @@ def _conformed(table: Table, columns: tuple[Column, ...]) -> pa.Table:
     for column in columns:
         name = found.get(column.name)
         cells = pa.nulls(len(table)) if name is None or own[name].empty else table.data[name]
-        data[column.name] = cells if name and own[name] == column else convert(cells, column)
+        is_ready = name and own[name] == column and not column.empty
+        data[column.name] = cells if is_ready else convert(cells, column)
     return pa.table(data)
 
 

@@ -12,11 +12,15 @@ from kernelshift.tables.schema import Field
 
 _WORDS = {
     *("total", "totals", "grand total", "subtotal", "sum", "average", "mean", "summe", "gesamt"),
-    *("gesamtsumme", "gesamtergebnis", "insgesamt", "mittelwert", "somme", "total général"),
-    *("moyenne", "totale", "totaal", "total general", "suma", "soma", "summa", "razem", "celkem"),
-    *("toplam", "итого", "всего", "合計", "合计", "总计", "합계"),
+    *("gesamtsumme", "gesamtergebnis", "insgesamt", "mittelwert", "durchschnitt", "somme"),
+    *("total général", "moyenne", "totale", "totaal", "total general", "suma", "promedio", "summa"),
+    *("razem", "celkem", "toplam", "итого", "всего", "合計", "合计", "总计", "합계"),
 }
+_LAST_ROWS = 3
+"""A footnote may follow the totals."""
 _MOST_SUMMED_COLUMNS = 30
+_TIMES_WITH_GAP, _TIMES_WITHOUT = 2, 20
+"""How many times the largest value a sum must be. Among few numbers, one is a sum by chance."""
 _REMEDY = "Delete that row."
 
 
@@ -30,27 +34,29 @@ class Totals:
 
     def refuse_by_word(self, block: Block) -> None:
         heading, cells = self._first.heading, block.cells[self._first.heading]
-        last = cells[-1].as_py()
-        if len(cells) > 2 and isinstance(last, str) and fold(last).rstrip(": ") in _WORDS:
-            gaps = any(other[-1].as_py() in (None, "") for other in block.cells.values())
-            is_only = pc.sum(pc.equal(cells, last)).as_py() == 1
-            if is_only and (gaps or self._first.column.kind == "id"):
-                raise BadCell(len(cells) - 1, heading, last, f"starts a row of totals. {_REMEDY}")
+        for row in range(max(2, len(cells) - _LAST_ROWS), len(cells)):
+            word = cells[row].as_py()
+            if isinstance(word, str) and fold(word).rstrip(": ") in _WORDS:
+                is_only = pc.sum(pc.equal(cells, word)).as_py() == 1
+                if is_only and (self._first.column.kind == "id" or _has_gap(block, row)):
+                    raise BadCell(row, heading, word, f"starts a row of totals. {_REMEDY}")
 
-    def refuse_by_sums(self, data: pa.Table) -> None:
-        """Takes each block of converted rows in turn."""
+    def refuse_by_sums(self, block: Block, data: pa.Table) -> None:
+        """Takes each block in turn, with its converted rows."""
         for name in self._sums:
             cells = data[name]
-            values = pc.drop_null(cells)
-            total = pc.sum(values, min_count=0).as_py()
-            if math.isnan(total):
-                values = values.filter(pc.invert(pc.is_nan(values)))
-                total = pc.sum(values, min_count=0).as_py()
+            if math.isnan(total := pc.sum(cells, min_count=0).as_py()):
+                cells = pc.if_else(pc.is_nan(cells), None, cells)
+                total = pc.sum(cells, min_count=0).as_py()
             self._sums[name] += total
             last = cells[-1].as_py()
-            # Among few or small numbers, the last can be the sum of the others by chance.
             if last and math.isclose(2 * last, self._sums[name], rel_tol=1e-4):
-                largest = pc.max(pc.abs(values[:-1])).as_py()
-                if len(cells) == 1 or (largest and abs(last) > 5 * largest):
+                largest = pc.max(pc.abs(cells[:-1])).as_py()
+                times = _TIMES_WITH_GAP if _has_gap(block, -1) else _TIMES_WITHOUT
+                if len(cells) == 1 or (largest and abs(last) > times * largest):
                     problem = f"is the sum of the rows above, as in a row of totals. {_REMEDY}"
                     raise BadCell(len(cells) - 1, name, last, problem)
+
+
+def _has_gap(block: Block, row: int) -> bool:
+    return any(cells[row].as_py() in (None, "") for cells in block.cells.values())

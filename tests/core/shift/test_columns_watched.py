@@ -50,6 +50,24 @@ def slow_among_quick(rng, rows):
     return np.hstack([autoregressive(3, 0.9)(rng, rows).round(1), rng.normal(size=(rows, 30))])
 
 
+def in_batches(rng, rows):
+    return np.column_stack(
+        [rng.integers(3, size=rows // 80).repeat(80), rng.normal(size=(rows, 9))]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_batches_of_one_value_and_bursts_of_gaps_are_ordinary_if_the_reference_has_them(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(in_batches(rng, 6400)).add_prefix("c")
+    frame.loc[(rng.random(640) < 0.05).repeat(10), "c1"] = None
+    monitor = DriftMonitor(frame[:1600])
+
+    assert monitor.observe(frame[1600:]).alarm is None
+    column = monitor.observe(frame[:100].assign(c1=None)).alarm.columns[0]
+    assert (column.name, column.cause) == ("c1", "gaps")
+
+
 @pytest.mark.parametrize(
     "draw",
     [

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kernelshift import mmd_test
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import METHODS
+from kernelshift.strays import stray_bounds
 from kernelshift.tables import Encoder, ReadOptions, as_table, read_table
 from kernelshift.training import train
 
@@ -84,6 +85,7 @@ def test_a_shuffled_running_number_is_an_identifier_and_a_measurement_is_not(row
         (["00:12:31", "27:00:01.5", "-0:00:02"], [751, 97_201.5, -2]),
         (["0 days 00:12:31", "1 day, 0:00:01", "-1 days +23:59:59"], [751, 86_401, -1]),
         (["PT12M31S", "P1DT0H0M1S", "NA"], [751, 86_401, np.nan]),
+        (["4h53m07s", "4147 ms", "1d 2 min"], [17_587, 4.147, 86_520]),
         (["8:30", "12:15 AM", "9:30 pm"], [30_600, 900, 77_400]),
     ],
 )
@@ -121,7 +123,12 @@ def test_a_stray_among_numbers_is_still_refused(values, cause):
 
 
 @pytest.mark.parametrize(
-    "values", [["250.01", "428", "401.9"] * 33 + ["V57"], ["0", "1", "2", "3+"] * 10]
+    "values",
+    [
+        ["250.01", "428", "401.9"] * 33 + ["V57"],
+        ["71053", "22752", "21730", "85123A"] * 9,
+        ["0", "1", "2", "3+"] * 10,
+    ],
 )
 def test_codes_that_are_mostly_numbers_are_categories(values, tmp_path):
     frame = pd.DataFrame({"code": values})
@@ -131,6 +138,48 @@ def test_codes_that_are_mostly_numbers_are_categories(values, tmp_path):
     for table in (as_table(frame), csv(frame), read_table(tmp_path / "codes.parquet")):
         assert table.values("code").tolist() == values
         assert Encoder.fit(table, without_letters).encode(without_letters).unread is None
+
+
+def test_a_frames_text_is_a_category_however_late_its_first_code_comes():
+    assert as_table({"code": ["250.01", "428"] * 1500 + ["V57"]}).columns[0].kind == "category"
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (range(1950, 2020), "number"),
+        (["24h", "48h", "never"] * 9, "category"),
+        (["20s", "30s"] * 9, "category"),
+    ],
+)
+def test_what_only_resembles_a_count_or_a_duration(values, kind):
+    assert csv(pd.DataFrame({"value": values})).columns[0].kind == kind
+
+
+def test_a_column_that_is_empty_in_both_domains_is_left_out():
+    source, target = (customers(60, seed).assign(remarks=None) for seed in (0, 1))
+
+    model = train("svm", {}, [csv(source, label="y")], csv(target.drop(columns="y")))
+
+    assert any("'remarks'" in note for note in model.report["notes"])
+
+
+def test_totals_above_a_footnote_are_refused_and_a_large_last_value_is_not():
+    with pytest.raises(InvalidInput, match=r"Row 3 .* row of totals"):
+        read_table(b"who,n,y\na,1,x\nb,2,z\nTotal,3,\nSource: ERP,,\n")
+    assert len(read_table(b"claim,y\n" + b"100,a\n" * 10 + b"1000,b\n")) == 11
+
+
+def test_a_common_code_is_a_stray_and_a_rare_classs_readings_are_not():
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 1000, p=[0.94, 0.03, 0.03])
+    flow = rng.normal(np.array([5, 200, 900])[y], np.array([1, 10, 30])[y])
+    coded = np.where(rng.random(1000) < 0.15, 9_999_999, rng.normal(50, 1, 1000))
+
+    low, high = stray_bounds(np.column_stack([flow, coded]))
+
+    assert ((low[0] < flow) & (flow < high[0])).all()
+    assert_array_equal(coded > high[1], coded == 9_999_999)
 
 
 @pytest.mark.parametrize("word", ["Summe", "Total général", "Yhteensä", ""])

@@ -43,6 +43,7 @@ BOOLEANS = [[True, False], [1, 0], [1.0, 0.0], ["WAHR", "FALSCH"], ["yes", "no"]
             ["4000123412341234567", "5000123412341234567"],
             [4000123412341234567.0, 5.000123412341234567e18],
         ),
+        (["in_progress", "Zürich"], ["In progress", "Zurich"]),
         (["mW", "MW", "kW"], ["mW ", "MW.", "KW"]),
     ],
 )
@@ -111,6 +112,18 @@ def test_numbers_stand_for_a_sources_categories_only_if_they_are_those():
         Encoder.fit(source, as_table(target | {"colour": [3, 4] * 20}))
 
 
+@pytest.mark.parametrize("sent", BOOLEANS)
+def test_words_stand_for_a_sources_ones_and_zeros_and_for_no_other_numbers(sent):
+    source, target = as_table({"c": [1, 0] * 20}), as_table({"c": sent * 20})
+
+    encoder = Encoder.fit(source, target)
+
+    assert_array_equal(encoder.transform(target), encoder.transform(source))
+    assert encoder.transform([[value] for value in sent]).tolist() == [[1], [0]]
+    with pytest.raises(InvalidInput, match="'no' is not a number"):
+        Encoder.fit(as_table({"c": [1, 0, 2]})).transform([["no"]])
+
+
 def test_codes_are_one_level_across_sources_that_store_them_differently():
     as_text, as_numbers = (as_table({"zip": codes * 9}) for codes in (["007", "012"], [7, 12]))
 
@@ -148,6 +161,9 @@ def test_other_numbers_are_no_dates_and_the_advice_suits_json(number):
         {"AA": 64, "Aa": 32, "aa": 4},
         {"mW": 50, "MW": 30, "kW": 20},
         {"Co": 20, "CO": 20, "Fe": 20},
+        {"Mb": 20, "MB": 20, "Gb": 20, "GB": 20},
+        {"on": 9, "off": 9, "yes": 9, "no": 9},
+        {"adduction": 90, "abduction": 3},
         {"AAA": 9, "Aaa": 9, "BBB": 9},
         {"NA": 30, "EU": 30, "APAC": 30},
         {"NA": 5, "ZA": 30, "BW": 30},
@@ -171,6 +187,9 @@ def test_distinct_labels_stay_distinct(counts):
         ({"Yes": 5, "YES": 4, "no": 9}, {"Yes": 9, "no": 9}, "'Yes', 'YES' are one class"),
         ({"Spam": 5, "SPAM": 4, "ham": 9}, {"Spam": 9, "ham": 9}, "'Spam', 'SPAM' are one"),
         ({"DE": 5, "de": 4, "FR": 5, "fr": 4}, {"DE": 9, "FR": 9}, "'DE', 'de' are one"),
+        ({"UK": 50, "uk": 5, "US": 9}, {"UK": 55, "US": 9}, "'UK', 'uk' are one"),
+        ({"noon": 5, "Noon": 4, "dusk": 9}, {"noon": 9, "dusk": 9}, "'noon', 'Noon' are one"),
+        ({"Mr": 5, "MR": 5}, {"Mr": 5, "MR": 5}, "'MR', 'Mr' are told apart"),
         ({"kW": 99, "KW": 1, "V": 9}, {"kW": 100, "V": 9}, "'kW', 'KW' are one"),
         ({"true": 5, "1": 4, "false": 9}, {"true": 9, "false": 9}, "'true', '1' are one"),
         (
@@ -219,6 +238,8 @@ def test_a_targets_labels_follow_the_sources():
 
     assert labels.tolist() == ["benign", None, None, "cyst", None]
     assert all(word in " ".join(notes) for word in ("'malignent'", "-1", "'cyst'"))
+    slips = np.array(["span", "hm", "sapm", "?", "", "ham"], object)
+    assert target_labels(slips, {"spam": 50, "ham": 50})[0].tolist() == [None] * 5 + ["ham"]
     assert target_labels(np.array([-1, 1]), {-1: 5, 1: 5})[0].tolist() == [-1, 1]
     with pytest.raises(InvalidInput, match="None of the target's labels"):
         target_labels(np.array([3, 4]), {"good": 5, "bad": 5})

@@ -261,6 +261,15 @@ def test_a_single_table_trains_and_its_notes_say_what_became_of_the_labels(api, 
         assert all(word in " ".join(notes) for word in ("'LONG'", "'shortt'", "'n/a'"))
 
 
+def test_a_submitted_jobs_datasets_are_never_asked_to_be_deleted(api, source, monkeypatch):
+    deleted = []
+    monkeypatch.setattr(api, "delete_dataset", deleted.append)
+
+    api.wait(api.submit("kept", source, label="y").id)
+
+    assert deleted == []
+
+
 def test_an_unknown_keyword_is_refused_and_the_routes_own_are_passed_on(api):
     a, b = numbers(), numbers(seed=1)
 

@@ -113,6 +113,17 @@ def test_training_rows_are_known_by_their_dataset(client):
     assert "trained on 600" in result_on(client, tickets(600, 0))["detail"]
 
 
+@pytest.mark.parametrize("trained", [300, 301, 307])
+def test_rows_of_whole_numbers_that_chance_would_not_repeat_are_training_rows(client, trained):
+    X = np.random.default_rng(0).integers(50, size=(600, 8))
+    table = {f"c{i}": values.tolist() for i, values in enumerate(X.T)} | {
+        "y": (X[:, 0] % 2).tolist()
+    }
+    register(client, model=train("svm", {}, [as_table(table, "y").take(slice(trained))]))
+
+    assert result_on(client, table)["trained_on"] == trained
+
+
 def test_oversampled_measurements_are_training_rows_and_rows_of_zeros_are_not(client):
     X = np.vstack([numbers(200).repeat(3, axis=0), np.zeros((100, 3))])
     register(client, model=train("svm", {}, [as_table(named(X) | {"y": X[:, 0] > 0}, "y")]))

@@ -115,7 +115,11 @@ class ColumnChecks:
         # A word is commoner in the rows that the vocabulary was made from.
         self._edges[:, columns.is_word] = np.inf
         self._moves = Events(self._above(values), window)
-        self._unread = Events(self._is_unread(unread), window)
+        self._unread = Events(happened := self._is_unread(unread), window)
+        # Gaps that come in bursts count as a first-order Markov chain's would.
+        count, repeated = happened.sum(axis=0), (happened[1:] & happened[:-1]).sum(axis=0)
+        correlation = ((repeated - count**2 / len(happened)) / (count + 1)).clip(0, 0.99)
+        self._burstiness = (1 + correlation) / (1 - correlation)
         self._is_ordered = columns.totals(self._moves.in_stretches.any(axis=0)) > 0
 
         self._tests = 2 * np.isfinite(self._edges).sum() + 2 * len(names) + len(columns.widths)
@@ -128,7 +132,7 @@ class ColumnChecks:
         ties = _runs(ordered)
         self._usual = ordered[ties.argmax(axis=0), columns]
         counts = np.array([ties.max(axis=0), (ties * (ordered != self._usual)).max(axis=0)])
-        self._may_rest = counts[0] > RESTING_SHARE * size
+        self._may_rest = counts > RESTING_SHARE * size
         # Each share is raised by its sampling error.
         shares = (counts + 2 + 2 * np.sqrt(counts * (1 - counts / size))) / size
         self._rarity = -np.log(np.minimum(shares, 1 - 1e-12))
@@ -155,7 +159,7 @@ class ColumnChecks:
     ) -> list[Fault]:
         """Of the last one or two whole windows. The plainest cause of each column comes first."""
         values = self._comparable(values)
-        found = self._unread_faults(unread[-self._window :], self._limit)
+        found = self._unread_faults(unread[-self._window :], self._limit * self._burstiness)
         total, windows = habits.correlation[0], np.maximum(habits.correlation[1], 1)
         correlation, error = total / windows, (windows * self._window) ** -0.5
         is_slow = (correlation > DEPENDENT_Z_SCORE * error) | self._is_ordered
@@ -175,12 +179,12 @@ class ColumnChecks:
         }
         return causes | {f.column: f.cause for f in self._unread_faults(unread[-changed:], LIKELY)}
 
-    def _unread_faults(self, unread: np.ndarray, limit: float) -> list[Fault]:
+    def _unread_faults(self, unread: np.ndarray, limit: np.ndarray | float) -> list[Fault]:
         if not np.count_nonzero(unread):
             return []
         happened, faults = self._is_unread(unread), []
         surprise = self._unread.surprise(happened.mean(axis=0), len(unread))
-        for i in np.flatnonzero(surprise.max(axis=0) > limit):
+        for i in np.flatnonzero((surprise > limit).any(axis=0)):
             kind = int(surprise[:, i].argmax())
             rows, _ = self._unread.onset(happened[:, kind, i], (kind, i))
             cause: Cause = "unseen" if kind else "gaps"
@@ -195,7 +199,7 @@ class ColumnChecks:
         # A run that chance explains is no habit.
         habit = habit * (self._run_surprise(code, habit) > self._limit)
         surprise = self._run_surprise(code, habits.run)
-        rests = (code == self._usual) & self._may_rest & (is_slow | (habit > 0))
+        rests = np.choose(code != self._usual, self._may_rest) & (is_slow | (habit > 0))
         allowed = np.where(rests, RESTING_MARGIN * habit.clip(self._window), HABIT_MARGIN * habit)
         is_stuck = habits.run >= np.maximum(self._window, allowed)
         return [

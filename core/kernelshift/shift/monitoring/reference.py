@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
@@ -161,10 +161,15 @@ class MonitorReference:
         named: dict[str, ColumnAlarm] = {}
         for name, cause, _, p_value in faults:
             column = by_name.get(name) or ColumnAlarm(name, 0.0, p_value, True)
-            cause = column.cause if cause == "moved" else cause
+            # A column without values is also stuck, and a stuck one has also moved.
+            cause = min(cause, column.cause, key=get_args(Cause).index)
             named.setdefault(name, replace(column, p_value=p_value, shifted=True, cause=cause))
         # The tests take the rows to be independent, so they only speak where no check has.
-        named = named or {name: column for name, column in by_name.items() if column.shifted}
+        if not named:
+            shifted = (column for column in by_name.values() if column.shifted)
+            named = {
+                c.name: c for c in sorted(shifted, key=lambda c: c.cause not in ("gaps", "unseen"))
+            }
         return count, list(named.values())[:MAX_ALARM_COLUMNS] or [by_name[shifts[0].name]]
 
     def _changed_rows(self, values: np.ndarray) -> int:
