@@ -378,3 +378,27 @@ def test_a_job_is_cancelled_where_it_was_started_and_in_the_list(page, service):
 
     expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
     assert get_job(service.http, in_the_way)["state"] == "cancelled"
+
+
+def test_what_was_left_out_and_why_a_column_alarms_are_shown(page):
+    enter_key(page)
+    source = list(rows(300, 0))
+    source[0][LABEL], source[1][LABEL] = "it's shoort", "N/A"
+    choose(page, "Source file", table_file("typed.csv", source))
+    choose(page, "Target file", TARGET)
+
+    expect(page.get_by_role("list", name="Notes")).to_contain_text("looks like a mistyped")
+    train(page, "noted")
+    check_view(page, "notes")
+    follow(page, "Read the report")
+    expect(heading(page, "Scores on both domains")).to_be_visible()
+    expect(page.get_by_role("list", name="Notes")).to_contain_text("lack of a label: 2 source rows")
+
+    follow(page, "Monitor")
+    press(page, "Start watching")
+    expect(heading(page, "Shift over time")).to_be_visible()
+    dead = (row | {"width": ""} for row in rows(100, 3, offset=1.5))
+    choose(page, "File to score", table_file("dead.csv", dead))
+    expect(page.get_by_role("region", name="Alarms")).to_contain_text(
+        "“width” (values are missing)"
+    )
