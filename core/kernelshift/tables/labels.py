@@ -154,7 +154,7 @@ def _slips(
 def _slip_notes(slips: Mapping[str, str], rows: Mapping[str, int]) -> list[str]:
     return [
         f"The label {text!r} ({counted(rows[text], 'row')}) is left out, as it looks like a "
-        f"mistyped {intended!r}."
+        f"mistyped {intended!r}. Correct it or, if it is a class, give it a more distinct name."
         for text, intended in sorted(slips.items())[:10]
     ]
 

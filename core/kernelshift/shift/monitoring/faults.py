@@ -78,6 +78,16 @@ class Events:
         ratio = both * _entropy(pooled) - rows * _entropy(share) - self._size * _entropy(usual)
         return np.copysign(ratio, share - usual)
 
+    def ordinary_counts(self, rows: np.ndarray, limit: float) -> np.ndarray:
+        """The least and greatest count among so many rows whose surprise is within the limit."""
+        inside = np.array([np.floor(rows * self.low), np.ceil(rows * self.high)])
+        outside = np.array([0 * inside[0] - 1, 0 * inside[1] + rows + 1])
+        while (np.abs(outside - inside) > 1).any():  # Bisection.
+            middle = inside + np.trunc((outside - inside) / 2)
+            is_ordinary = np.abs(self.surprise(middle / rows, rows)) <= limit
+            inside, outside = np.where(is_ordinary, [middle, outside], [inside, middle])
+        return inside.astype(np.int16)
+
     def onset(self, happened: np.ndarray, at: Any) -> tuple[int, float]:
         """How many of one event's last rows are the most surprising, and that surprise."""
         rows = np.arange(1, len(happened) + 1)
@@ -124,6 +134,8 @@ class ColumnChecks:
 
         self._tests = 2 * np.isfinite(self._edges).sum() + 2 * len(names) + len(columns.widths)
         self._limit = chdtri(1, alpha / self._tests) / 2
+        self._spans = window * np.array([1, 2])[:, None, None]
+        self._fewest, self._most = self._moves.ordinary_counts(self._spans, self._limit)
         self._learn_runs(self._codes(values))
 
     def _learn_runs(self, codes: np.ndarray) -> None:
@@ -142,9 +154,12 @@ class ColumnChecks:
         """The habits including a whole window, which `values` has after the row before it."""
         values, kept = self._comparable(values), 1 - 1 / MEMORY_WINDOWS
         codes = self._codes(values)
-        runs = _runs(codes, habits.run)
-        finished = self._longest_runs(codes[:-1], runs[:-1] * (runs[1:] == 1))
-        rows = (values[1:] - values[1]).astype(np.float64).clip(-1e100, 1e100)
+        run, longest = np.ones(codes.shape[1]), habits.longest
+        if habits.run.max() > 1 or (codes[1:] == codes[:-1]).any():
+            runs = _runs(codes, habits.run)
+            finished = self._longest_runs(codes[:-1], runs[:-1] * (runs[1:] == 1))
+            run, longest = runs[-1], np.maximum(longest, finished)
+        rows = np.subtract(values[1:], values[1], dtype=np.float64)
         rows -= rows.mean(axis=0)
         products = [np.vecdot(rows[1:].T, rows[:-1].T), np.vecdot(rows.T, rows.T)]
         near, total = self._columns.totals(np.transpose(products)).T
@@ -152,7 +167,7 @@ class ColumnChecks:
         # Centring lowers the correlation of independent rows by 1 / rows.
         correlation = varies * (near / np.where(varies, total, 1) + 1 / len(rows))
         sums = kept * habits.correlation + [correlation, varies]
-        return Habits(runs[-1], np.maximum(habits.longest, finished), sums)
+        return Habits(run, longest, sums)
 
     def faults(
         self, values: np.ndarray, unread: np.ndarray, habits: Habits, is_dependent: bool
@@ -160,6 +175,14 @@ class ColumnChecks:
         """Of the last one or two whole windows. The plainest cause of each column comes first."""
         values = self._comparable(values)
         found = self._unread_faults(unread[-self._window :], self._limit * self._burstiness)
+        above = self._above(values)
+        by_window = above.view(np.uint8).reshape(-1, self._window, *self._edges.shape)
+        counts = np.add.reduce(by_window, axis=1, dtype=np.int16)[::-1]
+        counts[1:] += counts[0]
+        is_odd = (counts < self._fewest[: len(counts)]) | (counts > self._most[: len(counts)])
+        if not is_odd.any() and habits.run.max() < self._window:
+            return found
+
         total, windows = habits.correlation[0], np.maximum(habits.correlation[1], 1)
         correlation, error = total / windows, (windows * self._window) ** -0.5
         is_slow = (correlation > DEPENDENT_Z_SCORE * error) | self._is_ordered
@@ -167,7 +190,11 @@ class ColumnChecks:
         high = (correlation * (1 + 3 / self._window) + error).clip(0, 0.99)
         least = (is_slow | is_dependent) * self._window / DEPENDENT_ROWS
         inflation = np.maximum((1 + high) / (1 - high), least)
-        return found + self._stuck(values, habits, is_slow) + self._moved(values, habits, inflation)
+        return (
+            found
+            + self._stuck(values, habits, is_slow)
+            + self._moved(above, counts, habits, inflation)
+        )
 
     def causes(self, values: np.ndarray, unread: np.ndarray, changed: int) -> dict[str, Cause]:
         """What else than a move explains the columns of a window whose last rows have `changed`."""
@@ -192,8 +219,6 @@ class ColumnChecks:
         return faults
 
     def _stuck(self, values: np.ndarray, habits: Habits, is_slow: np.ndarray) -> list[Fault]:
-        if habits.run.max() < self._window:
-            return []
         code = self._codes(values[-1:])[0]
         habit = np.choose(code != self._usual, np.maximum(self._longest, habits.longest))
         # A run that chance explains is no habit.
@@ -207,17 +232,13 @@ class ColumnChecks:
             for i in np.flatnonzero(is_stuck & (surprise > self._limit + np.log(self._window)))
         ]
 
-    def _moved(self, values: np.ndarray, habits: Habits, inflation: np.ndarray) -> list[Fault]:
-        """`inflation` is how many of each column's rows count as one independent row."""
-        above, owner = self._above(values), self._columns.owner
-        counts = (
-            above.reshape(-1, self._window, *self._edges.shape).sum(axis=1)[::-1].cumsum(axis=0)
-        )
-        rows = self._window * np.arange(1, len(counts) + 1)[:, None, None]
-        surprise = np.abs(self._moves.surprise(counts / rows, rows)).max(axis=0)
-        if not surprise.max() > self._limit:
-            return []
-        surprise /= inflation[owner]
+    def _moved(
+        self, above: np.ndarray, counts: np.ndarray, habits: Habits, inflation: np.ndarray
+    ) -> list[Fault]:
+        """`counts` are of the last window, and of both. `inflation` is how many of each column's
+        rows count as one independent row."""
+        rows, owner = self._spans[: len(counts)], self._columns.owner
+        surprise = np.abs(self._moves.surprise(counts / rows, rows)).max(axis=0) / inflation[owner]
         # One value throughout is for the check of runs, which knows the column's habits.
         surprise[:, habits.run[owner] >= self._window] = 0
         by_output, faults = surprise.max(axis=0), []
