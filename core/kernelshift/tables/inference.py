@@ -40,6 +40,7 @@ _CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Digits that a float would change.
 # O and I would be mistyped digits, and K and M thousands and millions.
 _LETTERED_CODE = re.compile(r"[A-HJ-NP-Z][A-Z]?[0-9]{2,}(\.[0-9]+)?|[0-9]{4,}[A-HJLNP-Z]")
 _LONG_COUNT, _YEARS_END = 300, 3000
+_FRACTION = re.compile(r"-?[0-9]+[.,]0*[1-9][0-9]*")
 _FEW_LEVELS = 12
 _JUDGED_ROWS = 300
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
@@ -119,6 +120,14 @@ def are_serial(distinct: np.ndarray) -> bool:
     if len(distinct) < _LONG_COUNT and 1 < distinct.min() < _YEARS_END:
         return False
     return bool(np.count_nonzero(np.diff(np.sort(distinct)) == 1) >= _ENOUGH_ROWS - 1)
+
+
+def starts_with_fraction(cells: Cells) -> bool:
+    """A quick sign of plain measurements, of which a file may have thousands."""
+    first = cells[0].as_py() if len(cells) else None
+    if isinstance(first, str):
+        return bool(_FRACTION.fullmatch(first))
+    return isinstance(first, float) and first % 1 > 0
 
 
 def holds_durations(name: str, cells: Cells) -> bool:

@@ -129,35 +129,35 @@ def _inferred(source: Source, sample: _Sample, options: ReadOptions) -> Iterator
     given = {found[name]: kind for name, kind in options.kinds.items()}
     names = set(map(fold, source.names))
 
+    whole = []  # Number columns that may yet turn out to be running numbers.
+
     def infer(heading: str) -> Column | None:
+        cells, codes = sample.cells[heading], options.missing_codes(heading, names)
         kind = given.get(heading) or inference.infer_kind(
-            heading,
-            sample.cells[heading],
-            options.missing_codes(heading, names),
-            options.date_format,
-            typed=source.typed,
+            heading, cells, codes, options.date_format, typed=source.typed
         )
-        if kind not in ("number", "category"):
+        if kind not in ("number", "category") or inference.starts_with_fraction(cells):
             return Column(heading, kind) if kind else None
-        cells = sample.cells[heading]
+        if kind == "number" and heading not in given:
+            whole.append(heading)
         duration = kind == "number" and inference.holds_durations(heading, cells)
-        return Column(
-            heading, kind, duration=duration, boolean=inference.holds_booleans(heading, cells)
-        )
+        boolean = inference.holds_booleans(heading, cells)
+        return Column(heading, kind, duration=duration, boolean=boolean)
 
     columns = {heading: infer(heading) for heading in sample.cells}
-    numbers = [h for h, c in columns.items() if c == Column(h, "number") and h not in given]
-    columns |= {heading: Column(heading, "id") for heading in _serial(source, sample, numbers)}
-    # Where the file calls a column text, one code far down shows that it is meant so.
-    texts = [
-        h
-        for h in numbers
-        if source.typed and columns[h] == Column(h, "number") and _is_long_text(sample.cells[h])
-    ]
-    sample.widen(texts)
-    columns |= {
-        h: Column(h, "category") for h in texts if inference.has_lettered_codes(sample.texts(h))
-    }
+    columns |= {heading: Column(heading, "id") for heading in _serial(source, sample, whole)}
+    if source.typed:  # Where the file calls a column text, one code far down shows that it is.
+        texts = [
+            heading
+            for heading, column in columns.items()
+            if column and column.kind == "number" and heading not in given
+            if _is_long_text(sample.cells[heading])
+        ]
+        sample.widen(texts)
+        codes = [
+            heading for heading in texts if inference.has_lettered_codes(sample.texts(heading))
+        ]
+        columns |= {heading: Column(heading, "category") for heading in codes}
     blank = [heading for heading, column in columns.items() if column is None]
     sample.widen(blank)
     for heading in blank:

@@ -18,7 +18,7 @@ _WORDS = {
 }
 _LAST_ROWS = 3
 """A footnote may follow the totals."""
-_MOST_SUMMED_COLUMNS = 30
+_MOST_SUMMED_COLUMNS = 12
 _TIMES_WITH_GAP, _TIMES_WITHOUT = 2, 20
 """How many times the largest value a sum must be. Among few numbers, one is a sum by chance."""
 _REMEDY = "Delete that row."
