@@ -27,15 +27,14 @@ COMMON_SHARE = 0.02
 def row_keys(encoder: Encoder, table: Table, X: Matrix) -> np.ndarray:
     """Of a table's rows, whose features are X."""
     columns = [column for column in encoder.columns if column.kind == "id"]
-    cells = concat([table.without_labels()], columns).data.columns if columns else []  # type: ignore[union-attr]
-    return np.column_stack([fingerprints(X), *map(_text_fingerprints, cells)])
+    table = concat([table.without_labels()], columns) if columns else table
+    identifiers = (_text_fingerprints(table.cells(column.name)) for column in columns)
+    return np.column_stack([fingerprints(X), *identifiers])
 
 
 def _text_fingerprints(cells: pa.ChunkedArray) -> np.ndarray:
     """Each text counts as a sparse row of its bytes, so a missing one gets NO_IDENTIFIER."""
-    texts = pa.concat_arrays(
-        [pa.array([], pa.large_string()), *cells.cast(pa.large_string()).fill_null("").chunks]
-    )
+    texts = pa.concat_arrays(cells.cast(pa.large_string()).fill_null("").chunks)  # A fresh copy.
     _, offsets, content = texts.buffers()
     starts = np.frombuffer(offsets, np.int64, len(texts) + 1)
     values = np.frombuffer(content or b"", np.uint8, starts[-1])

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -170,13 +170,16 @@ def _plain_numeral(word: str) -> str:
     return str(int(number)) if number == int(number) else key(float(number))
 
 
+_label_key = lru_cache(maxsize=4096)(key)  # Each label is compared with many.
+
+
 def is_typo(text: str, intended: str, *, short: bool = False) -> bool:
     """Whether one slip of the finger, inside a word, leads from one to the other.
 
     Real classes that are spelled alike differ at an end or in a digit: atypical, type II, classB.
     So do short words, which count only with `short`, and then not in capitals.
     """
-    a, b = key(text), key(intended)
+    a, b = _label_key(text), _label_key(intended)
     if a == b or abs(len(a) - len(b)) > 1 or a[:1] != b[:1]:
         return False
     same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)

@@ -85,7 +85,7 @@ def mlserver():
     assert_array_equal(NumpyCodec.decode_output(outputs["labels"]), NUMERIC["labels"])
     assert_allclose(NumpyCodec.decode_output(outputs["probabilities"]), NUMERIC["probabilities"])
 
-    request = NumpyRequestCodec.encode_request(X[0])
+    request = NumpyRequestCodec.encode_request(X[:1])
     request.outputs = [types.RequestOutput(name="predict_proba")]
     one_row = NumpyCodec.decode_output(infer("numeric", request)["predict_proba"])
     assert_allclose(one_row, NUMERIC["probabilities"][:1])
