@@ -7,7 +7,6 @@ import argparse
 import json
 import subprocess
 import tempfile
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,33 +17,12 @@ from benchmarks.auto_baseline import reference_svm
 from benchmarks.auto_tasks import results_of, task_files
 from benchmarks.common import DATA, print_table
 from benchmarks.environments import peer_python
-from kernelshift.auto.decision import decide
-from kernelshift.auto.estimator import AutoAdaptSVC
-from kernelshift.auto.evidence import Evidence
-from kernelshift.auto.params import AutoParams
-from kernelshift.auto.refit import final_model
-from kernelshift.auto.rules import Rules
-from kernelshift.auto.sample import Sample
-from kernelshift.model.data import TrainingData
-from kernelshift.model.machine import winners
-from kernelshift.tables import Encoded, Encoder
+from kernelshift import AutoAdaptSVC
 
 REVEALED = 20
 RARE_SHARE = 0.02
 MIN_RARE_ROWS = 3
 SHIFTED = ("shift", "prior")
-RULE_GRID = {
-    "max_overlap": (0.05, 0.1, 1),
-    "risk": (0.01, 0.02, 0.04),
-    "max_source_loss": (0.05, 1),
-    "min_agreement": (0.4, 0.6),
-    "max_distance": (0.5, np.inf),
-    "shares_explain": (0.5, 1),
-    "modest_votes": (1, 2),
-}
-ALL_RULES = [
-    Rules(**dict(zip(RULE_GRID, values, strict=True))) for values in product(*RULE_GRID.values())
-]
 
 
 def percent(predicted, task):
@@ -128,34 +106,6 @@ def rare(task):
     }
 
 
-def under_each_rule(task):
-    """The evidence is gathered once, and each distinct decision is refitted once."""
-    params, rng = AutoParams(), np.random.default_rng(0)
-    encoder = Encoder.numeric(task.X.shape[1])
-    data = TrainingData.of(encoder, params, Encoded(task.X), task.y, None, Encoded(task.X_target))
-    evidence = Evidence(data, Sample.of(data, rng), params, rng)
-    known, accuracies = {}, []
-    for rules in ALL_RULES:
-        decision = decide(evidence, rules)
-        key = decision.verdict == "adapted" and decision.probabilities.argmax(axis=1).tobytes()
-        if key not in known:
-            machine = final_model(evidence, decision, rng).machine
-            known[key] = percent(data.classes[winners(machine.scores(task.X_test))], task)
-        accuracies.append(known[key])
-    return accuracies
-
-
-def leave_families_out(gains):
-    """Each family under the rules that are best on the others, where a loss counts double."""
-    families = np.array([name.split(".")[1] for name in gains])
-    table = np.array(list(gains.values()))
-    merit = table + np.minimum(table, 0)
-    best = {family: merit[families != family].mean(axis=0).argmax() for family in set(families)}
-    return {
-        name: row[best[family]] for name, row, family in zip(gains, table, families, strict=True)
-    }
-
-
 def grouped(values, key):
     groups = {}
     for name, value in values.items():
@@ -216,7 +166,7 @@ def print_rare(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parts = ("gain", "labels", "suggested", "shares", "rules", "skada", "rare")
+    parts = ("gain", "labels", "suggested", "shares", "skada", "rare")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="*", help="a pattern of task names")
     parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
@@ -242,12 +192,6 @@ def main():
         found = run(unaided)
         collect({name: {"auto": each["auto"]} for name, each in found.items()})
         print_details(found, {name: each["auto"] - base[name] for name, each in found.items()})
-    if "rules" in args.parts:
-        tried = {name: np.array(each) - base[name] for name, each in run(under_each_rule).items()}
-        title = "auto, rules chosen without the family"
-        collect(
-            {name: {title: gain + base[name]} for name, gain in leave_families_out(tried).items()}
-        )
     aided = {"labels": with_labels, "suggested": with_suggested_labels, "shares": with_shares}
     for part in filter(aided.get, args.parts):
         collect(run(aided[part]))

@@ -18,8 +18,8 @@ from benchmarks.common import (
     print_table,
 )
 from kernelshift import MMDSVC
-from kernelshift.adapt.exact import ExactSpace
 from kernelshift.arrays import stack_rows
+from kernelshift.learners.svm.dual import DualSVM
 
 
 def shift_of(X):
@@ -37,7 +37,7 @@ def cost(name, case):
     model = MMDSVC(case.C, gamma=kernel.gamma)
     plain, _ = best_time(lambda: model.fit(case.X, case.y))
     constrained, _ = best_time(lambda: model.fit(case.X, case.y, X_target=target))
-    limit = ExactSpace.max_direction_rows
+    limit = DualSVM.max_direction_rows
     rows, direction = (
         stack_rows([case.X, target[:limit]]),
         stack_rows([case.X[:limit], target[:limit]]),
@@ -58,9 +58,9 @@ def effect_of_sampling(rows):
     moved = shift_of(case.X)(case.X_test)
     target, test, y_test = moved[:rows], moved[rows:], case.y_test[rows:]
     result = {"Rows a domain": f"{rows:,}"}
-    default = ExactSpace.max_direction_rows
+    default = DualSVM.max_direction_rows
     for name, limit in {"all rows, %": sys.maxsize, "sampled, %": default}.items():
-        ExactSpace.max_direction_rows = limit
+        DualSVM.max_direction_rows = limit
         accuracy = MMDSVC().fit(case.X, case.y, X_target=target).score(test, y_test)
         result[name] = f"{100 * accuracy:.2f}"
     return result

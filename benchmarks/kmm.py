@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import best_time, load_domain, peak_memory_mib, print_hardware, print_table
-from kernelshift.adapt.kmm import MAX_JOINT_ROWS, TargetMean, effective_rows
-from kernelshift.adapt.transfer_params import KMMParams
 from kernelshift.arrays import sample_rows
 from kernelshift.kernels import make_kernel
+from kernelshift.methods.kmm import MAX_JOINT_ROWS, TargetMean, effective_rows
+from kernelshift.params import KMMParams
 
 ROWS = 2000
 

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.auto_tasks import results_of, task_files
 from benchmarks.common import print_table
 from kernelshift.methods import METHODS
-from kernelshift.mkl.algorithms import ALGORITHMS
+from kernelshift.methods.mkl import ALGORITHMS
 from kernelshift.tables import as_table
 from kernelshift.training import train
 

@@ -25,10 +25,10 @@ from benchmarks.cases import synthetic
 from benchmarks.common import best_time, load_domain, print_hardware, print_table
 from benchmarks.environments import peer_python
 from kernelshift import MKLClassifier
-from kernelshift.adapt.contrasts import marginal
 from kernelshift.kernels.composite import columns_of, unwrapped
-from kernelshift.mkl import descent, generalized, norms, simplex
-from kernelshift.mkl.params import MKLParams
+from kernelshift.methods.contrasts import marginal
+from kernelshift.methods.mkl import descent, generalized, norms, simplex
+from kernelshift.methods.mkl.params import MKLParams
 
 ROWS = 3000
 BANDWIDTHS = [{"widths": np.geomspace(0.25, 4, 10).tolist()}]
@@ -62,7 +62,7 @@ CASES = {
 
 @dataclass(eq=False)
 class LibSVM:
-    """What the loops ask of `kernelshift.mkl.svm.SVM`."""
+    """What the loops ask of `kernelshift.methods.mkl.svm.SVM`."""
 
     task: SimpleNamespace
     weights: np.ndarray
@@ -89,7 +89,7 @@ class LibSVM:
     def squared_norms(self):
         return (self.task.matrices.reshape(-1, ROWS) @ self.c).reshape(-1, ROWS) @ self.c
 
-    def learned(self, **report):
+    def combination(self, **report):
         return self.weights, self.objective
 
 
@@ -124,7 +124,7 @@ def peer_loop(algorithm, task, ours):
     if algorithm == "gmkl":
         objective = generalized.PenalisedSum(task, 1, ours.report_["penalty"])
         start = LibSVMOnProduct(task, task.bank.uniform)
-        return descent.descend(objective, start.weights, start)[0].svm.learned()
+        return descent.descend(objective, start.weights, start)[0].svm.combination()
     with patch.object(simplex, "SVM", LibSVM), patch.object(norms, "SVM", LibSVM):
         return LOOPS[algorithm](task)
 

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks import chen_lengelle
 from benchmarks.common import print_table
 from kernelshift import MMDSVC, MKLClassifier
-from kernelshift.mkl.algorithms import ALGORITHMS
-from kernelshift.mkl.params import DEFAULT_WIDTHS
+from kernelshift.methods.mkl import ALGORITHMS
+from kernelshift.methods.mkl.params import DEFAULT_WIDTHS
 
 ROWS, GROUP, DRAWS = 200, 4, 10
 KERNELS = [{"columns": range(GROUP * k, GROUP * (k + 1))} for k in range(10)]

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from benchmarks.common import best_time, print_hardware, print_table
 from benchmarks.multi_source_tasks import tasks
 from kernelshift import MMDSVC, MultiSourceSVC
-from kernelshift.model.folds import stratified_folds
+from kernelshift.learners.folds import stratified_folds
 from kernelshift.solver import KernelGram, solve_svm
 
 COSTS = (0.1, 1, 10, 100)

@@ -157,7 +157,7 @@ def main(parts, seconds, folder):
     serving_peers.describe_model(folder / "m", X, y, PARAMS)
     model = train("svm", PARAMS | {"scaling": "none"}, [as_table(columns(X, y), label="y")], None)
     print_hardware()
-    print(f"{len(model.machine.terms[0].centres):,} support vectors, 64 features\n")
+    print(f"{len(model.scorer.terms[0].centres):,} support vectors, 64 features\n")
 
     results, common = [], (model, folder, seconds)
     if "peers" in parts:

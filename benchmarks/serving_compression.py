@@ -12,7 +12,7 @@ from kernelshift.training import train
 def measure(name, X, y, X_new):
     """Keep the centres that pivoted Cholesky picks, and project the expansion onto them."""
     model = train("svm", {}, [as_table(X, labels=y)], None)
-    (term,) = model.machine.terms
+    (term,) = model.scorer.terms
     centres, coef = term.centres, term.segments[0].coef[:, 0]
     K = term.kernel.matrix(centres)
     K_new = term.kernel.matrix(term.scaling.apply(X_new), centres)

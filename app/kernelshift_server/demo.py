@@ -11,14 +11,14 @@ from sqlalchemy.orm import Session
 
 from kernelshift.tables import as_table
 from kernelshift_server.datasets.service import create_dataset
-from kernelshift_server.db import Database
 from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.service import get_job, submit_training
 from kernelshift_server.jobs.tables import UNFINISHED, Job
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.refs import parse_ref
 from kernelshift_server.registry.service import version_query
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 MODEL = "digits"
 

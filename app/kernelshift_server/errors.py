@@ -1,5 +1,7 @@
 """What service functions raise, beside the library's `InvalidInput` (422)."""
 
+from importlib.util import find_spec
+
 
 class ServiceError(Exception):
     """A refusal whose message names the cause and the remedy."""
@@ -41,3 +43,12 @@ class Overloaded(ServiceError):
 
 class Unavailable(ServiceError):
     status = 503
+
+
+def require_library(module: str, setting: str) -> None:
+    """Refuse a setting of the scale-out set-up if its library is not installed."""
+    if find_spec(module) is None:
+        raise Conflict(
+            f"KERNELSHIFT_{setting} needs the library {module}. Install kernelshift with its "
+            "scale-out extra: `pip install '.[scale-out]'` in a clone."
+        )

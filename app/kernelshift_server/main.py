@@ -1,8 +1,7 @@
-"""The application: its parts, and the order in which a request meets them."""
+"""The application: its routes, and the order in which a request meets its parts."""
 
-import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -11,28 +10,20 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from kernelshift_server.auth import keyring
-from kernelshift_server.background import repeating
-from kernelshift_server.datasets import routes as datasets
-from kernelshift_server.db import Database
-from kernelshift_server.diagnostics import routes as diagnostics
 from kernelshift_server.http import openapi
 from kernelshift_server.http.gate import Gate
-from kernelshift_server.jobs import metrics as job_metrics
-from kernelshift_server.jobs import routes as jobs
-from kernelshift_server.migrate import migrate
-from kernelshift_server.monitors import metrics as monitor_metrics
-from kernelshift_server.monitors import routes as monitors
-from kernelshift_server.operations import health
-from kernelshift_server.operations.metrics import Metrics
-from kernelshift_server.registry import routes as registry
-from kernelshift_server.serving import routes as serving
-from kernelshift_server.serving import shadow
-from kernelshift_server.serving.cache import ModelCache
-from kernelshift_server.serving.predictor import Predictor
+from kernelshift_server.routes import (
+    datasets,
+    diagnostics,
+    health,
+    jobs,
+    monitors,
+    registry,
+    serving,
+)
+from kernelshift_server.services import Services
 from kernelshift_server.serving.shortcut import Shortcut
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 from kernelshift_server.web import add_page
 
 ROUTERS = (
@@ -44,11 +35,23 @@ ROUTERS = (
     monitors.router,
     health.router,
 )
-STORED_METRICS = (job_metrics.collect, monitor_metrics.collect, shadow.collect)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
-    app = _Application(
+class Application(FastAPI):
+    services: Services
+
+    def build_middleware_stack(self) -> ASGIApp:
+        services = self.services
+        inner = Shortcut(super().build_middleware_stack(), services.predictor)
+        return Gate(inner, services.settings, services.keys, services.metrics)
+
+    def openapi(self) -> dict[str, Any]:
+        self.openapi_schema = self.openapi_schema or openapi.document(self)
+        return self.openapi_schema
+
+
+def create_app(settings: Settings | None = None) -> Application:
+    app = Application(
         title="kernelshift",
         version=version("kernelshift"),
         lifespan=_lifespan,
@@ -57,17 +60,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Looking for an exporter costs time on each request, and one would be sent invalid rows.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    state = app.state
-    state.settings = settings = settings or Settings()
-    state.database = Database(settings)
-    state.storage = Storage(settings)
-    state.keys = keyring.KeyRing(state.database, settings)
-    state.metrics = Metrics(state.database, STORED_METRICS)
-    state.models = ModelCache(state.database, state.storage, settings.model_cache_bytes)
-    state.row_listeners = []
-    state.predictor = Predictor(state)
-    state.readiness = health.Readiness(state)
-
+    app.services = Services(settings or Settings())
     for router in ROUTERS:
         app.include_router(router)
     openapi.add_docs_page(app)
@@ -77,24 +70,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     return app
 
 
-class _Application(FastAPI):
-    def build_middleware_stack(self) -> ASGIApp:
-        return Gate(Shortcut(super().build_middleware_stack(), self.state.predictor), self.state)
-
-    def openapi(self) -> dict[str, Any]:
-        self.openapi_schema = self.openapi_schema or openapi.document(self)
-        return self.openapi_schema
-
-
 async def _leave_to_gate(request: Request, error: Exception) -> NoReturn:
     raise error  # The gate renders every error, also those that FastAPI never sees.
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with closing(app.state.database):
-        migrate(app.state.database)
-        app.state.keys.refresh()
-        with repeating(app.state.keys.refresh, seconds=keyring.REFRESH_SECONDS):
-            logging.getLogger(__name__).info("Ready")
-            yield
+async def _lifespan(app: Application) -> AsyncIterator[None]:
+    with app.services.running():
+        yield

@@ -15,13 +15,13 @@ from uvicorn.supervisors import Multiprocess
 
 from kernelshift_server.auth.keyring import KeyRing
 from kernelshift_server.auth.local import MAKE_A_KEY, is_loopback
-from kernelshift_server.db import Database
 from kernelshift_server.errors import ServiceError
 from kernelshift_server.http.transport import OnePacketProtocol
-from kernelshift_server.migrate import migrate
-from kernelshift_server.operations.logs import configure_logging
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.logs import configure_logging
+from kernelshift_server.platform.migrate import migrate
+from kernelshift_server.platform.startup import collector_paused
 from kernelshift_server.settings import Settings
-from kernelshift_server.startup import collector_paused
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

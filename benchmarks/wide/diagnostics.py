@@ -13,8 +13,8 @@ from benchmarks import shift_peers
 from benchmarks.shift_run_length import autoregressive
 from benchmarks.wide.harness import Table, command, measure, service
 from kernelshift import DriftMonitor, mmd_test
+from kernelshift.evaluate.impact import model_impact
 from kernelshift.shift import mmd_matrix, pictures, witness
-from kernelshift.shift.impact import model_impact
 from kernelshift.shift.pooled import Pooled
 from kernelshift.shift.proportions import em_proportions
 from kernelshift.shift.samples import Samples

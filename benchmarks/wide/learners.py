@@ -13,7 +13,7 @@ from benchmarks.wide.harness import Table, measure
 from kernelshift import KMMSVC, MKLClassifier, MultiSourceSVC
 from kernelshift.arrays import dense, stack_rows
 from kernelshift.kernels import Linear
-from kernelshift.mkl.algorithms import ALGORITHMS
+from kernelshift.methods.mkl import ALGORITHMS
 
 ROWS = 2000
 BUDGET_SECONDS = 0.3

@@ -105,7 +105,7 @@ def kernels(wanted):
     """
     case = synthetic(8000, FEATURES, test_rows=20_000)
     model = MMDSVC().fit(case.X, case.y)
-    served, centres = model.model_, len(model.machine_.terms[0].centres)
+    served, centres = model.model_, len(model.model_.scorer.terms[-1].centres)
     kernel, rows, coef = RBF(model.kernel_.gamma), case.X_test, np.ones(len(case.y))
     gram, everything = KernelGram.of(kernel, case.X), np.arange(len(case.y))
     work = {

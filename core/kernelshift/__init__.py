@@ -5,14 +5,14 @@ from typing import Any
 
 # Exports load on first use, so that serving a model never imports the solver.
 _HOMES = {
-    "AutoAdaptSVC": "auto.estimator",
+    "AutoAdaptSVC": "estimators",
     "DriftMonitor": "shift",
     "InvalidInput": "errors",
-    "KMMSVC": "adapt.kmm_svc",
-    "MKLClassifier": "mkl",
-    "MMDSVC": "adapt.mmd_svc",
+    "KMMSVC": "estimators",
+    "MKLClassifier": "estimators",
+    "MMDSVC": "estimators",
     "Model": "model",
-    "MultiSourceSVC": "adapt.multi_source",
+    "MultiSourceSVC": "estimators",
     "load": "model",
     "mmd_matrix": "shift",
     "mmd_test": "shift",

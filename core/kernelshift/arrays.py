@@ -49,6 +49,11 @@ def dense(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
+def length(rows: Any) -> int:
+    """The number of rows in a matrix, table, frame or list. A sparse matrix has no `len`."""
+    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
+
+
 def is_empty(X: Matrix) -> np.ndarray:
     """Which rows are all zeros."""
     return np.logical_not(X.any(axis=1) if isinstance(X, np.ndarray) else X.count_nonzero(axis=1))

@@ -1,13 +1,14 @@
-"""The parameters of the SVM methods. Jobs and estimators both check theirs against these."""
+"""The methods' parameters. Jobs and estimators both check theirs against these models."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels.bandwidth import KernelName
-from kernelshift.tables import Column
+from kernelshift.tables import Column, align_labels
 
 Label = bool | int | float | str
 Positive = Annotated[float, Field(gt=0)]
@@ -38,6 +39,29 @@ class Params(BaseModel):
     @property
     def uses_target_labels(self) -> bool:
         return False
+
+    @property
+    def sets_threshold(self) -> bool:
+        return self.threshold is not None or self.target_recall is not None
+
+    def check_classes(self, classes: Sequence[Any]) -> None:
+        """Raise InvalidInput if these parameters do not fit the classes."""
+        if len(classes) < 2:
+            raise InvalidInput(
+                "Training needs at least two classes, but the labels hold one class: "
+                f"{list(classes)}."
+            )
+        if isinstance(self.class_weight, dict):
+            per_class(self.class_weight, classes, "class_weight", default=1.0)
+        if proportions := getattr(self, "target_proportions", None):
+            class_shares(proportions, classes)
+        if self.positive is not None:
+            class_number(self.positive, classes, "positive")
+        if len(classes) > 2 and (self.positive is not None or self.sets_threshold):
+            raise InvalidInput(
+                "positive, threshold and target_recall are for two classes; there are "
+                f"{len(classes)}. Use class_weight to favour a class."
+            )
 
     def check_rows(self, rows: int) -> None:
         """Raise InvalidInput if the method, with these parameters, cannot take so many rows."""
@@ -96,3 +120,85 @@ class LMParams(SVMParams):
     """The share of the difference between the domains' means that the kernel loses."""
     penalty: Positive | None = None
     """In place of `strength`: the weight lambda of the squared difference in mean scores."""
+
+
+class KMMParams(SVMParams):
+    max_weight: Annotated[float, Field(ge=1, le=1e6)] = 10.0
+    """The largest weight that kernel mean matching may give a source row (Huang's B)."""
+    weight_slack: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """How far the mean of those weights may be from 1 (Huang's epsilon)."""
+
+
+class MultiSourceParams(KMMParams):
+    C_target: Positive | None = None
+    """The cost of an error on a labelled target row. By default ten times `C`, the sources'."""
+    coupling: Annotated[float, Field(ge=0, le=1e8)] | None = None
+    """How closely the target's SVM and the sources' must agree (Gao's lambda); 0 is not at all.
+    By default 100 for an RBF kernel, and lower if enough labelled target rows show that to be
+    better."""
+    own_biases: bool | None = None
+    """Give each domain a bias of its own. By default, only with the linear kernel."""
+    search: bool = False
+    """Choose `C`, `C_target` and `coupling` by cross-validation on the labelled target rows,
+    starting from the values given."""
+    kmm_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """How much of a source row's weight comes from kernel mean matching. The rest is even."""
+    compress: bool | Literal["auto"] = "auto"
+    """Train on each class's extreme points alone (AESVM). "auto" does where it saves time."""
+    compress_tol: Annotated[float, Field(ge=1e-9, le=0.1)] = 3e-5
+    """How closely those points must represent the others. Larger keeps fewer, less exactly."""
+
+    @property
+    def uses_target_labels(self) -> bool:
+        return True
+
+
+Metric = Literal["accuracy", "balanced_accuracy", "f1"]
+
+
+class AutoParams(Params):
+    metric: Metric | None = None
+    """What the labels should maximise. By default accuracy, or balanced accuracy if one of two
+    classes is under 5% of the source. With more than two classes, f1 is their mean F1."""
+    target_proportions: dict[Label, NonNegative] | None = None
+    """The target's class shares, if you know them."""
+    C: Positive | None = None
+    """The cost of a training error. Chosen by cross-validation if not given."""
+    kernel: KernelName = "rbf"
+    gamma: Positive | None = None
+    """The kernel's scale. Chosen by cross-validation if not given."""
+
+    @property
+    def uses_target_labels(self) -> bool:
+        return True
+
+
+def class_number(label: Any, classes: Sequence[Any], parameter: str) -> int:
+    """Where `label` is in `classes`. JSON's keys are text, so "1" finds the class 1."""
+    known = list(classes)
+    if label not in known:
+        label = align_labels(np.array([label], object), tuple(known))[0]
+    if label not in known:
+        raise InvalidInput(f"{parameter} names {label!r}, but the classes are {known}.")
+    return known.index(label)
+
+
+def per_class(
+    values: dict[Any, float], classes: Sequence[Any], parameter: str, default: float
+) -> np.ndarray:
+    """A parameter that maps labels to numbers, in the order of `classes`."""
+    ordered = np.full(len(classes), default)
+    for label, value in values.items():
+        ordered[class_number(label, classes, parameter)] = value
+    return ordered
+
+
+def class_shares(values: dict[Any, float], classes: Sequence[Any]) -> np.ndarray:
+    """`target_proportions` in the order of `classes`, summing to 1."""
+    shares = per_class(values, classes, "target_proportions", default=np.nan)
+    unstated = np.isnan(shares)
+    if unstated.any():
+        shares[unstated] = max(0, 1 - np.nansum(shares)) / unstated.sum()
+    if not shares.sum() > 0:
+        raise InvalidInput("target_proportions must give some class a share above zero.")
+    return shares / shares.sum()

@@ -1,25 +1,41 @@
-"""From tables to a model: what a training job does."""
+"""The one pipeline of jobs and estimators: encoder, method, head, checks and report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from kernelshift import progress
-from kernelshift.arrays import Matrix, sample_indices
-from kernelshift.auto.checks import check_fitted
+from kernelshift.arrays import Matrix, length, sample_indices
+from kernelshift.auto.checks import check_fit
 from kernelshift.errors import InvalidInput
-from kernelshift.methods import find_method
+from kernelshift.evaluate.metrics import class_numbers
+from kernelshift.evaluate.recognition import row_keys
+from kernelshift.fingerprint import fingerprints
+from kernelshift.learners import Fit, Learner
+from kernelshift.learners.data import UNLABELLED, TrainingData, numbered
+from kernelshift.learners.reference import draw_reference
+from kernelshift.methods import METHODS, find_method
 from kernelshift.model import Model
-from kernelshift.model.data import UNLABELLED, TrainingData
-from kernelshift.model.finishing import Finishing, plain
-from kernelshift.model.recognition import row_keys
-from kernelshift.notes import column_notes, describe_columns
+from kernelshift.model.familiarity import with_familiarity
+from kernelshift.model.head import ClassHead
+from kernelshift.parallel import single_threaded_blas
 from kernelshift.params import Params
-from kernelshift.tables import Encoded, Encoder, Table, concat, feature_columns, merge_classes
+from kernelshift.report import Report, as_json, column_notes, describe_columns
+from kernelshift.tables import (
+    Column,
+    Encoded,
+    Encoder,
+    Table,
+    as_table,
+    concat,
+    feature_columns,
+    merge_classes,
+)
 from kernelshift.tables.columns import counted
 from kernelshift.tables.labels import has_label
 
@@ -27,14 +43,143 @@ from kernelshift.tables.labels import has_label
 MAX_TARGET_ROWS = 200_000
 
 
-class _Prepared(NamedTuple):
+@dataclass(frozen=True)
+class Training:
+    """One run of a method on encoded rows. Each later stage runs when it is first asked for."""
+
+    method: str
+    learner: Learner
+    params: Params
+    seed: int
     data: TrainingData
+    inputs: Report
+    """What the report says of the rows and columns."""
     target_rows: np.ndarray
-    """Where the rows in use are in the whole target."""
+    """Where the target's rows in use are in the whole target."""
     labelled: tuple[Matrix, np.ndarray] | None
     """Target rows and the numbers of their classes, to check the model on."""
     identifiers: np.ndarray | None
-    report: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        params: Params,
+        sources: Sequence[Any],
+        targets: Sequence[Any],
+        *,
+        seed: int,
+        columns: Sequence[Column] | None = None,
+        target_rows: np.ndarray | None = None,
+        y: np.ndarray | None = None,
+        y_target: np.ndarray | None = None,
+        weight: Any = None,
+        domains: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        notes: Sequence[str] = (),
+    ) -> "Training":
+        """Encode tables, or else take one matrix for each domain as it is.
+
+        Of the first target, `target_rows` are used. Any later ones only add labelled rows.
+        `y_target` labels the rows of them all, and `y` the sources' unless they have labels.
+        """
+        if target_rows is None:
+            target_rows = np.arange(length(targets[0]) if targets else 0)
+        table = None
+        if isinstance(sources[0], Table):
+            if y is not None:  # Labels show which columns, and which cycles of a date, matter.
+                columns = feature_columns(
+                    [sources[0].columns], targets[0].columns if targets else None
+                )
+                sources = [as_table(sources[0], labels=numbered(y)[1])]
+            encoder = Encoder.fit(sources, *targets[:1], columns=columns)
+            table = concat(sources, encoder.columns)
+            if targets and len(target_rows) < len(targets[0]):
+                targets = [targets[0].take(target_rows), *targets[1:]]
+            source, parts = encoder.encode(table), list(map(encoder.encode, targets))
+            y = table.labels if y is None else y
+        else:
+            encoder = Encoder.numeric(sources[0].shape[1])
+            source, parts = Encoded(sources[0]), list(map(Encoded, targets))
+        assert y is not None
+        target = Encoded.stacked(parts) if parts else None
+        taught = y_target if params.uses_target_labels else None
+        data = TrainingData.of(
+            encoder, params, source, y, weight, target, taught, domains, groups, len(target_rows)
+        )
+        params.check_classes(data.classes.tolist())
+
+        labelled, identifiers = None, None
+        if y_target is not None and not METHODS[method].gives_verdict:
+            labelled = _with_class_numbers(parts[0].X, y_target[: len(target_rows)], data.classes)
+        used = data.target_positions[data.y_target != UNLABELLED]
+        counts = {"source": len(y), "target": len(target_rows), "target_labels_used": len(used)}
+        inputs: Report = {"rows": counts, "notes": [*notes, *data.inputs.notes]}
+        if table is not None:
+            inputs["columns"] = describe_columns(encoder, source, parts[0] if parts else None)
+            inputs["notes"][:0] = [f"Source: {note}" for note in table.notes]
+            inputs["notes"] += column_notes(inputs["columns"])
+            if any(column.kind == "id" for column in encoder.columns):
+                identifiers = row_keys(encoder, table, source.X)
+                if target and len(used):
+                    rows = concat(targets, encoder.columns).take(used)
+                    identifiers = np.vstack([identifiers, row_keys(encoder, rows, target.X[used])])
+        learner = resolve_name(METHODS[method].learner)
+        return cls(method, learner, params, seed, data, inputs, target_rows, labelled, identifiers)
+
+    @cached_property
+    @single_threaded_blas()
+    def fit(self) -> Fit:
+        return self.learner(self.data, self.params, np.random.default_rng(self.seed))
+
+    @property
+    def report(self) -> Report:
+        """The method's own report. The model's also has the checks of a named method."""
+        return self.fit.report | self.inputs
+
+    @cached_property
+    @single_threaded_blas()
+    def calibrated(self) -> Fit:
+        return self.fit.calibrated()
+
+    @cached_property
+    def head(self) -> ClassHead:
+        """The calibrated head, with any threshold of the user's."""
+        return self.calibrated.head.with_threshold(self.params, self.calibrated.held_out())
+
+    @cached_property
+    @single_threaded_blas()
+    def model(self) -> Model:
+        data, rng, fit = self.data, np.random.default_rng(self.seed), self.calibrated
+        domains = [X for X in (data.X, data.X_target) if X is not None]
+        scorer, familiarity = with_familiarity(fit.scorer, domains, data.encoder.indicators, rng)
+        trained_on = data.fingerprints
+        if (labelled := np.flatnonzero(data.y_target != UNLABELLED)).size:
+            trained_on = np.append(trained_on, fingerprints(domains[1][labelled]))
+        return Model(
+            encoder=data.encoder,
+            scorer=scorer,
+            head=self.head,
+            familiarity=familiarity,
+            reference=draw_reference(data, fit.held_out(), rng),
+            training_fingerprints=np.sort(trained_on),
+            training_identifiers=self.identifiers,
+            method=self.method,
+            params=self.params.model_dump(mode="json"),
+            seed=self.seed,
+            report=as_json(self._checked_report()),
+        )
+
+    def _checked_report(self) -> Report:
+        report, method = self.report, METHODS[self.method]
+        if not method.gives_verdict:
+            with progress.part(0.5, 1, "checking"):
+                adapts, fit = method.adapts(self.params), self.calibrated
+                report |= check_fit(fit, self.data, self.params, self.seed, adapts, self.labelled)
+        if rows := report.get("worth_labelling"):
+            own = self.target_rows
+            report["worth_labelling"] = [int(own[row]) for row in rows if row < len(own)]
+        return report
 
 
 def train(
@@ -49,7 +194,7 @@ def train(
     group: str | None = None,
     seed: int = 0,
 ) -> Model:
-    """Train one of METHODS. Source rows without a label are left out.
+    """Train one of METHODS on tables, as a job does. Source rows without a label are left out.
 
     `weight` and `group` name columns of the sources; they and `ignore` are not features. The
     labelled rows of `earlier_targets` teach as the target's own do, but do not describe it.
@@ -57,33 +202,23 @@ def train(
     chosen = find_method(method, has_target=target is not None)
     if not isinstance(params, Params):
         params = chosen.params.checked(dict(params))
-
     progress.report("encoding", 0.0)
     targets = [] if target is None else [table.as_target() for table in (target, *earlier_targets)]
-    prepared = _prepared(params, sources, targets, ignore, weight, group, seed)
+    training = _on_tables(method, params, sources, targets, ignore, weight, group, seed)
     # Unless the caller keeps them, the tables' memory is free for the fit.
     del sources, target, earlier_targets, targets
     pa.default_memory_pool().release_unused()
 
     with progress.part(0.05, 0.75):
-        finishing = Finishing.of(resolve_name(chosen.fit), prepared.data, params, method, seed)
+        _ = training.fit
     with progress.part(0.75, 0.9, "calibrating"):
-        model = finishing.model
-    report = model.report | prepared.report
-    if not chosen.gives_verdict:
-        with progress.part(0.9, 1.0, "checking"):
-            report |= check_fitted(
-                finishing, adapts=chosen.adapts(params), labelled=prepared.labelled
-            )
-    if "worth_labelling" in report:
-        suggested = np.array(report["worth_labelling"], int)
-        report["worth_labelling"] = prepared.target_rows[
-            suggested[suggested < len(prepared.target_rows)]
-        ]
-    return replace(model, report=plain(report), training_identifiers=prepared.identifiers)
+        _ = training.head
+    with progress.part(0.9, 1.0):
+        return training.model
 
 
-def _prepared(
+def _on_tables(
+    method: str,
     params: Params,
     sources: Sequence[Table],
     targets: list[Table],
@@ -91,8 +226,8 @@ def _prepared(
     weight: str | None,
     group: str | None,
     seed: int,
-) -> _Prepared:
-    """The first of `targets` is the target, and any others are earlier ones."""
+) -> Training:
+    """The training for tables that hold their own labels, weights and groups."""
     columns = feature_columns(
         [source.columns for source in sources],
         targets[0].columns if targets else None,
@@ -103,59 +238,42 @@ def _prepared(
     )
     classes = merge_classes(source.classes for source in sources)
     labelled = [_labelled_rows(source, classes) for source in sources]
-    if not all(map(len, labelled)):
+    if not all(sizes := list(map(len, labelled))):
         raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
-    encoder = Encoder.fit(labelled, *targets[:1], columns=columns)
-    source = concat(labelled, columns)
-    notes = [f"Source: {note}" for note in source.notes]
-
-    encoded, target, y_target, target_rows = encoder.encode(source), None, None, np.arange(0)
-    if targets:
-        target_rows = _target_rows(targets[0], params.uses_target_labels, seed)
-        own = targets[0] if len(target_rows) == len(targets[0]) else targets[0].take(target_rows)
-        targets = [own, *(_labelled_rows(table, classes) for table in targets[1:])]
-        target = Encoded.stacked([encoder.encode(table) for table in targets])
-        if params.uses_target_labels and any(table.label for table in targets):
-            y_target = np.concatenate([table.labels_like(classes) for table in targets])
-            notes += [f"Target: {note}" for note in own.notes]
-    data = TrainingData.of(
-        encoder,
-        params,
-        encoded,
-        source.labels,
-        _joined(labelled, weight),
-        target,
-        y_target,
-        np.repeat(np.arange(len(labelled)), [len(table) for table in labelled]),
-        _joined(labelled, group),
-        own_target_rows=len(target_rows),
-    )
-
-    checked = None
-    if target and targets[0].label:
-        numbers = {label: number for number, label in enumerate(data.classes.tolist())}
-        y = np.array([numbers.get(label, UNLABELLED) for label in targets[0].labels_like(classes)])
-        rows = np.flatnonzero(y != UNLABELLED)
-        checked = (target.X[rows], y[rows]) if len(rows) else None
-
-    taught, identifiers = data.target_positions[data.y_target != UNLABELLED], None
-    if any(column.kind == "id" for column in columns):
-        identifiers = row_keys(encoder, source, encoded.X)
-        if target and len(taught):
-            keys = row_keys(encoder, concat(targets, columns).take(taught), target.X[taught])
-            identifiers = np.concatenate([identifiers, keys])
-    counts = {
-        "source": len(source),
-        "source_without_label": sum(map(len, sources)) - len(source),
-        "target": len(target_rows),
-        "target_labels_used": len(taught),
-    }
-    if unlabelled := counts["source_without_label"]:
+    targets = [*targets[:1], *(_labelled_rows(table, classes) for table in targets[1:])]
+    rows = _target_rows(targets[0], params.uses_target_labels, seed) if targets else None
+    y_target, notes = None, []
+    if any(table.label for table in targets):
+        labels = [table.labels_like(classes) for table in targets]
+        y_target = np.concatenate([labels[0][rows], *labels[1:]])
+        notes = [f"Target: {note}" for note in targets[0].notes if params.uses_target_labels]
+    if unlabelled := sum(map(len, sources)) - sum(sizes):
         notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
-    described = describe_columns(encoder, encoded, target and target[: len(target_rows)])
-    notes += data.inputs.notes + column_notes(described)
-    report = {"rows": counts, "columns": described, "notes": notes}
-    return _Prepared(data, target_rows, checked, identifiers, report)
+    training = Training.of(
+        method,
+        params,
+        labelled,
+        targets,
+        seed=seed,
+        columns=columns,
+        target_rows=rows,
+        y_target=y_target,
+        weight=_joined(labelled, weight),
+        domains=np.repeat(np.arange(len(sizes)), sizes),
+        groups=_joined(labelled, group),
+        notes=notes,
+    )
+    training.inputs["rows"]["source_without_label"] = unlabelled
+    return training
+
+
+def _with_class_numbers(
+    X: Matrix, labels: np.ndarray, classes: np.ndarray
+) -> tuple[Matrix, np.ndarray] | None:
+    """The rows whose label is one of the classes, and the numbers of those."""
+    y = class_numbers(labels, classes.tolist())
+    rows = np.flatnonzero(y < len(classes))
+    return (X[rows], y[rows]) if len(rows) else None
 
 
 def _labelled_rows(table: Table, classes: Sequence[Any]) -> Table:

@@ -1,1 +1,1 @@
-"""The Alembic scripts that `kernelshift_server.migrate` applies."""
+"""The Alembic scripts that `kernelshift_server.platform.migrate` applies."""

@@ -15,8 +15,8 @@ from pathlib import PurePosixPath
 import pytest
 from sqlalchemy import inspect
 
-from kernelshift_server.background import repeating
-from kernelshift_server.db import Database
+from kernelshift_server.platform.background import repeating
+from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
 from scripts.components import running
 from tests.server.process import environment

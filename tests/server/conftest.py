@@ -34,7 +34,7 @@ def make_client(base_settings):
 
 @pytest.fixture
 def client(make_client):
-    """`client.app.state` has `settings`, `database` and `storage`."""
+    """`client.app.services` has `settings`, `database` and `storage`."""
     return make_client()
 
 

@@ -11,7 +11,7 @@ def bearer(key):
 
 
 def key_with(client, *scopes):
-    with client.app.state.database.transaction() as db:
+    with client.app.services.database.transaction() as db:
         key = create_key(db, scopes=scopes, name="tester")
-    client.app.state.keys.refresh()
+    client.app.services.keys.refresh()
     return bearer(key)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.http.strict_json import parse_json
-from kernelshift_server.registry import routes as registry_routes
+from kernelshift_server.routes import registry as registry_routes
 from tests.server.models import named, numbers, register, upload
 
 PREDICT = "/v1/models/m/predict"

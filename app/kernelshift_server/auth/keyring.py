@@ -6,7 +6,7 @@ from hmac import compare_digest
 
 from kernelshift_server.auth.scopes import Caller, Scope
 from kernelshift_server.auth.service import digest, key_id, list_keys
-from kernelshift_server.db import Database
+from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
 
 REFRESH_SECONDS = 0.2  # A new or revoked key must reach every process within a second.

@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.auth.tables import ApiKey
-from kernelshift_server.db import now
 from kernelshift_server.errors import NotFound
+from kernelshift_server.platform.db import now
 
 PREFIX = "ks_"
 ID_DIGITS = 12

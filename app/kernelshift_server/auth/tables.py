@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from kernelshift_server.db import Base, now
+from kernelshift_server.platform.db import Base, now
 
 
 class ApiKey(Base):

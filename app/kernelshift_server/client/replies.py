@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from kernelshift_server.datasets.schemas import DatasetRead
+    from kernelshift_server.diagnostics.evaluation import EvaluationRead
     from kernelshift_server.diagnostics.schemas import MMDRead
     from kernelshift_server.jobs.schemas import JobRead, MethodRead
     from kernelshift_server.monitors.schemas import MonitorRead
-    from kernelshift_server.registry.evaluation_schemas import EvaluationRead
     from kernelshift_server.registry.schemas import ModelRead, VersionRead
     from kernelshift_server.serving.schemas import PredictionRead
 else:

@@ -14,7 +14,7 @@ def backup(
     data_dir: DataDir = None,
 ) -> None:
     """Copy the embedded service's state into one file. The service may keep running."""
-    from kernelshift_server.backup import backup
+    from kernelshift_server.platform.backup import backup
 
     count = backup(settings_for(data_dir), archive)
     typer.echo(f"Wrote the database and {count} stored files to {archive}.")
@@ -26,7 +26,7 @@ def restore(
     data_dir: DataDir = None,
 ) -> None:
     """Fill an empty data folder from a backup."""
-    from kernelshift_server.backup import restore
+    from kernelshift_server.platform.backup import restore
 
     settings = settings_for(data_dir)
     count = restore(settings, archive)

@@ -72,8 +72,8 @@ def revoke(
 
 @contextmanager
 def _transaction(data_dir: Path | None) -> Iterator["Session"]:
-    from kernelshift_server.db import Database
-    from kernelshift_server.migrate import migrate
+    from kernelshift_server.platform.db import Database
+    from kernelshift_server.platform.migrate import migrate
 
     with closing(Database(settings_for(data_dir))) as database:
         migrate(database)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from kernelshift_server.commands.options import DataDir
-from kernelshift_server.startup import collector_paused
+from kernelshift_server.platform.startup import collector_paused
 
 app = typer.Typer()
 

@@ -6,14 +6,14 @@ app = typer.Typer()
 @app.command()
 def worker() -> None:
     """Run jobs, one at a time, for the scale-out set-up."""
-    from kernelshift_server.cleanup import cleaning_up
-    from kernelshift_server.db import Database
     from kernelshift_server.errors import Conflict
     from kernelshift_server.jobs.broker import Broker
-    from kernelshift_server.migrate import migrate
-    from kernelshift_server.operations.logs import configure_logging
+    from kernelshift_server.platform.cleanup import cleaning_up
+    from kernelshift_server.platform.db import Database
+    from kernelshift_server.platform.logs import configure_logging
+    from kernelshift_server.platform.migrate import migrate
+    from kernelshift_server.platform.storage import Storage
     from kernelshift_server.settings import Settings
-    from kernelshift_server.storage import Storage
 
     settings = Settings()
     if not settings.broker_url:

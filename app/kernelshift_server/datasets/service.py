@@ -16,13 +16,13 @@ from kernelshift.tables import Column, Limits, ReadOptions, Table, read_blocks, 
 from kernelshift.tables.reading import TEXT_FORMATS, find_format
 from kernelshift.tables.relabel import LabelJoin, join_column
 from kernelshift.tables.stored import read_stored, stored_blocks, write_stored
-from kernelshift_server.datasets.hashed import HashedFile
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.datasets.uploads import ReceivedFile
-from kernelshift_server.db import lock
 from kernelshift_server.errors import NotFound
+from kernelshift_server.platform.db import lock
+from kernelshift_server.platform.disk import HashedFile
+from kernelshift_server.platform.storage import Storage, checksum
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage, checksum
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 

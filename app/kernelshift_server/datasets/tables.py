@@ -5,8 +5,8 @@ from sqlalchemy import BigInteger, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernelshift.tables import Column
-from kernelshift_server.db import Base, new_id, now
-from kernelshift_server.storage import FileKey
+from kernelshift_server.platform.db import Base, new_id, now
+from kernelshift_server.platform.storage import FileKey
 
 
 class Dataset(Base):

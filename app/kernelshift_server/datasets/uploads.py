@@ -18,6 +18,7 @@ from python_multipart.multipart import parse_options_header
 from kernelshift.tables import ReadOptions
 from kernelshift_server.datasets.multipart import FilePart
 from kernelshift_server.datasets.schemas import PredictQuery
+from kernelshift_server.platform.storage import Storage
 
 _WRITE_BYTES = 2**22
 _BINARY = {"type": "string", "format": "binary"}
@@ -105,7 +106,9 @@ class _WaitingReader(io.FileIO):
 
 
 @asynccontextmanager
-async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterator[ReceivedFile]:
+async def arriving_file(
+    request: Request, storage: Storage, *, whole: bool = False
+) -> AsyncIterator[ReceivedFile]:
     """The file as soon as its name is known, or once it is `whole`. It is gone after the block.
 
     The gate holds it to the route's `body_limit`.
@@ -120,7 +123,7 @@ async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterat
         first = await anext(pieces, b"")
         name, content_type = part.name, part.content_type
 
-    with ExitStack() as afterwards, request.app.state.storage.scratch() as folder:
+    with ExitStack() as afterwards, storage.scratch() as folder:
         file = ReceivedFile(folder / "upload", name, content_type)
         # Freeing a large file takes long. It happens at its last close, so a thread does that.
         in_background = partial(asyncio.get_running_loop().run_in_executor, None)
@@ -135,8 +138,8 @@ async def arriving_file(request: Request, *, whole: bool = False) -> AsyncIterat
             await asyncio.gather(receiving, return_exceptions=True)
 
 
-def received_file(request: Request) -> AbstractAsyncContextManager[ReceivedFile]:
-    return arriving_file(request, whole=True)
+def received_file(request: Request, storage: Storage) -> AbstractAsyncContextManager[ReceivedFile]:
+    return arriving_file(request, storage, whole=True)
 
 
 async def _batches(pieces: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:

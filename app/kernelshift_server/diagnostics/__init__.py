@@ -1,0 +1,1 @@
+"""Shift tests and evaluations of stored datasets and models."""

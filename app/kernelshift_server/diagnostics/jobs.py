@@ -9,7 +9,6 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from kernelshift.model import Model, load
-from kernelshift_server.db import now
 from kernelshift_server.diagnostics import service
 from kernelshift_server.diagnostics.schemas import (
     MatrixRequest,
@@ -24,6 +23,7 @@ from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.jobs.kinds import Work
 from kernelshift_server.jobs.service import get_job, submit
 from kernelshift_server.jobs.tables import Job, State
+from kernelshift_server.platform.db import now
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.settings import Settings
 

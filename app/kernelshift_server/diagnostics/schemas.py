@@ -2,8 +2,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from kernelshift.evaluate.impact import ModelImpact
+from kernelshift.model.reference import Domain
 from kernelshift.shift import ColumnShift
-from kernelshift.shift.impact import Domain, ModelImpact
 from kernelshift.shift.pictures import Histogram, Projection
 from kernelshift.shift.two_sample import ShiftOptions
 from kernelshift_server.jobs.schemas import EXAMPLE_SOURCE, EXAMPLE_TARGET, Id

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from kernelshift import progress
+from kernelshift.evaluate.impact import ModelImpact, model_impact
 from kernelshift.shift import pairwise, pictures
-from kernelshift.shift.impact import ModelImpact, model_impact
 from kernelshift.shift.samples import Samples
 from kernelshift.shift.two_sample import Comparison, ExtremeRow
 from kernelshift.tables import Table
@@ -17,7 +17,7 @@ from kernelshift_server.diagnostics.schemas import (
     MMDRequest,
 )
 from kernelshift_server.diagnostics.sources import Loaded, ModelLoader, Source, load_sources
-from kernelshift_server.storage import Storage
+from kernelshift_server.platform.storage import Storage
 
 
 def run_test(
@@ -62,7 +62,7 @@ def _impact(request: MMDRequest, a: Loaded, b: Loaded, shifted: bool) -> ModelIm
         if (
             own.model
             and other.rows
-            and not (other.model and other.rows is other.model.source_sample)
+            and not (other.model and other.rows is other.model.reference.source)
         ):
             return model_impact(
                 own.model,

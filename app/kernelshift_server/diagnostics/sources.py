@@ -11,20 +11,21 @@ from sqlalchemy.orm import Session
 from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
-from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.samples import encode_together, without_columns
 from kernelshift.tables import Encoded, Encoder, Table, as_table, feature_columns
 from kernelshift.tables.cells import BadCell
-from kernelshift.tables.codings import Category, Number, Text
+from kernelshift.tables.codings.category import Category
+from kernelshift.tables.codings.number import Number
+from kernelshift.tables.codings.text import Text
 from kernelshift.tables.columns import match_names
 from kernelshift.tables.stored import read_stored
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.diagnostics.schemas import MatrixRequest, MMDRequest, Sample
 from kernelshift_server.errors import TooLarge
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 ModelLoader = Callable[[str], Model]
 
@@ -125,7 +126,7 @@ def _read(
 ) -> Loaded:
     if source.sample.model is not None:
         model = load_model(source.sample.model)
-        return Loaded(reference_rows(model, source.sample.domain), model=model)
+        return Loaded(model.reference.rows(source.sample.domain), model=model)
     if source.dataset is None:
         return Loaded(raw=source.sample.rows)
     positions = sample_indices(source.dataset.rows, at_most, rng)
@@ -173,8 +174,7 @@ def _hiding_cells(stored: bool) -> Iterator[None]:
     except BadCell as error:
         if not stored:
             raise
-        _, column, _, _ = error.args
         raise InvalidInput(
-            f"The dataset's column {column!r} holds values that do not fit that column in the "
-            "other sample. Upload it again with `kinds`, or leave it out with `ignore`."
+            f"The dataset's column {error.column!r} holds values that do not fit that column in "
+            "the other sample. Upload it again with `kinds`, or leave it out with `ignore`."
         ) from None

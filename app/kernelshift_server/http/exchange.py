@@ -46,7 +46,7 @@ class Exchange:
         given_id = self.headers.get(b"x-request-id")
         self.is_traced = given_id is not None and _is_plain_id(given_id) is not None
         self.id: bytes = given_id if given_id and self.is_traced else b"%016x" % getrandbits(64)
-        self._receive, self._send, self._settings, self._heavy = receive, send, settings, heavy
+        self._receive, self._send, self.settings, self._heavy = receive, send, settings, heavy
 
     def mark_heavy(self) -> None:
         """Hold one of the slots for heavy requests until the reply ends, or raise `Overloaded`."""
@@ -87,7 +87,7 @@ class Exchange:
                 return whole.getvalue()
 
     def _check_size(self, size: int) -> None:
-        limit = getattr(self._settings, self.body_limit)
+        limit = getattr(self.settings, self.body_limit)
         if size > limit:
             raise TooLarge(
                 f"The body is larger than the limit of {limit:,} bytes. Send less at once, "

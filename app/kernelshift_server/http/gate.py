@@ -4,7 +4,6 @@ import asyncio
 import logging
 from time import perf_counter
 
-from starlette.datastructures import State
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kernelshift_server.auth.keyring import REFRESH_SECONDS, KeyRing, presented_key
@@ -15,8 +14,9 @@ from kernelshift_server.errors import ServiceError, Unauthorized
 from kernelshift_server.http.exchange import Exchange
 from kernelshift_server.http.problems import error_response
 from kernelshift_server.http.slots import Slots
-from kernelshift_server.operations import logs
-from kernelshift_server.operations.metrics import Metrics
+from kernelshift_server.platform import logs
+from kernelshift_server.platform.metrics import Metrics
+from kernelshift_server.settings import Settings
 
 HEALTH_CHECKS = frozenset(["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"])
 # Files from the package. They hold nothing of the user's, and ask for the key once loaded.
@@ -33,10 +33,8 @@ def is_open(path: str) -> bool:
 class Gate:
     """Identifies the caller, applies the limits, renders errors, and logs and counts the result."""
 
-    def __init__(self, app: ASGIApp, state: State) -> None:
-        self.app, self.settings = app, state.settings
-        self.keys: KeyRing = state.keys
-        self.metrics: Metrics = state.metrics
+    def __init__(self, app: ASGIApp, settings: Settings, keys: KeyRing, metrics: Metrics) -> None:
+        self.app, self.settings, self.keys, self.metrics = app, settings, keys, metrics
         self.heavy = Slots(self.settings.max_heavy_requests, "heavy requests")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

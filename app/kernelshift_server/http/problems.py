@@ -14,7 +14,7 @@ from starlette.responses import Response
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import LimitExceeded
 from kernelshift_server.errors import ServiceError
-from kernelshift_server.operations.logs import log_failure
+from kernelshift_server.platform.logs import log_failure
 
 PROBLEM_JSON = "application/problem+json"
 

@@ -3,7 +3,7 @@
 router = api_router("Things")
 
 @router.post("/things", dependencies=[needs("write"), heavy])
-def create_thing(body: ThingCreate, settings: AppSettings, caller: CurrentCaller): ...
+def create_thing(body: ThingCreate, caller: CurrentCaller): ...
 """
 
 from collections.abc import Callable, Coroutine
@@ -20,7 +20,6 @@ from kernelshift_server.auth.scopes import Caller, Scope
 from kernelshift_server.http.exchange import Exchange
 from kernelshift_server.http.long_json import is_long, parse_in_pieces
 from kernelshift_server.http.strict_json import blank_escapes, parse_json
-from kernelshift_server.settings import Settings
 
 # The gate has checked the key by now; this puts the scheme in the OpenAPI document.
 _bearer = HTTPBearer(auto_error=False, scheme_name="key", description="An API key.")
@@ -49,7 +48,9 @@ class StrictJsonRoute(APIRoute):
             request.scope["headers"] = list(headers.items())
             request = _StrictJsonRequest(request.scope, request.receive)
             if body := await request.body():
-                parse = partial(_parse_for_storing, body, request.app.state.settings.max_json_depth)
+                parse = partial(
+                    _parse_for_storing, body, exchange_of(request).settings.max_json_depth
+                )
                 request.parsed = await run_in_threadpool(parse) if is_long(body) else parse()
             return await handle(request)
 
@@ -69,15 +70,10 @@ def api_router(tag: str, *, prefix: str = "/v1", **options: Any) -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=StrictJsonRoute, **options)
 
 
-async def _settings(request: Request) -> Settings:
-    return request.app.state.settings
-
-
 async def _caller(request: Request) -> Caller:
     return exchange_of(request).caller
 
 
-AppSettings = Annotated[Settings, Depends(_settings)]
 CurrentCaller = Annotated[Caller, Depends(_caller)]
 
 

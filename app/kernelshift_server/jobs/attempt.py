@@ -7,13 +7,13 @@ from sqlalchemy.exc import IntegrityError
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import BadCell
-from kernelshift_server.db import Database
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.kinds import KINDS, Work
 from kernelshift_server.jobs.leases import End, Lease, LeaseLost
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 logger = logging.getLogger(__name__)
 

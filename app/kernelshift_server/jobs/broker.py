@@ -14,12 +14,11 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.background import repeating
-from kernelshift_server.db import Database, installation_id
-from kernelshift_server.errors import Unavailable
+from kernelshift_server.errors import Unavailable, require_library
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.runner import Runner
-from kernelshift_server.scale_out import require_library
+from kernelshift_server.platform.background import repeating
+from kernelshift_server.platform.db import Database, installation_id
 from kernelshift_server.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from kernelshift_server.db import Database
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 # By name, so that only the training process imports them.
 KINDS = {

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import JSON, ColumnElement, Double, case, cast, func, literal, select, update
 from sqlalchemy.orm import Session, undefer
 
-from kernelshift_server.db import now
 from kernelshift_server.jobs.tables import TRAINING, Job, State
+from kernelshift_server.platform.db import now
 
 MAX_CRASHES = 3
 # A lost worker is rarely the job's fault, but one that takes its whole machine down must end too.

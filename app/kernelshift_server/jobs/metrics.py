@@ -6,8 +6,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from kernelshift_server.db import now
 from kernelshift_server.jobs.tables import Job, State
+from kernelshift_server.platform.db import now
 
 
 def collect(db: Session) -> Iterator[Metric]:

@@ -7,11 +7,11 @@ import logging
 import threading
 import time
 
-from kernelshift_server.db import Database
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.leases import End, Lease
 from kernelshift_server.jobs.process import TrainingProcess
+from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import GIB, MIB, Settings
 
 logger = logging.getLogger(__name__)

@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.datasets.service import get_dataset
-from kernelshift_server.db import after_commit, insert, now
 from kernelshift_server.errors import Conflict, NotFound, Overloaded
 from kernelshift_server.jobs.checks import check_training
 from kernelshift_server.jobs.leases import finished
 from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
+from kernelshift_server.platform.db import after_commit, insert, now
 from kernelshift_server.registry.tables import Version
 from kernelshift_server.settings import Settings
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
-from kernelshift_server.background import repeating
-from kernelshift_server.db import Database
-from kernelshift_server.disk import locked
 from kernelshift_server.jobs import leases
 from kernelshift_server.jobs.runner import Runner
+from kernelshift_server.platform.background import repeating
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.disk import locked
 from kernelshift_server.settings import Settings
 
 POLL_SECONDS = 0.2  # For jobs that another process accepted; this one's own ring the bell.

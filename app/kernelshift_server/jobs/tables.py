@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Double, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from kernelshift_server.db import Base, new_id, now
+from kernelshift_server.platform.db import Base, new_id, now
 
 
 class State(StrEnum):

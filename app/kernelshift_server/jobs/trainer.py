@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any
 
-from kernelshift_server.startup import collector_paused
+from kernelshift_server.platform.startup import collector_paused
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +61,14 @@ def main() -> None:
 
     with collector_paused():
         from kernelshift import progress
-        from kernelshift_server.db import Database
         from kernelshift_server.jobs.attempt import run_attempt
         from kernelshift_server.jobs.kinds import KINDS
         from kernelshift_server.jobs.leases import Lease
         from kernelshift_server.jobs.warm_up import warm_up_steps
-        from kernelshift_server.operations.logs import configure_logging
+        from kernelshift_server.platform.db import Database
+        from kernelshift_server.platform.logs import configure_logging
+        from kernelshift_server.platform.storage import Storage
         from kernelshift_server.settings import Settings
-        from kernelshift_server.storage import Storage
 
         for function in KINDS.values():
             pkgutil.resolve_name(function)

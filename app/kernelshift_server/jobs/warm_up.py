@@ -18,7 +18,7 @@ FEW_ROWS = 90
 # What reaches the compiled code that the methods' defaults on a few rows do not.
 # tests/server/jobs/after_warm_up.py names whatever is missing here.
 OTHER_PATHS: list[tuple[str, dict[str, Any]]] = [
-    ("svm", {"rows": 1200}),  # Its duels are solved one by one,
+    ("svm", {"rows": 1200}),  # Its pairs are solved one by one,
     ("svm", {"rows": 3300}),  # and here by working sets.
     ("svm", {"kernel": "laplace"}),
     ("svm", {"rows": 1200, "tol": 1e-7}),  # In float64.

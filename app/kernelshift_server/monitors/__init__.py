@@ -1,0 +1,1 @@
+"""Monitors watch live rows for shift, raise alarms and start retraining."""

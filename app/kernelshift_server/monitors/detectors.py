@@ -14,10 +14,10 @@ from kernelshift.shift.monitoring.reference import MAX_REFERENCE_ROWS
 from kernelshift.shift.monitoring.window import Memory
 from kernelshift.tables import Table
 from kernelshift_server.datasets.service import get_dataset, load_table
-from kernelshift_server.db import Database
 from kernelshift_server.monitors.tables import Monitor
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.serving.cache import ModelCache
-from kernelshift_server.storage import Storage
 
 MAX_MONITORS = 200
 

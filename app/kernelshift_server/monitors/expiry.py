@@ -7,15 +7,13 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from kernelshift_server.datasets.service import delete_dataset, get_dataset
-from kernelshift_server.db import Database, lock, now
 from kernelshift_server.errors import NotFound
 from kernelshift_server.jobs.service import unfinished_jobs_using
 from kernelshift_server.monitors.service import monitors_needing
 from kernelshift_server.monitors.tables import Alarm, CollectedDataset, CollectedRows, Monitor
+from kernelshift_server.platform.db import Database, lock, now
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
-
-MAX_INTERVAL_SECONDS = 600
 
 
 def expire_rows(database: Database, storage: Storage, settings: Settings) -> None:

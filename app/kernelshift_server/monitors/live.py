@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelshift.arrays import sample_indices
 from kernelshift.tables import Encoded
-from kernelshift_server.serving.scoring import Rows, Scored, take
+from kernelshift_server.serving.scoring import Rows, ScoredBlock, take
 
 MAX_WAITING_VALUES = 8_000_000
 
@@ -67,7 +67,7 @@ class LiveRows:
         self._waiting = _nothing_waiting()
         self._rng = np.random.default_rng()
 
-    def offer(self, scored: Scored) -> None:
+    def offer(self, scored: ScoredBlock) -> None:
         """Called after each prediction, mostly on the event loop."""
         served, encoded = scored.served, scored.encoded
         if (retrains := self._retrains.get(served.name)) is None:

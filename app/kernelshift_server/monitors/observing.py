@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 
 from kernelshift.shift import DriftMonitor, Observation
 from kernelshift.tables import Encoded
-from kernelshift_server.db import now
 from kernelshift_server.monitors import collecting, webhook
 from kernelshift_server.monitors.detectors import packed_memory, resumed
 from kernelshift_server.monitors.tables import Alarm, Monitor, Point
+from kernelshift_server.platform.db import now
 from kernelshift_server.serving.scoring import Rows
 from kernelshift_server.settings import Settings
 

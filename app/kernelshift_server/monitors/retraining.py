@@ -12,7 +12,6 @@ from kernelshift.shift import mmd_test
 from kernelshift.tables import Table
 from kernelshift_server.datasets.service import create_dataset, load_table
 from kernelshift_server.datasets.tables import Dataset
-from kernelshift_server.db import Database
 from kernelshift_server.errors import Conflict, NotFound, ServiceError
 from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.service import submit_training
@@ -26,10 +25,11 @@ from kernelshift_server.monitors.service import (
     source_ids,
 )
 from kernelshift_server.monitors.tables import Alarm, CollectedDataset, CollectedRows, Monitor
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.registry.tables import Version
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 NEW_SHIFT_ALPHA = 0.01
 COMPARED_ROWS = 2000

@@ -50,7 +50,7 @@ class MonitorCreate(BaseModel):
         return self
 
 
-class Rows(BaseModel):
+class ObserveRequest(BaseModel):
     model_config = ConfigDict(
         extra="forbid", json_schema_extra={"examples": [{"rows": [{"length": 1.2, "site": "A"}]}]}
     )

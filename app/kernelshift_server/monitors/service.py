@@ -5,11 +5,11 @@ from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.datasets.service import get_dataset
-from kernelshift_server.db import insert, lock, new_id
 from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.monitors.detectors import MAX_MONITORS, Detectors
 from kernelshift_server.monitors.schemas import AlarmRead, MonitorCreate, MonitorRead, PointRead
 from kernelshift_server.monitors.tables import Alarm, CollectedRows, Monitor, Point
+from kernelshift_server.platform.db import insert, lock, new_id
 from kernelshift_server.registry.refs import LATEST, parse_ref
 from kernelshift_server.registry.service import resolve, version_query
 from kernelshift_server.registry.tables import Version

@@ -4,7 +4,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Double, ForeignKey, Index, LargeBinary, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from kernelshift_server.db import Base, new_id, now
+from kernelshift_server.platform.db import Base, new_id, now
 from kernelshift_server.registry.refs import parse_ref
 
 

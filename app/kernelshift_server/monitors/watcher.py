@@ -10,7 +10,6 @@ from sqlalchemy import select, update
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Encoded
-from kernelshift_server.db import Database
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.monitors.detectors import Detectors
 from kernelshift_server.monitors.live import LiveRows, Waiting
@@ -18,10 +17,11 @@ from kernelshift_server.monitors.observing import observe
 from kernelshift_server.monitors.retraining import retrain_if_ready
 from kernelshift_server.monitors.service import get_monitor, lock_monitor, watched_version
 from kernelshift_server.monitors.tables import Monitor
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.serving.cache import ModelCache
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 INTERVAL_SECONDS = 0.25
 # Watching live rows takes at most this share of a core. Rows beyond that are dropped and counted.

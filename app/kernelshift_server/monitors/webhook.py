@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from kernelshift_server.db import Database, after_commit, now
 from kernelshift_server.monitors.schemas import AlarmRead
 from kernelshift_server.monitors.tables import Alarm, Monitor
+from kernelshift_server.platform.db import Database, after_commit, now
 from kernelshift_server.settings import Settings
 
 INTERVAL_SECONDS = 0.5

@@ -5,9 +5,9 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from kernelshift.tables import Label
 from kernelshift_server.datasets.schemas import ColumnRead
+from kernelshift_server.platform.storage import checksum
 from kernelshift_server.registry.refs import VersionNumber
 from kernelshift_server.registry.tables import RegisteredModel, Version
-from kernelshift_server.storage import checksum
 
 MAX_TAGS = 200
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic_core import to_jsonable_python
 from sqlalchemy import Select, Text, cast, exists, select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.db import insert, lock
+from kernelshift.model import Model
+from kernelshift.report import as_json
 from kernelshift_server.errors import Conflict, NotFound
+from kernelshift_server.platform.db import insert, lock
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.refs import LATEST, PRODUCTION, Ref, parse_ref
 from kernelshift_server.registry.schemas import MAX_TAGS, DatasetUse, ModelCard, VersionUpdate
 from kernelshift_server.registry.tables import Alias, AliasMove, RegisteredModel, Version
-from kernelshift_server.storage import Storage
-
-if TYPE_CHECKING:
-    from kernelshift.model import Model
 
 
 def resolve(db: Session, ref: str) -> Version:
@@ -55,14 +53,13 @@ def versions_holding(db: Session, dataset_id: str) -> list[str]:
     return [version.ref for version in db.scalars(query)]
 
 
-def describe(model: "Model") -> ModelCard:
+def describe(model: Model) -> ModelCard:
     fields = {name: getattr(model, name) for name in ModelCard.model_fields if name != "columns"}
     fields["columns"] = [
         {"name": c.name, "kind": c.kind} | ({"width": c.width} if c.width else {})
         for c in model.encoder.columns
     ]
-    plain = to_jsonable_python(fields, inf_nan_mode="null", fallback=lambda array: array.tolist())
-    return ModelCard(**plain)
+    return ModelCard(**as_json(fields))
 
 
 def add_version(
@@ -70,7 +67,7 @@ def add_version(
     storage: Storage,
     *,
     name: str,
-    model: "Model",
+    model: Model,
     path: Path,
     datasets: Sequence[DatasetUse] = (),
     job_id: str | None = None,

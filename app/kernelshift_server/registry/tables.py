@@ -4,8 +4,8 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, ForeignKeyConstraint, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, query_expression, relationship
 
-from kernelshift_server.db import Base, now
-from kernelshift_server.storage import FileKey
+from kernelshift_server.platform.db import Base, now
+from kernelshift_server.platform.storage import FileKey
 
 
 class RegisteredModel(Base):

@@ -1,0 +1,1 @@
+"""Predictions: the protocols, the loaded models, and the event for each scored block."""

@@ -7,39 +7,35 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from starlette.datastructures import State
-
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, write_csv
-from kernelshift_server.datasets.service import get_dataset, load_blocks
+from kernelshift_server.datasets.service import load_blocks
+from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import dump_json
-from kernelshift_server.serving.native import csv_columns, heading, identifiers
-from kernelshift_server.serving.scoring import Scored, encoded_blocks, score_blocks
-from kernelshift_server.serving.wire import DatasetCall
+from kernelshift_server.serving.native import csv_columns, heading
+from kernelshift_server.serving.scoring import (
+    ScoredBlock,
+    encoded_blocks,
+    score_blocks,
+)
 from kernelshift_server.settings import MIB
 
 
-def reply_chunks(state: State, served: Served, ref: str, call: DatasetCall) -> Generator[bytes]:
-    with closing(_scored_blocks(state, served, ref, call)) as blocks:
-        if call.as_csv:
-            yield from _csv_chunks(blocks)
-        else:
-            yield from _json_chunks(blocks, state.storage.scratch_root)
+def reply_chunks(blocks: Generator[ScoredBlock], as_csv: bool, scratch: Path) -> Generator[bytes]:
+    with closing(blocks):
+        yield from _csv_chunks(blocks) if as_csv else _json_chunks(blocks, scratch)
 
 
-def _scored_blocks(state: State, served: Served, ref: str, call: DatasetCall) -> Generator[Scored]:
-    with state.database.transaction() as db:
-        dataset = get_dataset(db, call.dataset_id)
+def score_dataset(
+    storage: Storage, dataset: Dataset, served: Served, ref: str
+) -> Iterator[ScoredBlock]:
     if not (_kinds_agree(served, dataset.columns) and _fills_gaps(served)):
         # A value that cannot be read must be found before the reply begins.
-        for _ in encoded_blocks(served, load_blocks(state.storage, dataset)):
+        for _ in encoded_blocks(served, load_blocks(storage, dataset)):
             pass
-    for block in score_blocks(served, ref, load_blocks(state.storage, dataset)):
-        state.metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
-        for listener in state.row_listeners if call.watch else ():
-            listener(block)
-        yield block
+    yield from score_blocks(served, ref, load_blocks(storage, dataset))
 
 
 def _kinds_agree(served: Served, columns: Sequence[Column]) -> bool:
@@ -57,14 +53,14 @@ def _fills_gaps(served: Served) -> bool:
     return True
 
 
-def _csv_chunks(blocks: Iterable[Scored]) -> Iterator[bytes]:
+def _csv_chunks(blocks: Iterable[ScoredBlock]) -> Iterator[bytes]:
     for block in blocks:
-        echoed = identifiers(block.served, block.rows)
+        echoed = block.identifiers()
         columns = csv_columns(block.served, block.prediction, echoed)
         yield write_csv(columns, header=block.start == 0)
 
 
-def _json_chunks(blocks: Iterable[Scored], scratch: Path) -> Iterator[bytes]:
+def _json_chunks(blocks: Iterable[ScoredBlock], scratch: Path) -> Iterator[bytes]:
     """The same document as for rows. Labels go out at once; other fields wait in files."""
     fields: dict[str, IO[bytes]] = {}
     echoed: dict[str, IO[bytes]] = {}
@@ -73,7 +69,7 @@ def _json_chunks(blocks: Iterable[Scored], scratch: Path) -> Iterator[bytes]:
             comma = b"," if block.start else b""
             answer = block.prediction._asdict()
             labels = comma + dump_json(answer.pop("labels"))[1:-1]
-            for waiting, new in ((fields, answer), (echoed, identifiers(block.served, block.rows))):
+            for waiting, new in ((fields, answer), (echoed, block.identifiers())):
                 for name, values in new.items():
                     if name not in waiting:
                         waiting[name] = files.enter_context(tempfile.TemporaryFile(dir=scratch))

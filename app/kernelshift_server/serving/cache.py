@@ -6,19 +6,18 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from fastapi import Depends, Request
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from kernelshift.model import Model, load
-from kernelshift_server.db import Database
 from kernelshift_server.errors import Unavailable
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import DamagedFile, Storage
 from kernelshift_server.registry.refs import LATEST, PRODUCTION
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.registry.tables import Alias, RegisteredModel, Version
-from kernelshift_server.storage import DamagedFile, Storage
 
 REFRESH_SECONDS = 0.2  # A moved alias must reach every process within a second.
 
@@ -159,10 +158,3 @@ def _holding(lock: threading.Lock) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-async def _request_models(request: Request) -> ModelCache:
-    return request.app.state.models
-
-
-Models = Annotated[ModelCache, Depends(_request_models)]

@@ -9,11 +9,11 @@ from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
-from kernelshift.tables import ReadOptions, Table, write_csv
+from kernelshift.tables import ReadOptions, write_csv
 from kernelshift.tables.cells import as_text
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import json_reply, read_object
-from kernelshift_server.serving.scoring import Rows
+from kernelshift_server.serving.scoring import Rows, identifiers
 from kernelshift_server.serving.wire import (
     Call,
     DatasetCall,
@@ -98,14 +98,6 @@ def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Prediction) -> 
 
 def heading(served: Served) -> dict[str, Any]:
     return {"model": served.name, "version": served.number, "classes": served.model.classes}
-
-
-def identifiers(served: Served, rows: Rows) -> dict[str, list[Any]]:
-    if isinstance(rows, Table):
-        return rows.identifiers()
-    if isinstance(rows, np.ndarray):  # Only a model of nothing but numbers gets one here.
-        return {}
-    return served.model.encoder.identifiers(rows)
 
 
 def csv_columns(

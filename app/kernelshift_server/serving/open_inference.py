@@ -250,7 +250,7 @@ def metadata(served: Served, versions: list[int]) -> ModelMetadata:
     ]
     if served.takes_numbers:
         inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, served.width])]
-    example = model.infer(model.source_sample[:1])
+    example = model.infer(model.reference.source[:1])
     outputs = [
         TensorMetadata(
             name=name,

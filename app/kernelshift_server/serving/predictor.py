@@ -1,7 +1,7 @@
 """Answering a prediction request: small ones on the event loop, others on threads."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from time import perf_counter
@@ -9,20 +9,24 @@ from typing import Any, TypeVar
 
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import State
 from starlette.responses import Response, StreamingResponse
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Prediction
+from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.http.exchange import Exchange
 from kernelshift_server.http.slots import Slots
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.metrics import Metrics
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.serving import batch
 from kernelshift_server.serving.cache import ModelCache, Served
 from kernelshift_server.serving.native import CSV
 from kernelshift_server.serving.pooling import Pools
-from kernelshift_server.serving.scoring import Scored, score
+from kernelshift_server.serving.scoring import ScoredBlock, score
 from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
+from kernelshift_server.settings import Settings
 
 Result = TypeVar("Result")
 
@@ -37,10 +41,18 @@ MAX_WAITING = 128
 
 
 class Predictor:
-    def __init__(self, state: State) -> None:
-        self._state, self._settings, self._metrics = state, state.settings, state.metrics
-        self._models: ModelCache = state.models
-        self._listeners: list[Callable[[Scored], None]] = state.row_listeners
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        storage: Storage,
+        models: ModelCache,
+        metrics: Metrics,
+        listeners: Sequence[Callable[[ScoredBlock], None]],
+    ) -> None:
+        """The `listeners` hear of each block of live rows, mostly on the event loop."""
+        self._settings, self._database, self._storage = settings, database, storage
+        self._models, self._metrics, self._listeners = models, metrics, listeners
         # Threads of our own, as a silent database can tie up all that other routes use. Two more
         # than heavy requests can hold, so that those never make the others wait.
         self._threads = ThreadPoolExecutor(self._settings.max_heavy_requests + 2, "predict")
@@ -71,18 +83,21 @@ class Predictor:
         if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
             encoded = served.model.encoder.encode(call.rows)
             prediction = await self._pools.infer(served, encoded)
-            blocks = [Scored(served, ref, call.rows, encoded, prediction)]
+            blocks = [ScoredBlock(served, ref, call.rows, encoded, prediction)]
             response = self._reply(served, call, prediction)
         else:
             if work > HEAVY_MULTIPLY_ADDS:
                 exchange.mark_heavy()
             response, blocks = await self._on_thread(self._score_and_reply, ref, served, call)
         for block in blocks:
-            for listener in self._listeners:
-                listener(block)
+            self._publish(block)
         exchange.is_routine = True
         self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
         return _naming_version(response, served)
+
+    def _publish(self, block: ScoredBlock) -> None:
+        for listener in self._listeners:
+            listener(block)
 
     async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
         with self._waiting:
@@ -101,7 +116,7 @@ class Predictor:
 
     def _score_and_reply(
         self, ref: str, served: Served, call: Call
-    ) -> tuple[Response, list[Scored]]:
+    ) -> tuple[Response, list[ScoredBlock]]:
         prediction, blocks = score(served, ref, call.rows)
         return self._reply(served, call, prediction), blocks
 
@@ -114,7 +129,8 @@ class Predictor:
     ) -> Response:
         exchange.caller.require("data")  # The reply repeats stored identifiers.
         exchange.mark_heavy()
-        chunks = batch.reply_chunks(self._state, served, ref, call)
+        blocks = self._dataset_blocks(served, ref, call)
+        chunks = batch.reply_chunks(blocks, call.as_csv, self._storage.scratch_root)
         # Wrong columns show in the first block, while there is still time for an error reply.
         first = await run_in_threadpool(next, chunks)
         response = StreamingResponse(
@@ -123,6 +139,17 @@ class Predictor:
             background=BackgroundTask(chunks.close),  # Frees its files if the caller left early.
         )
         return _naming_version(response, served)
+
+    def _dataset_blocks(
+        self, served: Served, ref: str, call: DatasetCall
+    ) -> Generator[ScoredBlock]:
+        with self._database.transaction() as db:
+            dataset = get_dataset(db, call.dataset_id)
+        for block in batch.score_dataset(self._storage, dataset, served, ref):
+            self._metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
+            if call.watch:
+                self._publish(block)
+            yield block
 
 
 def _naming_version(response: Response, served: Served) -> Response:

@@ -1,20 +1,18 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kernelshift.arrays import sample_indices
-from kernelshift.errors import InvalidInput
+from kernelshift.errors import BadRow
 from kernelshift.model import Prediction
 from kernelshift.parallel import slices
 from kernelshift.tables import Encoded, Table, as_table, is_frame
-from kernelshift.tables.cells import BadCell
 from kernelshift_server.registry.refs import parse_ref
 from kernelshift_server.serving.cache import Served
 
@@ -35,9 +33,17 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     return rows[positions]
 
 
+def identifiers(served: Served, rows: Rows) -> dict[str, list[Any]]:
+    if isinstance(rows, Table):
+        return rows.identifiers()
+    if isinstance(rows, np.ndarray):  # Only a model of nothing but numbers gets one here.
+        return {}
+    return served.model.encoder.identifiers(rows)
+
+
 @dataclass(slots=True)
-class Scored:
-    """A block of rows and the model's answer."""
+class ScoredBlock:
+    """The event for each block of rows that a version has answered, whatever the protocol."""
 
     served: Served
     ref: str
@@ -47,16 +53,19 @@ class Scored:
     start: int = 0  # How many rows of the request came before this block.
     skipped: int = 0  # How many more rows these are a random sample of.
 
-    def sample(self, positions: np.ndarray) -> "Scored":
+    def sample(self, positions: np.ndarray) -> "ScoredBlock":
         rows, encoded = take(self.rows, positions), self.encoded[positions]
         prediction = Prediction(*(field[positions] for field in self.prediction))
         skipped = self.skipped + len(self.rows) - len(positions)
-        return Scored(self.served, self.ref, rows, encoded, prediction, self.start, skipped)
+        return ScoredBlock(self.served, self.ref, rows, encoded, prediction, self.start, skipped)
 
     @property
     def alias(self) -> str | None:
         """The alias that the caller asked for, if any."""
         return parse_ref(self.ref).alias
+
+    def identifiers(self) -> dict[str, list[Any]]:
+        return identifiers(self.served, self.rows)
 
     def table(self) -> Table:
         encoder = self.served.model.encoder
@@ -74,14 +83,14 @@ def encoded_blocks(served: Served, parts: Iterable[Rows]) -> Iterator[tuple[Rows
             start += len(block)
 
 
-def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Scored]:
+def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[ScoredBlock]:
     for rows, encoded, start in encoded_blocks(served, parts):
         with _counting_rows_from(start):
             prediction = served.model.infer(encoded)
-        yield Scored(served, ref, rows, encoded, prediction, start)
+        yield ScoredBlock(served, ref, rows, encoded, prediction, start)
 
 
-def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, list[Scored]]:
+def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, list[ScoredBlock]]:
     """The prediction for all rows, and for listeners an even sample of at most a block's size."""
     parts, samples, share = [], [], _block_rows(served) / len(rows)
     for block in score_blocks(served, ref, [rows]):
@@ -109,12 +118,9 @@ def _counting_rows_from(start: int) -> Iterator[None]:
     """The library numbers the rows that it is given, and the caller those of the request."""
     try:
         yield
-    except BadCell as error:
+    except BadRow as error:
         error.row += start
         raise
-    except InvalidInput as error:
-        message = re.sub(r"^Row (\d+)", lambda row: f"Row {start + int(row[1])}", str(error))
-        raise InvalidInput(message) from None
 
 
 def _block_rows(served: Served) -> int:

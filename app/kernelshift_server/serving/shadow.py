@@ -12,12 +12,12 @@ from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Encoded, align_labels
-from kernelshift_server.db import Database, insert
 from kernelshift_server.errors import ServiceError, Unavailable
+from kernelshift_server.platform.db import Database, insert
 from kernelshift_server.registry.refs import PRODUCTION, SHADOW
 from kernelshift_server.registry.tables import ShadowCount
 from kernelshift_server.serving.cache import ModelCache
-from kernelshift_server.serving.scoring import Scored
+from kernelshift_server.serving.scoring import ScoredBlock
 
 INTERVAL_SECONDS = 0.5
 # What may wait for one interval, which bounds both the memory and the time that shadows take.
@@ -32,11 +32,11 @@ class Shadows:
     def __init__(self, models: ModelCache, database: Database) -> None:
         self._models, self._database = models, database
         self._lock = threading.Lock()
-        self._waiting: list[tuple[Pair, Scored]] = []
+        self._waiting: list[tuple[Pair, ScoredBlock]] = []
         self._cells = 0
         self._counts: defaultdict[Pair, Counter[str]] = defaultdict(Counter)
 
-    def offer(self, scored: Scored) -> None:
+    def offer(self, scored: ScoredBlock) -> None:
         """Called after each prediction, mostly on the event loop."""
         name = scored.served.name
         shadow = self._models.target(f"{name}@{SHADOW}")
@@ -61,7 +61,7 @@ class Shadows:
         self._add({pair: self._compare(pair, blocks) for pair, blocks in by_pair.items()})
         self._store()
 
-    def _compare(self, pair: Pair, blocks: list[Scored]) -> Counter[str]:
+    def _compare(self, pair: Pair, blocks: list[ScoredBlock]) -> Counter[str]:
         name, _, number = pair
         total = sum(len(block.rows) for block in blocks)
         try:

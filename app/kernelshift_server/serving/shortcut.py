@@ -52,7 +52,7 @@ class Shortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST" and (match := _match(scope["path"])):
             (route, ref), exchange = match, scope["exchange"]
-            if route != NATIVE or not _needs_router(scope, exchange.headers):
+            if not _needs_router(scope, exchange.headers):
                 exchange.route = route
                 exchange.caller.require("predict")
                 body = await exchange.body()

@@ -1,1 +1,42 @@
-"""Adaptation that is chosen without target labels, and declined when the evidence is weak."""
+"""The method `auto`: adaptation that is chosen without target labels, and declined in doubt.
+
+It takes four steps. `diagnose` measures the shift, `candidates` offers labels for the target,
+`policy` decides among them, and `refit` trains the one model that follows. `assessment` runs the
+first three, for a named method's `checks` too.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernelshift import progress
+from kernelshift.auto import refit, report, wording
+from kernelshift.auto.assessment import assess
+from kernelshift.auto.sample import Sample
+from kernelshift.learners import Fit
+from kernelshift.learners.data import TrainingData
+from kernelshift.model.head import Rule
+from kernelshift.params import AutoParams
+from kernelshift.report import as_json
+
+
+def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -> Fit:
+    with progress.part(0, 0.65):
+        found = assess(data, Sample.of(data, rng), params, rng)
+    fit = before = refit.for_goal(found.source_only.fit, found.goal)
+    if data.X_target is None:
+        said = report.without_target(found.diagnosis.is_learnable)
+    else:
+        decision = found.decision
+        if decision.changes_model:
+            with progress.part(0.65, 0.95, "training the final model"):
+                fit = refit.adapted(data, params, found, rng)
+        with progress.part(0.95, 1, "writing the report"):
+            said = report.on_target(found, before, fit if decision.changes_model else None)
+        said |= {"verdict": decision.verdict, "summary": wording.summary(decision, said["changed"])}
+        if decision.finding == "labels":
+            sample, rows = found.sample.data, found.sample.labelled
+            said |= report.on_labels(fit, found.sample.X_target[rows], sample.y_target[rows])
+    said |= {"metric": found.goal.metric, "source_only": report.on_source(found)}
+    head = replace(fit.head, rule=Rule("class_weight")) if found.goal.is_weighted else fit.head
+    return Fit(fit.scorer, head, fit.held_out, as_json(fit.report | said))

@@ -1,34 +1,66 @@
-"""The adapted candidates: in each view, a first guess under some constraint, then self-training."""
+"""The candidates: each is one way to give the sample's target rows class probabilities."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from kernelshift.adapt import contrasts
-from kernelshift.auto.ridge import Ridge, Scores, indicators
+from kernelshift.auto.goal import Goal
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.self_training import SelfTraining
-from kernelshift.auto.views import Geometry
-
-CONDITIONAL_ROUNDS = 5
+from kernelshift.auto.source_only import USUAL_C, accuracy
+from kernelshift.auto.views import Geometry, View
+from kernelshift.fingerprint import fingerprints
+from kernelshift.learners import Fit
+from kernelshift.learners.data import UNLABELLED
+from kernelshift.learners.folds import out_of_fold, stratified_folds
+from kernelshift.learners.least_squares import Ridge, Scores, indicators
+from kernelshift.methods import contrasts
+from kernelshift.methods.multi_source import fit_multi_source
+from kernelshift.methods.multi_source.rows import MAX_SOURCES
+from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.head import winners
+from kernelshift.parallel import map_threads
+from kernelshift.params import MultiSourceParams
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
     probabilities: np.ndarray
-    """For the sample's target rows. A labelled row's come from a fit that did not see its label."""
+    """A row for each target row. A labelled one's come from a fit that did not see its label."""
     source_accuracy: float | None = None
-    """On held-out source rows."""
+    """Its accuracy on held-out source rows."""
     is_per_domain: bool = False
     is_modest: bool = False
     """Whether it assumes nothing about the target's class shares."""
 
 
+def svm_candidate(name: str, fit: Fit, sample: Sample, goal: Goal) -> Candidate:
+    scores = fit.scores(sample.X_target)
+    probabilities = fit.head.probabilities(scores, None if goal.is_weighted else winners(scores))
+    return Candidate(name, probabilities, accuracy(fit.held_out()))
+
+
+def multi_source_candidates(sample: Sample, view: View, seed: int) -> list[Candidate]:
+    """The multi-source SVM, where it could tell sources apart or overrule a misleading one."""
+    sources = len(sample.data.domain_names)
+    if not (len(sample.labelled) or sources > 1) or sources > MAX_SOURCES:
+        return []
+    data = sample.with_present_sources()
+    scaling = "none" if view.source.is_identity else "source"
+    params = MultiSourceParams(C=USUAL_C, scaling=scaling, compress=False, tol=1e-2)
+    svm, _ = fit_multi_source(data, params, np.random.default_rng(seed))
+    fit = Fit(svm.scorer(), data.head(), svm.held_out)
+    scores = fit.scores(sample.X_target)
+    if len(sample.labelled):
+        scores[sample.labelled] = svm.held_out_target().scores
+    return [Candidate("multi_ftl_svm", fit.calibrated().head.probabilities(scores))]
+
+
 @dataclass(eq=False)
-class Learner:
-    """The two matrix inverses of one view, which all its candidates share."""
+class ViewLearner:
+    """Ridge regression and self-training in one view. Each inverts a matrix on first use."""
 
     geometry: Geometry
     sample: Sample
@@ -43,14 +75,14 @@ class Learner:
         return SelfTraining(self.geometry, self.sample.data.y, self.sample.data.n_classes)
 
     def candidates(self, stated_shares: np.ndarray | None) -> list[Candidate]:
-        """These use no target labels."""
+        """First guesses under each constraint, then self-trained. They use no target labels."""
         data, view = self.sample.data, self.geometry.view
         plain, n_target = self.ridge.plain(), len(data.y_target)
         shares = stated_shares
         if shares is None:
             # A shifted model exaggerates the change in shares, so go halfway.
-            predicted = indicators(plain.target.argmax(axis=1), data.n_classes).mean(axis=0)
-            shares = (predicted + self.sample.source_shares) / 2
+            predicted = indicators(plain[1].argmax(axis=1), data.n_classes).mean(axis=0)
+            shares = (predicted + data.class_shares) / 2
         starts = {"unconstrained": plain}
         if shares[data.y].any():
             E = contrasts.reweighted(data.y, data.weight, shares, n_target)
@@ -60,24 +92,74 @@ class Learner:
         return [
             Candidate(
                 f"{view.name}/{name}",
-                self.self_training.run(scores.target, stated_shares),
-                np.average(scores.source.argmax(axis=1) == data.y, weights=data.weight),
+                self.self_training.run(target, stated_shares),
+                np.average(source.argmax(axis=1) == data.y, weights=data.weight),
                 is_per_domain=view.is_per_domain,
                 is_modest=name == "unconstrained" and not view.is_per_domain,
             )
-            for name, scores in starts.items()
+            for name, (source, target) in starts.items()
         ]
 
+    def with_labels(
+        self, folds: np.ndarray, stated_shares: np.ndarray | None, self_trains: bool
+    ) -> np.ndarray:
+        """The probabilities once the labelled rows join in, and also after self-training if asked.
+
+        The shape is (target rows, 1 or 2, classes). Labelled rows are scored out of fold.
+        """
+        data, rows = self.sample.data, self.sample.labelled
+        held_out = HeldOut(_as_scores(self.ridge.plain()[0]), data.y, data.weight)
+        slope = Calibration.fit(held_out, data.n_classes).slope
+        calibration = Calibration(slope, np.zeros(data.n_classes))
+
+        def knowing(seen: np.ndarray) -> np.ndarray:
+            scores = self.ridge.with_labels(seen, data.y_target[seen])
+            results = [calibration.probabilities(_as_scores(scores))]
+            if self_trains:
+                known = np.full(len(scores), UNLABELLED)
+                known[seen] = data.y_target[seen]
+                results.append(self.self_training.run(scores, stated_shares, known))
+            return np.stack(results, axis=1)
+
+        results = knowing(rows)
+        results[rows] = out_of_fold(folds, lambda out: knowing(rows[~out])[rows[out]])[1]
+        return results
+
     def _conditional(self, first: np.ndarray) -> Scores:
-        """From a fit under the constraint `first`, match each class's mean until labels settle."""
-        scores = self.ridge.constrained(first)
-        for _ in range(CONDITIONAL_ROUNDS):
-            labels = scores.target.argmax(axis=1)
+        """The scores after a fit under the contrasts `first`, and then under those of classes."""
+
+        def refit(scores: Scores, labels: np.ndarray) -> Scores:
             # Both sides are grouped by prediction, or the errors in one would look like shift.
-            E = contrasts.conditional(scores.source.argmax(axis=1), self.sample.data.weight, labels)
-            if not E.shape[1]:
-                break
-            scores = self.ridge.constrained(E)
-            if np.array_equal(scores.target.argmax(axis=1), labels):
-                break
-        return scores
+            E = contrasts.conditional(scores[0].argmax(axis=1), self.sample.data.weight, labels)
+            return self.ridge.constrained(E) if E.shape[1] else scores
+
+        start = self.ridge.constrained(first)
+        return contrasts.match_classes(start, lambda scores: scores[1].argmax(axis=1), refit)
+
+
+def adapted_candidates(learners: list[ViewLearner], goal: Goal) -> list[Candidate]:
+    by_view = map_threads(lambda each: each.candidates(goal.stated_shares), learners)
+    return [candidate for candidates in by_view for candidate in candidates]
+
+
+def labelled_candidates(
+    learners: list[ViewLearner], goal: Goal, seed: int, self_trains: bool
+) -> list[Candidate]:
+    """The source with the labelled target rows added, averaged over the views."""
+    sample = learners[0].sample
+    y, prints = (
+        sample.data.y_target[sample.labelled],
+        fingerprints(sample.X_target[sample.labelled]),
+    )
+    folds = stratified_folds(y, prints, np.random.default_rng(seed))
+    by_view = map_threads(
+        lambda each: each.with_labels(folds, goal.stated_shares, self_trains), learners
+    )
+    names = ("with_labels", "with_labels/self_trained")
+    return list(map(Candidate, names, np.mean(by_view, axis=0).swapaxes(0, 1)))
+
+
+def _as_scores(columns: np.ndarray) -> np.ndarray:
+    """Scores in the form that a calibration takes, from a column for each class."""
+    columns = columns.astype(np.float64)
+    return columns[:, 1] - columns[:, 0] if columns.shape[1] == 2 else columns

@@ -1,24 +1,28 @@
-"""What the labels should maximise, as the worth of a correct answer on each class."""
+"""What the labels should maximise, as the utility of a right answer on each class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from kernelshift.auto.params import AutoParams, Metric
-from kernelshift.model.data import TrainingData, balancing_weights
-from kernelshift.model.rule import class_number
+from kernelshift.learners.data import TrainingData, balancing_weights
+from kernelshift.params import AutoParams, Metric, class_number, class_shares
 
 RARE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class Goal:
+    """What the user asks of the labels, or has stated about the target."""
+
     metric: Metric
     class_weight: np.ndarray
     """The user's own, beyond what the metric implies."""
     positive: int
     """Of two classes, the one whose F1 counts."""
     has_rare_class: bool
+    sets_threshold: bool = False
+    stated_shares: np.ndarray | None = None
+    """The target's class shares."""
 
     @classmethod
     def of(cls, data: TrainingData, params: AutoParams) -> "Goal":
@@ -33,7 +37,9 @@ class Goal:
         positive = data.n_classes - 1
         if params.positive is not None:
             positive = class_number(params.positive, data.classes.tolist(), "positive")
-        return cls(metric, class_weight, positive, bool(is_rare))
+        stated = params.target_proportions
+        shares = class_shares(stated, data.classes.tolist()) if stated else None
+        return cls(metric, class_weight, positive, bool(is_rare), params.sets_threshold, shares)
 
     @property
     def is_weighted(self) -> bool:
@@ -45,25 +51,25 @@ class Goal:
             return self.class_weight
         return self.class_weight * balancing_weights(y, weight, len(self.class_weight))
 
-    def worth(self, probabilities: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-        """The best label for rows like these is the largest of `probabilities * worth`."""
+    def utility(self, probabilities: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+        """Each class's utility. The best label has the largest `probabilities * utility`."""
         count, n_classes = probabilities.shape
         weight = np.ones(count) if weight is None else weight / weight.mean()
         shares = (weight @ probabilities + 1 / n_classes) / (count + 1)
-        worth = np.ones(n_classes)
+        utility = np.ones(n_classes)
         if self.metric == "balanced_accuracy":
-            worth = 1 / shares
+            utility = 1 / shares
         elif self.metric == "f1":
             # A class's F1 is highest when it is chosen from half that F1 up (Lipton et al. 2014).
             order = np.argsort(-probabilities, axis=0)
             found = np.cumsum(np.take_along_axis(probabilities, order, 0) * weight[order], axis=0)
             best = (2 * found / (np.cumsum(weight[order], axis=0) + count * shares)).max(axis=0)
             cut = np.clip(best / 2, 1e-3, 0.5)
-            worth = (1 - cut) / cut
+            utility = (1 - cut) / cut
             if n_classes == 2:
-                worth[1 - self.positive] = 1
-        worth = worth * self.class_weight
-        return worth / (worth @ shares)
+                utility[1 - self.positive] = 1
+        utility = utility * self.class_weight
+        return utility / (utility @ shares)
 
     def labels(self, probabilities: np.ndarray) -> np.ndarray:
-        return (probabilities * self.worth(probabilities)).argmax(axis=1)
+        return (probabilities * self.utility(probabilities)).argmax(axis=1)

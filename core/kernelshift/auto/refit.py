@@ -1,125 +1,94 @@
 """The one SVM that carries a decision: it scores single rows, and is trained on all the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kernelshift.adapt.choice import make_space
 from kernelshift.arrays import stack_rows
-from kernelshift.auto.decision import Decision
-from kernelshift.auto.evidence import Evidence
+from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.goal import Goal
-from kernelshift.auto.histograms import Scored
-from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import USUAL_C, SourceOnly
+from kernelshift.auto.policy import MIN_TARGET_ROWS
+from kernelshift.auto.source_only import USUAL_C, described
 from kernelshift.auto.views import View
 from kernelshift.fingerprint import fingerprints
+from kernelshift.learners import Fit
+from kernelshift.learners.data import UNLABELLED, TrainingData
+from kernelshift.learners.svm import make_svm
 from kernelshift.model.calibration import Calibration, HeldOut
-from kernelshift.model.data import UNLABELLED, TrainingData
-from kernelshift.model.machine import Machine, winners
+from kernelshift.model.head import winners
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads
+from kernelshift.params import AutoParams
 
 # Each sampled target row may stand for this many, to hold its own against a large source.
 MAX_TARGET_WEIGHT = 10.0
-# If the SVM cannot follow this share of the target's labels, the source is contradicting them,
+# If the SVM cannot follow this share of the target's labels, the source is contradicting them.
 MIN_FIDELITY = 0.9
-# and its rows count this much.
+# The rows of a source that contradicts the target's labels count this much.
 OVERRULED_WEIGHT = 0.01
 # Stated class shares are no guess, so then the source may not pull the boundary back.
 MIN_FIDELITY_TO_SHARES = 0.97
 MAX_CONFIRMING_CHANGE = 0.03
 
 
-@dataclass(frozen=True)
-class Final:
-    machine: Machine
-    calibration: Calibration
-    held_out: HeldOut
-    """Of rows with true labels."""
-    description: dict[str, Any]
-    on_target: HeldOut | None = None
-    """If given, what a threshold is set on in place of `held_out`."""
-
-    def held_out_scores(self) -> HeldOut:
-        return self.on_target or self.held_out
-
-    def moved(self, worth: np.ndarray) -> "Final":
-        """With biases such that the label is the largest of `probability * worth`."""
-        offsets, count = self.calibration.offsets + np.log(worth), len(worth)
-        first, second = np.triu_indices(count, 1)
-        # With more than two classes, a duel's score counts for its winner and against its loser.
-        slope = self.calibration.slope * (1 if count == 2 else 2)
-        steps = (offsets[second] - offsets[first]) / slope
-        scores = self.held_out.scores + (
-            steps if count == 2 else (offsets - offsets.mean()) * 2 / slope
-        )
-        return Final(
-            replace(self.machine, bias=self.machine.bias + steps),
-            Calibration(self.calibration.slope, -np.log(worth)),
-            self.held_out._replace(scores=scores),
-            self.description,
-        )
-
-    def scored(self, sample: Sample) -> Scored:
-        target = self.machine.scores(sample.X_target)
-        return Scored(self.calibration, self.held_out.scores, target, self.held_out.weight)
+def adapted(
+    data: TrainingData, params: AutoParams, found: Assessment, rng: np.random.Generator
+) -> Fit:
+    """The model for a decision that changes the source-only one."""
+    if found.decision.finding == "new_shares":
+        utility = found.goal.utility(found.decision.probabilities)
+        return _favouring(found.source_only.fit, utility, found.share_ratios)
+    if found.decision.finding == "rescaled" and found.rescaled:
+        return for_goal(found.rescaled, found.goal)
+    return _on_both_domains(data, params, found, rng)
 
 
-def final_model(evidence: Evidence, decision: Decision, rng: np.random.Generator) -> Final:
-    if not decision.changes_model:
-        return source_model(evidence)
-    if decision.finding == "new_shares":
-        return _corrected(evidence)
-    if decision.finding == "rescaled":
-        return _deciding(_as_final(evidence.rescaled_model), evidence.goal)
-    return _on_both_domains(evidence, decision, rng)
-
-
-def source_model(evidence: Evidence) -> Final:
-    return _deciding(_as_final(evidence.source_only), evidence.goal)
-
-
-def _as_final(model: SourceOnly) -> Final:
-    chosen = model.chosen
-    description = _described(chosen.view, chosen.kernel, chosen.C, model.solver)
-    return Final(model.machine, model.calibration, model.held_out, description)
-
-
-def _deciding(final: Final, goal: Goal) -> Final:
-    """With the boundary where the goal wants it. Class weights alone do not get it there."""
+def for_goal(fit: Fit, goal: Goal) -> Fit:
+    """The fit with its boundary where the goal wants it. Class weights alone fall short."""
     if not goal.is_weighted:
-        return final
-    probabilities = final.calibration.probabilities(final.held_out.scores)
-    return final.moved(goal.worth(probabilities, final.held_out.weight))
+        return fit
+    held_out = fit.held_out()
+    return _favouring(fit, goal.utility(fit.head.probabilities(held_out.scores), held_out.weight))
 
 
-def _corrected(evidence: Evidence) -> Final:
-    """The source-only model for the target's class shares."""
-    final = _as_final(evidence.source_only)
-    offsets = final.calibration.offsets + np.log(evidence.share_ratios)
-    final = replace(final, calibration=replace(final.calibration, offsets=offsets))
-    return final.moved(evidence.goal.worth(evidence.new_shares.probabilities))
+def _favouring(fit: Fit, utility: np.ndarray, share_ratios: Any = 1.0) -> Fit:
+    """The fit with a head for new class shares, whose label has the best expected utility."""
+    calibration, held_out = fit.head.calibration, fit.held_out()
+    assert calibration is not None
+    moves = (calibration.offsets + np.log(share_ratios * utility)) / calibration.slope
+    if len(moves) == 2:
+        offsets, scores = moves, held_out.scores + (moves[1] - moves[0])
+    else:  # A pair's output counts for one class and against the other, and so twice.
+        offsets, scores = moves / 2, held_out.scores + (moves - moves.mean())
+    calibration = Calibration(calibration.slope, -np.log(utility))
+    head = replace(fit.head, offsets=offsets, calibration=calibration)
+    return replace(fit, head=head).calibrated(held_out._replace(scores=scores))
 
 
-def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Generator) -> Final:
+def _on_both_domains(
+    data: TrainingData, params: AutoParams, found: Assessment, rng: np.random.Generator
+) -> Fit:
     """An SVM on the source and on the target, under its true labels or else the decided ones."""
-    data, sample, goal = evidence.data, evidence.sample, evidence.goal
-    decided = goal.labels(decision.probabilities)
+    sample, goal, probabilities = found.sample, found.goal, found.decision.probabilities
+    decided = goal.labels(probabilities)
     decided[sample.labelled] = sample.data.y_target[sample.labelled]
-    changed = np.mean(decided != goal.labels(evidence.unadapted.probabilities))
+    changed = np.mean(decided != goal.labels(found.candidates[0].probabilities))
     # Guessed labels add only noise to a source-only model that the true ones confirm.
     is_confirmed = (
         len(sample.labelled) > 0
-        and evidence.shift == "none"
-        and changed < MAX_CONFIRMING_CHANGE + 2 * evidence.handicap
+        and found.shift == "none"
+        and changed < MAX_CONFIRMING_CHANGE + 2 * found.diagnosis.sampling_loss
     )
     uses_guesses = not (goal.has_rare_class or is_confirmed)
-    chosen = evidence.source_only.chosen
-    view, kernel, C = chosen.view, chosen.kernel, chosen.C
-    if not is_confirmed:
-        (view, kernel), C = _best_view(evidence, decided), evidence.params.C or USUAL_C
+    chosen = found.source_only.chosen
+    view, kernel, C = chosen.view, chosen.kernel, chosen.C if is_confirmed else params.C or USUAL_C
+    is_free = params.kernel == "rbf" and not params.gamma and len(decided) >= MIN_TARGET_ROWS
+    if is_free and not is_confirmed:
+        # The best view is the one in which a smooth function explains both domains' labels.
+        misfits = map_threads(lambda each: each.self_training.misfit(decided), found.learners)
+        geometry = found.learners[int(np.argmin(misfits))].geometry
+        view, kernel = geometry.view, geometry.kernel
     y_target = data.y_target.copy()
     if uses_guesses:
         y_target[sample.target_rows] = decided
@@ -128,60 +97,44 @@ def _on_both_domains(evidence: Evidence, decision: Decision, rng: np.random.Gene
 
     class_costs = goal.training_weights(data.y, data.weight)
     source_cost = sample.weight_unit * data.weight * class_costs[data.y]
-    target_cost = np.full(
-        len(rows),
-        np.clip(len(data.y) / len(rows), 1, 1 if is_confirmed else MAX_TARGET_WEIGHT),
-        float,
-    )
     # Decided labels already favour the classes that the goal does.
     is_true = data.y_target[rows] != UNLABELLED
-    target_cost[is_true] *= class_costs[y_target[rows[is_true]]]
+    target_cost = np.where(is_true, class_costs[y_target[rows]], 1.0)
+    target_cost *= np.clip(len(data.y) / len(rows), 1, 1 if is_confirmed else MAX_TARGET_WEIGHT)
 
-    space = make_space(both, kernel, scalings, rng, C=C)
-    fidelity = MIN_FIDELITY if evidence.stated_shares is None else MIN_FIDELITY_TO_SHARES
+    svm = make_svm(both, kernel, scalings, rng, C=C)
+    fidelity = MIN_FIDELITY if goal.stated_shares is None else MIN_FIDELITY_TO_SHARES
     for source_weight in (1.0, OVERRULED_WEIGHT):
-        svm = space.fit(C * np.append(source_weight * source_cost, target_cost)[order])
-        terms = tuple(replace(term, scaling=view.target) for term in svm.machine.terms)
-        machine = replace(svm.machine, terms=terms) if view.is_per_domain else svm.machine
-        scores = machine.scores(sample.X_target)
+        fit = svm.fit(C * np.append(source_weight * source_cost, target_cost)[order])
+        if view.is_per_domain:
+            terms = tuple(replace(term, scaling=view.target) for term in fit.scorer.terms)
+            fit = replace(fit, scorer=replace(fit.scorer, terms=terms))
+        scores = fit.scores(sample.X_target)
         if not uses_guesses or np.mean(winners(scores) == decided) >= fidelity:
             break
 
-    every_row = svm.held_out()
-    held_out = HeldOut(*(part[every_row.weight > 0] for part in every_row))
-    description = _described(view, kernel, C, space.describe())
-    description |= {"target_rows": len(rows), "source_weight": source_weight}
-    final = Final(machine, Calibration.fit(held_out, data.n_classes), held_out, description)
+    held_out = fit.held_out()
+    has_true_label = np.append(np.ones(len(data.y), bool), is_true)[order][held_out.rows]
+    held_out = HeldOut(*(part[has_true_label] for part in held_out[:3]))
+    fit = described(fit, view, kernel, C).calibrated(held_out)
+    fit.report.update({"target_rows": len(rows), "source_weight": source_weight})
     if not uses_guesses:
-        return _deciding(final, goal)
+        return for_goal(fit, goal)
     # Labels drawn from the decision carry its doubt into the probabilities and any threshold.
-    on_target = HeldOut(scores, _drawn(decision.probabilities, rng), np.ones(len(scores)))
+    on_target = HeldOut(scores, _drawn(probabilities, rng), np.ones(len(scores)))
     slope = Calibration.fit(on_target, data.n_classes).slope
-    if source_weight == 1:
-        slope = min(slope, final.calibration.slope)
-    calibration = Calibration(slope, -np.log(goal.worth(decision.probabilities)))
+    if source_weight == 1 and fit.head.calibration:
+        slope = min(slope, fit.head.calibration.slope)
+    head = replace(fit.head, calibration=Calibration(slope, -np.log(goal.utility(probabilities))))
     # Unless the view brings the domains together, the source's scores say little about recall.
-    sets_recall = evidence.params.target_recall and not view.is_per_domain and np.ptp(on_target.y)
-    return replace(final, calibration=calibration, on_target=on_target if sets_recall else None)
-
-
-def _best_view(evidence: Evidence, labels: np.ndarray) -> tuple[View, Any]:
-    """The view in which one smooth function explains the labels of both domains best."""
-    if evidence.params.kernel != "rbf" or evidence.params.gamma or not evidence.has_enough_rows:
-        return evidence.source_only.chosen.view, evidence.source_only.chosen.kernel
-    learners = evidence.learners
-    misfits = map_threads(lambda learner: learner.self_training.misfit(labels), learners)
-    geometry = learners[int(np.argmin(misfits))].geometry
-    return geometry.view, geometry.kernel
+    sets_recall = params.target_recall and not view.is_per_domain and np.ptp(on_target.y)
+    return replace(fit, head=head).calibrated(on_target if sets_recall else held_out)
 
 
 def _joined(
     data: TrainingData, view: View, rows: np.ndarray, y_target: np.ndarray
 ) -> tuple[TrainingData, np.ndarray, tuple[Scaling, Scaling]]:
-    """These target rows as more source rows, their order by class, and the scalings still to apply.
-
-    Rows with decided labels have weight 0, which marks them among the held-out scores.
-    """
+    """These target rows as more source rows, their order, and the scalings still to apply."""
     assert data.X_target is not None
     source, target, scaling = data.X, data.X_target[rows], view.target
     prints = fingerprints(target)
@@ -190,16 +143,14 @@ def _joined(
     y = np.append(data.y, y_target)
     groups = data.groups.max() + 1 + np.unique(prints, return_inverse=True)[1]
     both = replace(
-        data,
+        data.without_target(),
         X=stack_rows([source, target]),
         y=y,
-        weight=np.append(data.weight, data.y_target[rows] != UNLABELLED),
+        weight=np.append(data.weight, np.ones(len(rows))),
         domains=np.zeros(len(y), np.intp),
         groups=np.append(data.groups, groups),
         fingerprints=np.append(data.fingerprints, prints),
         positions=np.arange(len(y)),
-        X_target=None,
-        y_target=data.y_target[:0],
     )
     order = np.argsort(y, kind="stable")
     return both.take(order), order, (scaling, scaling)
@@ -208,7 +159,3 @@ def _joined(
 def _drawn(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     below = probabilities.cumsum(axis=1)[:, :-1] < rng.random((len(probabilities), 1))
     return below.sum(axis=1)
-
-
-def _described(view: View, kernel: Any, C: float, solver: dict[str, Any]) -> dict[str, Any]:
-    return {"view": view.name, "kernel": kernel, "C": C, **solver}

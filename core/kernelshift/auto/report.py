@@ -1,46 +1,49 @@
 """What was found and done, in plain words and in figures."""
 
-from typing import Any
-
 import numpy as np
+from scipy.special import entr
 
+from kernelshift.arrays import Matrix
 from kernelshift.auto import wording
+from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.candidates import Candidate
-from kernelshift.auto.decision import Decision
-from kernelshift.auto.evidence import Evidence
-from kernelshift.auto.histograms import Scored, histograms
-from kernelshift.auto.ridge import indicators
-from kernelshift.auto.skill import fails_on_labels
+from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision
 from kernelshift.auto.source_only import accuracy
-from kernelshift.auto.suggestions import worth_labelling
-from kernelshift.model.calibration import Calibration
-from kernelshift.model.data import balancing_weights
-from kernelshift.model.machine import winners
+from kernelshift.evaluate.skill import fails_on_labels
+from kernelshift.learners import Fit
+from kernelshift.learners.data import balancing_weights
+from kernelshift.learners.least_squares import indicators
+from kernelshift.model.head import winners
+from kernelshift.report import Figures, Report
 from kernelshift.shift import mmd_test
 
 PERMUTATIONS = 199
+ROWS_TO_SUGGEST = 20
+EDGES = np.linspace(0, 1, 21)
 
 
-def without_target(is_learnable: bool) -> dict[str, Any]:
+def without_target(is_learnable: bool) -> Report:
     if not is_learnable:
         return {"verdict": "unreliable", "finding": "unlearnable", "summary": wording.UNLEARNABLE}
     return {"verdict": "source_only", "summary": wording.NO_TARGET}
 
 
-def on_labels(calibration: Calibration, scores: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    """Another verdict, if the finished model's scores of labelled target rows call for one."""
-    chosen = winners(scores)
-    if not len(y) or not fails_on_labels(calibration.probabilities(scores), chosen, y):
+def on_labels(fit: Fit, X: Matrix, y: np.ndarray) -> Report:
+    """Another verdict, if the finished model's answers for labelled target rows call for one."""
+    chosen = winners(scores := fit.scores(X))
+    if not fails_on_labels(fit.head.probabilities(scores), chosen, y):
         return {}
     summary = wording.fails(float(np.mean(chosen == y)), len(y))
     return {"verdict": "unreliable", "finding": "fails_on_labels", "summary": summary}
 
 
-def on_source(evidence: Evidence) -> dict[str, Any]:
+def on_source(found: Assessment) -> Figures:
     """The source-only model. Its scores say nothing about the target, and are named so."""
-    model = evidence.source_only
-    chosen, held_out = model.chosen, model.held_out
-    balancing = balancing_weights(held_out.y, held_out.weight, model.machine.n_classes)[held_out.y]
+    model = found.source_only
+    chosen, held_out = model.chosen, model.fit.held_out()
+    balancing = balancing_weights(held_out.y, held_out.weight, found.sample.data.n_classes)[
+        held_out.y
+    ]
     tried = [
         {
             "view": trial.view.name,
@@ -56,35 +59,78 @@ def on_source(evidence: Evidence) -> dict[str, Any]:
         "C": chosen.C,
         "source_accuracy": accuracy(held_out),
         "source_balanced_accuracy": accuracy(held_out._replace(weight=held_out.weight * balancing)),
-        "class_overlap": evidence.overlap,
+        "class_overlap": found.diagnosis.overlap,
         "tried": tried,
     }
 
 
-def on_target(
-    evidence: Evidence, decision: Decision, before: Scored, after: Scored | None
-) -> dict[str, Any]:
-    """`after` is the adapted model, if there is one, and `before` the source-only one."""
-    sample, data = evidence.sample, evidence.sample.data
-    candidates = [evidence.unadapted, evidence.new_shares, *decision.tried]
-    shares = zip(data.classes.tolist(), sample.source_shares, _target_shares(decision), strict=True)
-    labelled = decision.labelled_accuracy
-    return {
+def on_target(found: Assessment, before: Fit, after: Fit | None) -> Report:
+    """The figures on the target, for the source-only model `before` and any adapted one `after`."""
+    sample, data, decision = found.sample, found.sample.data, found.decision
+    shares = zip(data.classes.tolist(), data.class_shares, _target_shares(decision), strict=True)
+    subject = f"{data.classes[1]}" if data.n_classes == 2 else "the likeliest class"
+    histograms: Figures = {"measure": f"probability of {subject}", "edges": EDGES}
+    labels = []
+    for name, fit in {"before": before, "after": after}.items():
+        if fit:
+            scores, held_out = fit.scores(sample.X_target), fit.held_out()
+            source = _histogram(fit.head.probabilities(held_out.scores), held_out.weight)
+            histograms[name] = {
+                "source": source,
+                "target": _histogram(fit.head.probabilities(scores)),
+            }
+            labels.append(winners(scores))
+    report: Report = {
         "finding": decision.finding,
-        "shift": _shift(evidence),
-        "changed": np.mean(winners(before.target) != winners(after.target)) if after else 0.0,
+        "shift": _shift(found),
+        "changed": float(np.mean(labels[0] != labels[-1])),
         "class_proportions": [
             {"label": label, "source": source, "target": target} for label, source, target in shares
         ],
-        "candidates": [_described(candidate, evidence, decision) for candidate in candidates],
-        "worth_labelling": worth_labelling(evidence, candidates),
-        "scores": histograms(data.classes, before, after),
+        "candidates": [_described(candidate, found) for candidate in found.candidates],
+        "worth_labelling": _worth_labelling(found),
+        "scores": histograms,
         "sample": {
             "source_rows": len(data.y),
             "target_rows": len(sample.target_rows),
             "labelled_target_rows": len(sample.labelled),
         },
-    } | ({} if labelled is None else {"labelled_target_accuracy": labelled})
+    }
+    if decision.labelled_accuracy is not None:
+        report["labelled_target_accuracy"] = decision.labelled_accuracy
+    return report
+
+
+def _histogram(probabilities: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    values = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
+    counts = np.histogram(values.clip(0, 1), EDGES, weights=weight)[0]
+    return counts / counts.sum()
+
+
+def _worth_labelling(found: Assessment) -> list[int]:
+    """Positions in the target of unlabelled rows that are typical of those in doubt.
+
+    Each is the row that most raises the doubtful rows' similarity to their nearest labelled one.
+    The most disputed rows themselves are often outliers, and teach less than random ones.
+    """
+    # The source-only model, which comes first, is the rival to all the others together.
+    candidates = found.candidates
+    weights = np.append(max(len(candidates) // 3, 1), np.ones(len(candidates) - 1))
+    pooled = np.average([each.probabilities for each in candidates], axis=0, weights=weights)
+    doubt = entr(pooled).sum(axis=1).astype(np.float32) + np.float32(1e-9)
+
+    geometry, labelled = found.geometry, found.sample.labelled
+    similarity = geometry.K[geometry.n_source :, geometry.n_source :]
+    covered = similarity[labelled].max(axis=0, initial=0)
+    chosen: list[int] = []
+    rise = np.empty(similarity.shape, np.float32)
+    while len(chosen) < ROWS_TO_SUGGEST:
+        gains = np.subtract(similarity, covered, out=rise).clip(0, 1, out=rise) @ doubt
+        if not gains.max() > 0:
+            break
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, similarity[chosen[-1]])
+    return found.sample.data.target_positions[chosen].tolist()
 
 
 def _target_shares(decision: Decision) -> np.ndarray:
@@ -95,11 +141,11 @@ def _target_shares(decision: Decision) -> np.ndarray:
     return probabilities.mean(axis=0, dtype=np.float64)
 
 
-def _shift(evidence: Evidence) -> dict[str, Any] | None:
-    if not evidence.has_enough_rows:
+def _shift(found: Assessment) -> Figures | None:
+    if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
         return None
-    data, view = evidence.sample.data, evidence.plain[-1].view
-    rng = np.random.default_rng(evidence.seed)
+    data, view = found.sample.data, found.geometry.view
+    rng = np.random.default_rng(found.seed)
     # The sample favours rare classes, which a test of the domains must not see as a shift.
     is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
     domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
@@ -108,15 +154,15 @@ def _shift(evidence: Evidence) -> dict[str, Any] | None:
         "mmd2": test.mmd2,
         "p_value": test.p_value,
         "separability": test.separability,
-        "shares_p_value": evidence.shares_p_value,
-        "explained_by_shares": evidence.mixture.explained,
-        "remainder_z": evidence.mixture.z,
-        "distance": evidence.mixture.distance,
+        "shares_p_value": diagnosis.shares_p_value,
+        "explained_by_shares": diagnosis.explained,
+        "remainder_z": diagnosis.z,
+        "distance": diagnosis.distance,
     }
 
 
-def _described(candidate: Candidate, evidence: Evidence, decision: Decision) -> dict[str, Any]:
-    goal, sample = evidence.goal, evidence.sample
+def _described(candidate: Candidate, found: Assessment) -> Figures:
+    goal, sample, decision = found.goal, found.sample, found.decision
     labels = goal.labels(candidate.probabilities)
     weight = decision.weights.get(candidate.name, 0.0)
     described = {
@@ -125,7 +171,7 @@ def _described(candidate: Candidate, evidence: Evidence, decision: Decision) -> 
         "chosen": weight >= 0.01,
         "weight": weight,
         "agreement": np.mean(labels == goal.labels(decision.probabilities)),
-        "changed": np.mean(labels != goal.labels(evidence.unadapted.probabilities)),
+        "changed": np.mean(labels != goal.labels(found.candidates[0].probabilities)),
         "source_accuracy": candidate.source_accuracy,
     }
     if len(rows := sample.labelled):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernelshift.arrays import Matrix, sample_indices
-from kernelshift.model.data import UNLABELLED, TrainingData
-from kernelshift.model.folds import stratified_sample
+from kernelshift.learners.data import UNLABELLED, TrainingData
+from kernelshift.learners.folds import stratified_sample
 
 # For each domain. Candidates cost the cube of this.
 SAMPLE_ROWS = 1500
@@ -60,11 +60,6 @@ class Sample:
     def labelled(self) -> np.ndarray:
         """Positions of the labelled rows among the sample's target rows."""
         return np.flatnonzero(self.data.y_target != UNLABELLED)
-
-    @property
-    def source_shares(self) -> np.ndarray:
-        data = self.data
-        return np.bincount(data.y, data.weight, data.n_classes) / data.weight.sum()
 
 
 def _target_rows(y_target: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

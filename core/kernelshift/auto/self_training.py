@@ -8,10 +8,9 @@ itself, and as the source always takes part, the labels cannot drift far from it
 import numpy as np
 from scipy.special import softmax
 
-from kernelshift.auto.inverse import inverse_root
-from kernelshift.auto.ridge import indicators
 from kernelshift.auto.views import Geometry
-from kernelshift.model.data import UNLABELLED
+from kernelshift.learners.data import UNLABELLED
+from kernelshift.learners.least_squares import indicators, inverse_root
 from kernelshift.shift.proportions import towards
 
 ROUNDS = 5

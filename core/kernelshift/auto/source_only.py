@@ -1,27 +1,29 @@
 """The SVM of the source alone, with its scaling, bandwidth and C chosen by cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kernelshift.adapt.choice import make_space
 from kernelshift.auto.goal import Goal
-from kernelshift.auto.params import AutoParams
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.views import Geometry, View
 from kernelshift.kernels import make_kernel
+from kernelshift.learners import Fit
+from kernelshift.learners.data import TrainingData
+from kernelshift.learners.folds import out_of_fold, stratified_folds
+from kernelshift.learners.svm import make_svm
+from kernelshift.learners.svm.dual import fold_scorer
 from kernelshift.model.calibration import Calibration, HeldOut
-from kernelshift.model.data import TrainingData
-from kernelshift.model.folds import stratified_folds
-from kernelshift.model.machine import Machine, duel_scores, winners
+from kernelshift.model.head import winners
 from kernelshift.parallel import map_threads
-from kernelshift.solver import Duals, MatrixGram, solve_svm
+from kernelshift.params import AutoParams
+from kernelshift.solver import Duals, MatrixGram
 
 USUAL_C = 10.0
 COSTS = (1.0, USUAL_C, 100.0)
-# Times the median bandwidth's gamma.
-NARROWINGS = (1, 4, 16, 64)
+# These multiply the median bandwidth's gamma.
+GAMMA_FACTORS = (1, 4, 16, 64)
 FOLD_TOL = 1e-2
 # A narrow kernel does not reach a shifted target, so there it must gain this much on the source.
 CLEAR_WIN = 0.05
@@ -30,49 +32,49 @@ Shift = Literal["none", "near", "far"]
 
 
 class Trial(NamedTuple):
+    """One setting of the SVM, and how it did on held-out source rows."""
+
     view: View
     kernel: Any
-    narrowing: int
+    gamma_factor: int
     C: float
     held_out: HeldOut
     loss: float
     """The held-out log loss, weighted by the goal. It is steadier than accuracy."""
     accuracy: float
-    """Weighted likewise."""
+    """The held-out accuracy, weighted likewise."""
 
 
-@dataclass(frozen=True)
-class SourceOnly:
+class TunedSVM(NamedTuple):
+    fit: Fit
+    """The calibrated SVM of the whole source."""
     chosen: Trial
     trials: list[Trial]
-    machine: Machine
-    held_out: HeldOut
-    calibration: Calibration
-    solver: dict[str, Any]
 
-    @classmethod
-    def fit(
-        cls,
-        data: TrainingData,
-        sample: Sample,
-        geometries: list[Geometry],
-        params: AutoParams,
-        goal: Goal,
-        rng: np.random.Generator,
-        *,
-        shift: Shift,
-    ) -> "SourceOnly":
-        """Choose on the sample, and then train on all of `data`."""
-        trials = _trials(sample.data, geometries, params, goal, rng)
-        chosen = _choose(trials, shift, params.C or USUAL_C)
-        scalings = (chosen.view.source, chosen.view.target)
-        source = replace(data, X_target=None, y_target=data.y_target[:0])
-        space = make_space(source, chosen.kernel, scalings, rng, C=chosen.C)
-        weight = data.weight * sample.weight_unit
-        svm = space.fit(chosen.C * weight * goal.training_weights(data.y, weight)[data.y])
-        held_out = chosen.held_out if sample.is_whole_source else svm.held_out()
-        calibration = Calibration.fit(held_out, data.n_classes)
-        return cls(chosen, trials, svm.machine, held_out, calibration, space.describe())
+
+def tuned_svm(
+    data: TrainingData,
+    sample: Sample,
+    geometries: list[Geometry],
+    params: AutoParams,
+    goal: Goal,
+    rng: np.random.Generator,
+    shift: Shift,
+) -> TunedSVM:
+    """Choose the settings on the sample, and then train on all of `data`."""
+    trials = _trials(sample.data, geometries, params, goal, rng)
+    chosen = _choose(trials, shift, params.C or USUAL_C)
+    scalings = (chosen.view.source, chosen.view.target)
+    svm = make_svm(data.without_target(), chosen.kernel, scalings, rng, C=chosen.C)
+    weight = data.weight * sample.weight_unit
+    fit = svm.fit(chosen.C * weight * goal.training_weights(data.y, weight)[data.y])
+    fit = described(fit, chosen.view, chosen.kernel, chosen.C)
+    held_out = chosen.held_out if sample.is_whole_source else None
+    return TunedSVM(fit.calibrated(held_out), chosen, trials)
+
+
+def described(fit: Fit, view: View, kernel: Any, C: float) -> Fit:
+    return replace(fit, report=fit.report | {"view": view.name, "kernel": asdict(kernel), "C": C})
 
 
 def _trials(
@@ -85,21 +87,16 @@ def _trials(
     folds = stratified_folds(data.y, data.groups, rng)
     cost = data.weight * goal.training_weights(data.y, data.weight)[data.y]
 
-    def along_costs(view: View, kernel: Any, narrowing: int, K: np.ndarray) -> list[Trial]:
+    def along_costs(view: View, kernel: Any, gamma_factor: int, K: np.ndarray) -> list[Trial]:
         gram, trials = MatrixGram(K), list[Trial]()
-        starts: dict[int, Duals] = {}
+        solved: dict[int, Duals] = {}
         for C in [params.C] if params.C else COSTS:
-            outputs = np.empty((len(folds), data.n_classes * (data.n_classes - 1) // 2))
-            for fold in np.unique(folds):
-                bounds = np.where(folds == fold, 0, C * cost)
-                starts[fold] = solve_svm(
-                    gram, data.y, bounds, data.n_classes, tol=FOLD_TOL, start=starts.get(fold)
-                )
-                rows = np.flatnonzero(folds == fold)
-                outputs[rows] = starts[fold].outputs(gram, data.y, rows)
-            held_out = HeldOut(duel_scores(outputs, data.n_classes), data.y, data.weight)
+            scorer = fold_scorer(
+                gram, data.y, C * cost, data.n_classes, tol=FOLD_TOL, solved=solved
+            )
+            held_out = HeldOut(out_of_fold(folds, scorer)[1], data.y, data.weight)
             scores = _loss_and_accuracy(held_out._replace(weight=cost), data.n_classes)
-            trials.append(Trial(view, kernel, narrowing, C, held_out, *scores))
+            trials.append(Trial(view, kernel, gamma_factor, C, held_out, *scores))
             if _best(trials) is not trials[-1]:
                 break
         return trials
@@ -113,10 +110,10 @@ def _trials(
                 params.kernel, [rows], np.random.default_rng(0), gamma=params.gamma
             )
             return along_costs(view, kernel, 1, kernel.matrix(rows))
-        for narrowing in NARROWINGS:
-            narrow = geometry.of_source().narrowed(narrowing)
-            trials += along_costs(view, narrow.kernel, narrowing, narrow.K)
-            if _best(trials).narrowing != narrowing:
+        for gamma_factor in GAMMA_FACTORS:
+            narrow = geometry.of_source().with_gamma_times(gamma_factor)
+            trials += along_costs(view, narrow.kernel, gamma_factor, narrow.K)
+            if _best(trials).gamma_factor != gamma_factor:
                 break
         return trials
 
@@ -127,7 +124,7 @@ def _choose(trials: list[Trial], shift: Shift, usual_C: float) -> Trial:
     """The further away the target, the less fine tuning on the source says about it."""
     if shift == "far":
         trials = [trial for trial in trials if usual_C == trial.C]
-    best, widest = _best(trials), _best([trial for trial in trials if trial.narrowing == 1])
+    best, widest = _best(trials), _best([trial for trial in trials if trial.gamma_factor == 1])
     return best if shift == "none" or best.accuracy > widest.accuracy + CLEAR_WIN else widest
 
 

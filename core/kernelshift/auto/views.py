@@ -7,15 +7,15 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels import RBF, SquaredDistance
-from kernelshift.model.data import TrainingData
+from kernelshift.learners.data import TrainingData
+from kernelshift.methods.graph import NEIGHBOURS, neighbour_graph
 from kernelshift.model.scaling import Scaling
 from kernelshift.solver import KernelGram
 
 ROOTED = Scaling(root=True, unit_input=True)
-NEIGHBOURS = 10
 # A smaller kernel value is as good as zero, and its products would turn subnormal and slow.
 SMALLEST = 1e-13
-# Narrowing multiplies a value's rounding error, by up to 64.
+# A larger gamma multiplies a value's rounding error, by up to 64.
 MAX_ROUNDING = 1e-5
 
 
@@ -24,10 +24,7 @@ class View:
     name: str
     source: Scaling
     target: Scaling
-
-    @property
-    def is_per_domain(self) -> bool:
-        return self.source is not self.target
+    is_per_domain: bool = False
 
     def rows(self, data: TrainingData) -> Matrix:
         """The source's rows and then the target's."""
@@ -57,11 +54,11 @@ def per_domain_views(data: TrainingData) -> list[View]:
         return []
     indicators = _indicators(data)
     rooted = _per_domain("root_unit_per_domain", ROOTED, data, indicators)
-    in_unit_rows = (replace(each, unit_rows=True) for each in (rooted.source, rooted.target))
+    source, target = (replace(each, unit_rows=True) for each in (rooted.source, rooted.target))
     return [
         _per_domain("per_domain", Scaling(), data, indicators),
         rooted,
-        View("root_unit_per_domain_unit", *in_unit_rows),
+        replace(rooted, name="root_unit_per_domain_unit", source=source, target=target),
     ]
 
 
@@ -82,7 +79,7 @@ def _per_domain(name: str, first: Scaling, data: TrainingData, indicators: np.nd
             first, offset=standard.offset, factor=standard.factor, bounds=standard.bounds
         )
 
-    return View(name, scaling(data.X, data.weight), scaling(data.X_target, None))
+    return View(name, scaling(data.X, data.weight), scaling(data.X_target, None), True)
 
 
 @dataclass(frozen=True)
@@ -112,8 +109,8 @@ class Geometry:
     def of_source(self) -> "Geometry":
         return replace(self, K=self.K[: self.n_source, : self.n_source])
 
-    def narrowed(self, times: int) -> "Geometry":
-        """With so many times the gamma: a power of two."""
+    def with_gamma_times(self, times: int) -> "Geometry":
+        """The same rows under a narrower kernel. `times` is a power of two."""
         if times == 1:
             return self
         K = self.K.clip(SMALLEST ** (1 / times), 1)
@@ -128,9 +125,7 @@ class Geometry:
         k = min(NEIGHBOURS, count - 1)
         np.fill_diagonal(similarity, -1)
         nearest = np.argpartition(similarity, count - k, axis=1)[:, count - k :]
-        links = (np.ones(nearest.size, np.float32), nearest.ravel(), k * np.arange(count + 1))
-        graph = sparse.csr_array(links, shape=(count, count))
-        graph = graph.maximum(graph.T)
+        graph = neighbour_graph(nearest, np.float32)
         # Rows that are near to very many others, as is common in high dimensions, count less.
         graph = graph * graph.sum(axis=0) ** -0.5
         return sparse.csr_array(graph / graph.sum(axis=1)[:, None])

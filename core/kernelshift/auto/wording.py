@@ -1,7 +1,6 @@
 """The report's sentences."""
 
-from kernelshift.auto.decision import Decision, Finding
-from kernelshift.auto.evidence import MIN_TARGET_ROWS
+from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision, Finding
 
 NO_TARGET = "There is no target, so the model is trained on the source alone."
 SOURCE_ALONE = "The model is trained on the source alone."

@@ -1,6 +1,5 @@
 """From scores to probabilities."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,8 @@ class HeldOut(NamedTuple):
     scores: np.ndarray
     y: np.ndarray
     weight: np.ndarray
+    rows: np.ndarray | None = None
+    """Their positions among the rows that the learner was given, if it has only some."""
 
 
 @dataclass(frozen=True)
@@ -75,20 +76,16 @@ class Calibration:
         logit = np.log(probability) - np.log1p(-probability)
         return float(logit - self.offsets[1] + self.offsets[0]) / self.slope
 
-    def shifted(self, amount: float) -> "Calibration":
-        """The same probabilities from two-class scores that are `amount` higher."""
-        return replace(self, offsets=self.offsets - np.array([0, self.slope * amount]))
-
 
 class _Likelihood:
-    """Of the values [slope, *offsets]. Arrays have a row for each class, which sums fastest."""
+    """The likelihood of [slope, *offsets]. Arrays have a row for each class, which sums fastest."""
 
     def __init__(self, scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> None:
         self.scores, self.weight = scores, weight
         self.wanted = np.append(np.vdot(targets, scores), targets.sum(axis=1))
 
     def loss(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        """With the probabilities."""
+        """The negative log posterior at `values`, and the probabilities there."""
         logits = values[0] * self.scores + values[1:, None]
         top = logits.max(axis=0)
         odds = np.exp(logits - top)
@@ -97,7 +94,7 @@ class _Likelihood:
         return prior + self.weight @ (top + np.log(total)) - self.wanted @ values, odds / total
 
     def maximum(self, values: np.ndarray, free: slice) -> np.ndarray:
-        """By Newton's method, which takes a fifth of the time of scipy's L-BFGS here."""
+        """The best values, by Newton's method. It takes a fifth of the time of scipy's L-BFGS."""
         loss, p = self.loss(values)
         for _ in range(MAX_STEPS):
             mass, centred = p * self.weight, self.scores - (p * self.scores).sum(axis=0)

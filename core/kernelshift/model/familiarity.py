@@ -9,16 +9,14 @@ from scipy import sparse
 
 from kernelshift.arrays import Array, Matrix, is_empty, sample_rows
 from kernelshift.kernels import RBF, Laplace, make_kernel
-from kernelshift.model.machine import Machine
 from kernelshift.model.scaling import Scaling
+from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import FarRows, Segment, Term
 from kernelshift.parallel import map_threads, slices
-from kernelshift.tables.parts import GAP, UNSEEN
 
 FAR_SHARE = 0.01
 OUT_OF_RANGE_SHARE = 0.002
 ORDINARY_ROWS = 2000
-UNREAD_SHARE = 0.003
 PROBE_CENTRES = 128
 # Fewer centres than this do not outline the data.
 MIN_CENTRES = 32
@@ -48,38 +46,12 @@ class Familiarity:
         return unfamiliar
 
 
-class UsualGaps:
-    """Marks rows whose gaps and unseen values the labelled rows did not prepare the model for.
-
-    A cell's surprise is -log of how often its column is unread in that way. A row is marked if its
-    greatest surprise, or their sum, is beyond that of nearly all labelled rows.
-    """
-
-    def __init__(self, unread: np.ndarray | None) -> None:
-        self._surprise: np.ndarray | None = None
-        if unread is not None:
-            shares = [np.mean(unread == state, axis=0) for state in (GAP, UNSEEN)]
-            self._surprise = -np.log(np.maximum([np.ones(unread.shape[1]), *shares], 1e-300))
-            limits = np.quantile(self._measures(unread), 1 - UNREAD_SHARE, axis=1, method="higher")
-            self._limits = limits[:, None] + 1e-9
-
-    def marks(self, unread: np.ndarray) -> np.ndarray:
-        if self._surprise is None:
-            return np.asarray(unread.any(axis=1))
-        return np.asarray((self._measures(unread) > self._limits).any(axis=0))
-
-    def _measures(self, unread: np.ndarray) -> np.ndarray:
-        assert self._surprise is not None
-        surprises = self._surprise[unread, np.arange(unread.shape[1])]
-        return np.array([surprises.max(axis=1), surprises.sum(axis=1)])
-
-
 def with_familiarity(
-    machine: Machine, domains: list[Matrix], indicators: np.ndarray, rng: np.random.Generator
-) -> tuple[Machine, Familiarity]:
-    """The machine with a distance kernel in its first term. The last domain is the ordinary one."""
+    scorer: Scorer, domains: list[Matrix], indicators: np.ndarray, rng: np.random.Generator
+) -> tuple[Scorer, Familiarity]:
+    """The scorer with a distance kernel in its first term. The last domain is the ordinary one."""
     ordinary = sample_rows(domains[-1], ORDINARY_ROWS, rng)
-    terms = sorted(machine.terms, key=lambda term: not _measures_distance(term))
+    terms = sorted(scorer.terms, key=lambda term: not _measures_distance(term))
     if not _measures_distance(terms[0]):
         terms.insert(0, _probe(ordinary, indicators, terms[0].n_outputs, rng))
     familiarity = Familiarity(
@@ -94,7 +66,7 @@ def with_familiarity(
         allowed = np.quantile(outside, 1 - OUT_OF_RANGE_SHARE, method="lower")
         allowed = max(1, min(int(allowed), ordinary.shape[1] // 2))
         familiarity = replace(familiarity, ranges=ranges, outside_allowed=allowed)
-    return replace(machine, terms=tuple(terms)), familiarity
+    return replace(scorer, terms=tuple(terms)), familiarity
 
 
 def _nearest_from(first: Term, ordinary: Matrix) -> float:
@@ -120,7 +92,7 @@ def _measures_distance(term: Term) -> bool:
 def _probe(
     ordinary: Matrix, indicators: np.ndarray | None, n_outputs: int, rng: np.random.Generator
 ) -> Term:
-    """A small term that adds nothing to the scores, for machines that measure no distances."""
+    """A small term that adds nothing to the scores, for scorers that measure no distances."""
     scaling = Scaling.standardising(ordinary, indicators=indicators)
     centres = scaling.apply(sample_rows(ordinary, PROBE_CENTRES, rng))
     nothing = Segment(np.zeros((centres.shape[0], 0)), np.zeros(0, np.int64))

@@ -16,9 +16,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model.fitted import Model
+from kernelshift.model.upgrade import from_format_1
 
 FORMAT = 2
-"""Format 1 lacks some fields, which have defaults. Its readers would pass over those in silence."""
 MANIFEST = "manifest.json"
 MAX_BYTES = 16 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
@@ -104,7 +104,10 @@ def _read(stream: IO[bytes], max_bytes: int) -> Model:
             for member in members
             if member.filename != MANIFEST
         }
-    return _adapter().validate_python(manifest["model"], context=arrays)
+    fields = manifest["model"]
+    if manifest["format"] == 1:
+        fields = from_format_1(fields, arrays)
+    return _adapter().validate_python(fields, context=arrays)
 
 
 def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

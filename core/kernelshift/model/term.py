@@ -55,7 +55,7 @@ class _Tile(NamedTuple):
 class Term:
     """Build one with `Term.of`.
 
-    With many classes a support vector takes part in few of the duels, so centres come in segments
+    With many classes a support vector takes part in few of the pairs, so centres come in segments
     that name their outputs. A low-rank part goes to extra outputs, which `mix` spreads over the
     real ones. A term without segments is linear, and its centres are the weight vectors.
     """

@@ -11,7 +11,8 @@ from scipy import sparse
 from kernelshift.arrays import Matrix
 from kernelshift.parallel import map_threads, slices
 from kernelshift.tables import Encoder
-from kernelshift.tables.codings import LeftOut, Text
+from kernelshift.tables.codings import LeftOut
+from kernelshift.tables.codings.text import Text
 
 MAX_SPARSE_OUTPUTS = 1024
 # A rarer word is in a model's vocabulary only because its training rows happened to hold it, so it

@@ -10,7 +10,10 @@ from kernelshift.arrays import Matrix, dense, sample_rows
 from kernelshift.shift.pooled_kernels import PooledKernels
 from kernelshift.shift.samples import Samples
 from kernelshift.shift.witness import first_of_each, witness
-from kernelshift.tables.codings import DAY, Category, Date, Number, Text
+from kernelshift.tables.codings.category import Category
+from kernelshift.tables.codings.date import DAY, Date
+from kernelshift.tables.codings.number import Number
+from kernelshift.tables.codings.text import Text
 
 MAX_POINTS = 500
 MAX_HISTOGRAM_ROWS = 100_000

@@ -27,7 +27,7 @@ MAX_GATHERED = 2**18
 MAX_LOOP_RANK = 32
 
 
-class Block(NamedTuple):
+class Submatrix(NamedTuple):
     """The square `K[index][:, index] - P'P`, in the form that the compiled loop reads."""
 
     K: np.ndarray
@@ -54,7 +54,7 @@ class Gram(ABC):
         """K[rows][:, rows]."""
 
     @abstractmethod
-    def block(self, rows: np.ndarray) -> Block:
+    def block(self, rows: np.ndarray) -> Submatrix:
         """K[rows][:, rows] for a few rows, as numbers."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Gram(ABC):
         used = _nonzero_rows(coef)
         return self.product(used, coef[used])
 
-    def as_block(self) -> Block | None:
+    def as_block(self) -> Submatrix | None:
         """All of K, if that takes no computing or copying."""
         return None
 
@@ -118,8 +118,8 @@ class MatrixGram(Gram):
     def take(self, rows: np.ndarray) -> Gram:
         return MatrixGram(self.K, self.positions[rows], self.origin)
 
-    def block(self, rows: np.ndarray) -> Block:
-        return Block(self.K, self.positions[rows], np.empty((0, len(rows))))
+    def block(self, rows: np.ndarray) -> Submatrix:
+        return Submatrix(self.K, self.positions[rows], np.empty((0, len(rows))))
 
     def product(
         self, columns: np.ndarray, coef: np.ndarray, rows: np.ndarray | None = None
@@ -134,7 +134,7 @@ class MatrixGram(Gram):
             out += gathered(self.K, right[part], left, values).T @ coef[part]
         return out
 
-    def as_block(self) -> Block:
+    def as_block(self) -> Submatrix:
         return self.block(np.arange(len(self)))
 
     def precise(self) -> Gram:
@@ -168,7 +168,7 @@ class KernelGram(Gram):
         precise = self._precise and (lambda: self.precise().take(rows))
         return type(self)(self.basis, self.rows[rows], precise)
 
-    def block(self, rows: np.ndarray) -> Block:
+    def block(self, rows: np.ndarray) -> Submatrix:
         return MatrixGram(self.basis.square(self.rows[rows])).block(np.arange(len(rows)))
 
     def product(
@@ -216,11 +216,11 @@ class LowRankDifference(Gram):
     def take(self, rows: np.ndarray) -> Gram:
         return LowRankDifference(self.whole.take(rows), self.P[rows])
 
-    def block(self, rows: np.ndarray) -> Block:
+    def block(self, rows: np.ndarray) -> Submatrix:
         K, positions, earlier = self.whole.block(rows)
         P = np.ascontiguousarray(np.vstack([earlier, self.P[rows].T]))
         if len(P) <= MAX_LOOP_RANK:
-            return Block(K, positions, P)
+            return Submatrix(K, positions, P)
         return MatrixGram(K[positions][:, positions] - P.T @ P).block(np.arange(len(rows)))
 
     def product(
@@ -229,7 +229,7 @@ class LowRankDifference(Gram):
         left = self.P if rows is None else self.P[rows]
         return self.whole.product(columns, coef, rows) - left @ (self.P[columns].T @ coef)
 
-    def as_block(self) -> Block | None:
+    def as_block(self) -> Submatrix | None:
         whole = self.whole.as_block()
         if whole is None or len(whole.P) + self.P.shape[1] > MAX_LOOP_RANK:
             return None

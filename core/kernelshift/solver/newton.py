@@ -48,14 +48,14 @@ class Features(Protocol):
 
 
 @dataclass(frozen=True)
-class Squeeze:
+class Shrinkage:
     """The map T = I - Q diag(loss) Q', with orthonormal Q. The SVM is fitted on features F T."""
 
     Q: np.ndarray
     loss: np.ndarray
 
     @classmethod
-    def removing(cls, V: np.ndarray) -> "Squeeze":
+    def removing(cls, V: np.ndarray) -> "Shrinkage":
         """T T = I - V V', so that the kernel of F T is F F' - (F V)(F V)'."""
         Q, lengths, _ = np.linalg.svd(V, full_matrices=False)
         left = 1 - np.square(lengths)
@@ -71,15 +71,15 @@ def solve_primal(
     features: Features,
     y: np.ndarray,
     C: np.ndarray,
-    squeeze: Squeeze,
+    shrink: Shrinkage,
     band: float,
     start: np.ndarray | None = None,
 ) -> np.ndarray:
-    """[u, b], where w = squeeze(u), with a final band of width `band`. y is +1 or -1."""
+    """[u, b], where w = shrink(u), with a final band of width `band`. y is +1 or -1."""
     if not (y > 0).any() or not (y < 0).any():
         return np.append(np.zeros(features.width), y[:1].sum())
     point = np.zeros(features.width + 1) if start is None else start.copy()
-    shortfall = 1 - y * (features.times(squeeze(point[:-1])) + point[-1])
+    shortfall = 1 - y * (features.times(shrink(point[:-1])) + point[-1])
     # The sum of a_i y_i f_i, kept up to date from the few rows whose a changes.
     a, pull = np.zeros(len(y)), np.zeros(features.width)
     width = WIDEST_BAND if start is None else max(band, WIDEST_BAND / NARROWING**2)
@@ -90,16 +90,16 @@ def solve_primal(
             moved = np.flatnonzero(change)
             a += change
             pull += features.weighted_sum(moved, (change * y)[moved])
-            gradient = np.append(point[:-1] - squeeze(pull), -a @ y)
+            gradient = np.append(point[:-1] - shrink(pull), -a @ y)
 
             inside = np.flatnonzero(np.abs(shortfall) < width / 2)
             stride = 1 + len(inside) // sample_size
             # A well-filled band's curvature hardly changes from one step to the next.
             if stride == 1 or number % STEPS_PER_CURVATURE == 0:
                 inside = inside[::stride]
-                root = _curvature(features, inside, C[inside] * stride / width, squeeze)
+                root = _curvature(features, inside, C[inside] * stride / width, shrink)
             step = -linalg.cho_solve((root, True), gradient, check_finite=False)
-            gain = y * (features.times(squeeze(step[:-1])) + step[-1])
+            gain = y * (features.times(shrink(step[:-1])) + step[-1])
             length = _best_length(point[:-1], step[:-1], shortfall, gain, C, width)
             point += length * step
             shortfall -= length * gain
@@ -119,7 +119,7 @@ def hinge_duals(shortfall: np.ndarray, C: np.ndarray, width: float) -> np.ndarra
 
 
 def _curvature(
-    features: Features, rows: np.ndarray, weight: np.ndarray, squeeze: Squeeze
+    features: Features, rows: np.ndarray, weight: np.ndarray, shrink: Shrinkage
 ) -> np.ndarray:
     """The Cholesky factor of the Hessian in [u, b], where the loss of `rows` curves by `weight`."""
 
@@ -140,9 +140,9 @@ def _curvature(
         hessian += total
         # Beside very large features, rounding could make the matrix indefinite.
         hessian[diagonal] += size * np.finfo(total.dtype).eps * total.diagonal()
-    if len(squeeze.loss):
+    if len(shrink.loss):
         for side in (hessian, hessian.T):
-            side[:, :-1] -= (side[:, :-1] @ squeeze.Q * squeeze.loss) @ squeeze.Q.T
+            side[:, :-1] -= (side[:, :-1] @ shrink.Q * shrink.loss) @ shrink.Q.T
         hessian[diagonal] += size * np.finfo(float).eps * hessian.max()
     # The bias is not penalised, so an empty band would leave it without curvature.
     hessian[diagonal] += np.append(np.ones(size - 1), 1e-6)

@@ -1,4 +1,4 @@
-"""An SVM for any number of classes: one binary problem, a duel, for each pair of them."""
+"""An SVM for any number of classes: one binary problem, a pair, for each pair of them."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,42 +9,42 @@ from scipy import sparse
 from kernelshift.parallel import map_threads, single_threaded_blas, slices
 from kernelshift.solver import coordinate, smo
 from kernelshift.solver.decomposition import DIRECT_SIZE, WORKING_SET, Problem, solve, steps_at_once
-from kernelshift.solver.gram import Block, Gram
+from kernelshift.solver.gram import Gram, Submatrix
 from kernelshift.solver.smo import made_feasible
 
-# Small duels go to the compiled loop together, about this many variables at a time.
+# Small pairs go to the compiled loop together, about this many variables at a time.
 BATCH_VARIABLES = 4096
-# With more duels than this, multiplying by the zeros in a dense coef costs too much.
-MAX_DENSE_DUELS = 64
+# With more pairs than this, multiplying by the zeros in a dense coef costs too much.
+MAX_DENSE_PAIRS = 64
 
 
 @dataclass(frozen=True)
 class Duals:
-    """Duels are ordered (0, 1), (0, 2), ..., (1, 2), ...; a positive score is for the second."""
+    """Pairs are ordered (0, 1), (0, 2), ..., (1, 2), ...; a positive score is for the second."""
 
     coef: sparse.csc_array
-    """a .* y, of shape (rows, duels). The scores are K @ coef + bias."""
+    """a .* y, of shape (rows, pairs). The scores are K @ coef + bias."""
     bias: np.ndarray
     objective: float
-    """Summed over the duels."""
+    """Summed over the pairs."""
 
     def outputs(self, gram: Gram, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Every duel's score for these rows of `gram`."""
-        if len(self.bias) <= MAX_DENSE_DUELS:
+        """Every pair's score for these rows of `gram`."""
+        if len(self.bias) <= MAX_DENSE_PAIRS:
             coef = self.coef.toarray()
             support = np.flatnonzero(coef.any(axis=1))
             return gram.product(support, coef[support], rows) + self.bias
-        # A class's rows take part in its own duels alone.
-        entry_duels = np.repeat(np.arange(len(self.bias)), np.diff(self.coef.indptr))
+        # A class's rows take part in its own pairs alone.
+        entry_pairs = np.repeat(np.arange(len(self.bias)), np.diff(self.coef.indptr))
         entry_classes = classes[self.coef.indices]
         by_class = np.argsort(entry_classes, kind="stable")
         out = np.repeat(self.bias[:, None], len(rows), axis=1)
         for entries in np.split(by_class, np.flatnonzero(np.diff(entry_classes[by_class])) + 1):
             support, row = np.unique(self.coef.indices[entries], return_inverse=True)
-            duels, column = np.unique(entry_duels[entries], return_inverse=True)
-            coef = np.zeros((len(support), len(duels)))
+            pairs, column = np.unique(entry_pairs[entries], return_inverse=True)
+            coef = np.zeros((len(support), len(pairs)))
             coef[row, column] = self.coef.data[entries]
-            out[duels] += gram.product(support, coef, rows).T
+            out[pairs] += gram.product(support, coef, rows).T
         return out.T
 
 
@@ -60,12 +60,12 @@ def solve_svm(
     """Fit rows of `classes` (numbered from 0), each with its own bound C.
 
     A row with C = 0 takes no part, which is how a fold is held out. A class without rows loses
-    its duels. `start` may come from another kernel or other bounds; it is made feasible here.
+    its pairs. `start` may come from another kernel or other bounds; it is made feasible here.
     """
     members = [np.flatnonzero((classes == label) & (C > 0)) for label in range(n_classes)]
     pairs = list(combinations(members, 2))
     largest = sum(sorted(map(len, members))[-2:])
-    # Duels this small need most of their matrix, and each class's block serves all its duels.
+    # Pairs this small need most of their matrix, and each class's block serves all its pairs.
     small = WORKING_SET if n_classes == 2 or gram.linear_form() else DIRECT_SIZE
     if 2 * len(gram) <= n_classes * small:
         gram = gram.cached()
@@ -77,8 +77,8 @@ def solve_svm(
         if start is not None:
             batch.start_from(start.coef, numbers.start)
         unsolved = range(len(batch.bias)) if block is None else batch.optimise(block, gram, tol)
-        for duel in unsolved:
-            batch.solve(duel, gram, tol)
+        for pair in unsolved:
+            batch.solve(pair, gram, tol)
         support = np.flatnonzero(batch.c)
         counts = np.diff(np.searchsorted(support, batch.starts))
         return batch.c[support], batch.rows[support], counts, batch.bias, batch.objective
@@ -93,7 +93,7 @@ def solve_svm(
 
 
 class _Batch:
-    """Duels laid end to end: duel d has the entries `starts[d]:starts[d + 1]` of rows, y, C, c."""
+    """Pairs laid end to end: pair d has the entries `starts[d]:starts[d + 1]` of rows, y, C, c."""
 
     def __init__(self, pairs: list[tuple[np.ndarray, np.ndarray]], C: np.ndarray) -> None:
         sides = [side for pair in pairs for side in pair]
@@ -105,27 +105,27 @@ class _Batch:
         self.c = np.zeros(len(self.rows))
         self.bias, self.objective = np.zeros((2, len(pairs)))
 
-    def entries(self, duel: int) -> slice:
-        return slice(self.starts[duel], self.starts[duel + 1])
+    def entries(self, pair: int) -> slice:
+        return slice(self.starts[pair], self.starts[pair + 1])
 
     def start_from(self, coef: sparse.csc_array, first_column: int) -> None:
-        for duel in range(len(self.bias)):
-            own = self.entries(duel)
-            self.c[own] = duel_column(coef, first_column + duel)[self.rows[own]]
+        for pair in range(len(self.bias)):
+            own = self.entries(pair)
+            self.c[own] = pair_column(coef, first_column + pair)[self.rows[own]]
 
-    def optimise(self, block: Block, gram: Gram, tol: float) -> list[int]:
-        """All at once, on a stored matrix. Returns the duels that need more steps or digits."""
+    def optimise(self, block: Submatrix, gram: Gram, tol: float) -> list[int]:
+        """All at once, on a stored matrix. Returns the pairs that need more steps or digits."""
         limit = steps_at_once(int(np.diff(self.starts).max()))
         square = smo.Square(*block, gram.diagonal)
         arrays = self.starts, self.rows, self.y, self.C, self.c
-        self.bias, self.objective, steps = smo.optimise_duels(square, *arrays, tol, limit).T
-        duels = np.repeat(np.arange(len(steps)), np.diff(self.starts))
+        self.bias, self.objective, steps = smo.optimise_pairs(square, *arrays, tol, limit).T
+        pairs = np.repeat(np.arange(len(steps)), np.diff(self.starts))
         squared_errors = np.square(self.c * gram.rounding[self.rows])
-        is_coarse = np.bincount(duels, squared_errors, len(steps)) > tol**2
+        is_coarse = np.bincount(pairs, squared_errors, len(steps)) > tol**2
         return np.flatnonzero(is_coarse | (steps >= limit)).tolist()
 
-    def solve(self, duel: int, gram: Gram, tol: float) -> None:
-        own = self.entries(duel)
+    def solve(self, pair: int, gram: Gram, tol: float) -> None:
+        own = self.entries(pair)
         rows, y, C, c = self.rows[own], self.y[own], self.C[own], self.c[own]
         is_everything = len(rows) == len(gram) and (np.diff(rows) > 0).all()
         part = gram if is_everything else gram.take(rows)
@@ -133,10 +133,10 @@ class _Batch:
             c = coordinate.descend(*form, part.diagonal, y, C, tol)
         solution = solve(part, Problem(y, C, start=made_feasible(c, y, C)), tol)
         self.c[own] = solution.a * y
-        self.bias[duel], self.objective[duel] = solution.bias.sum(), solution.objective
+        self.bias[pair], self.objective[pair] = solution.bias.sum(), solution.objective
 
 
-def duel_column(matrix: sparse.csc_array, number: int) -> np.ndarray:
+def pair_column(matrix: sparse.csc_array, number: int) -> np.ndarray:
     entries = slice(matrix.indptr[number], matrix.indptr[number + 1])
     column = np.zeros(matrix.shape[0])
     column[matrix.indices[entries]] = matrix.data[entries]

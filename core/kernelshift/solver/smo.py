@@ -294,7 +294,7 @@ def made_feasible(c: np.ndarray, y: np.ndarray, C: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def optimise_duels(
+def optimise_pairs(
     square: Square,
     starts: np.ndarray,
     rows: np.ndarray,
@@ -306,12 +306,12 @@ def optimise_duels(
 ) -> np.ndarray:
     """Solve SVMs on parts of one square, from c as a start and into it.
 
-    Duel d has the entries `starts[d]:starts[d + 1]` of rows, y, C and c. Returns a row for each:
+    Pair d has the entries `starts[d]:starts[d + 1]` of rows, y, C and c. Returns a row for each:
     its bias, its objective and the steps taken.
     """
     results = np.zeros((len(starts) - 1, 3))
-    for duel in range(len(results)):
-        own = slice(starts[duel], starts[duel + 1])
+    for pair in range(len(results)):
+        own = slice(starts[pair], starts[pair + 1])
         coef, signs, bounds = c[own], y[own], C[own]
         a, n = made_feasible(coef, signs, bounds), len(coef)
         v, lower, upper, one_group = np.empty(n), np.empty(n), np.empty(n), np.empty(2, np.uint64)
@@ -324,8 +324,8 @@ def optimise_duels(
             Variables(coef, v, lower, upper, one_group),
         )
         _subtract_product(part, coef, v)
-        results[duel, 2] = optimise(part, variables, tol, limit)
-        results[duel, 0] = settle(variables)[0]
+        results[pair, 2] = optimise(part, variables, tol, limit)
+        results[pair, 0] = settle(variables)[0]
         for k in range(n):
-            results[duel, 1] -= coef[k] * (v[k] + signs[k]) / 2
+            results[pair, 1] -= coef[k] * (v[k] + signs[k]) / 2
     return results

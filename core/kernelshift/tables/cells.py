@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from kernelshift.errors import InvalidInput
+from kernelshift.errors import BadRow, InvalidInput
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?")
 # "None" and "-" are real categories and classes, but never numbers or dates.
@@ -58,13 +58,13 @@ DAY_MONTH_FORMATS: tuple[str, ...] = (
 )
 
 
-class BadCell(InvalidInput):
-    """A value that its column cannot hold. `row` counts from 0."""
+class BadCell(BadRow):
+    """A value that its column cannot hold."""
 
     def __init__(self, row: int, column: str, value: Any, problem: str) -> None:
-        super().__init__(row, column, value, problem)
-        self.row, self._column, self._problem = row, column, problem
-        self.fault = f"column {column!r}: {as_text(value)[:60]!r} {problem}"
+        super().__init__(row, f"column {column!r}: {as_text(value)[:60]!r} {problem}")
+        self.args = row, column, value, problem
+        self.column, self._problem = column, problem
 
     def __str__(self) -> str:
         return f"Row {self.row + 1}, {self.fault}"
@@ -72,7 +72,7 @@ class BadCell(InvalidInput):
     def without_value(self) -> InvalidInput:
         """The same refusal, for a reader who may not see the rows."""
         return InvalidInput(
-            f"Row {self.row + 1}, column {self._column!r}: the value {self._problem}"
+            f"Row {self.row + 1}, column {self.column!r}: the value {self._problem}"
         )
 
 

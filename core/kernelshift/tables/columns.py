@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 
-from kernelshift.errors import InvalidInput
+from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.tables.cells import fold
 
 Kind = Literal["number", "category", "text", "date", "id"]
@@ -50,14 +50,18 @@ def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]
     return {name: spellings[folded] for name in wanted if (folded := fold(name)) in spellings}
 
 
-def require_names(wanted: Sequence[str], present: Iterable[str], where: str) -> dict[str, str]:
+def require_names(
+    wanted: Sequence[str], present: Iterable[str], where: str | int
+) -> dict[str, str]:
+    """`match_names`, or an error about `where`: a subject for its message, or a row's position."""
     present = list(present)
     found = match_names(wanted, present)
     if lacking := [name for name in wanted if name not in found]:
-        raise InvalidInput(
-            f"{where} lacks the columns {listed(lacking)}; it has {listed(present)}. "
+        fault = (
+            f"lacks the columns {listed(lacking)}; it has {listed(present)}. "
             "Columns are matched by name, in any order."
         )
+        raise BadRow(where, fault) if isinstance(where, int) else InvalidInput(f"{where} {fault}")
     return found
 
 

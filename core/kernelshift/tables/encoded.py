@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.arrays import Array, stack_rows
 
 
 @dataclass(slots=True)
 class Encoded:
     """A gap looks like the median in `X`, and an unseen level like zeros. `unread` tells."""
 
-    X: Matrix
-    unread: np.ndarray | None = None
+    X: Array
+    unread: Array | None = None
     """0, GAP or UNSEEN for each row and each column in use; None if every cell was read."""
 
     def __len__(self) -> int:

@@ -11,10 +11,11 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Matrix, is_empty
-from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, fold, number_readings
-from kernelshift.tables.codings import Block, Category, Coding, Features, LeftOut, Number, Text
+from kernelshift.arrays import Matrix
+from kernelshift.errors import BadRow, InvalidInput
+from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
+from kernelshift.tables.codings import Coding, FeatureCoding, LeftOut, Passthrough
+from kernelshift.tables.codings.number import Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
 from kernelshift.tables.encoded import Encoded
@@ -27,7 +28,7 @@ from kernelshift.tables.frames import (
     plain_matrix,
 )
 from kernelshift.tables.inference import names_identifier
-from kernelshift.tables.parts import GAP, UNSEEN, dense_matrix, sparse_matrix
+from kernelshift.tables.parts import dense_matrix, sparse_matrix
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
@@ -52,7 +53,7 @@ class Encoder:
         for column, coding in zip(self.columns, self.codings, strict=True):
             alone = len(self.columns) == 1
             expected = "block" if column.width and alone else column.kind
-            if coding.type not in (expected, "left_out"):
+            if expected not in coding.kinds:
                 raise ValueError(f"the coding of column {column.name!r} does not fit its kind")
         if all(isinstance(coding, LeftOut) for coding in self.codings):
             raise ValueError("no column is used")
@@ -78,7 +79,7 @@ class Encoder:
             columns = feature_columns([table.columns for table in sources], target_columns, labels)
         columns = tuple(columns)
         if columns[0].width:
-            return cls(columns, (Block(columns[0].width),), sparse=True)
+            return cls(columns, (Passthrough(columns[0].width),), sparse=True)
         sources[1:] = [spelled_like(sources[0], other, columns) for other in sources[1:]]
         if target is not None:
             target = concat([spelled_like(sources[0], target.without_labels(), columns)], columns)
@@ -90,17 +91,19 @@ class Encoder:
     def numeric(n_columns: int) -> "Encoder":
         """For plain matrices, dense or sparse, whose columns are named x0, x1 and so on."""
         if n_columns > _MOST_NAMED_COLUMNS:
-            return Encoder((Column(BLOCK_NAME, "number", n_columns),), (Block(n_columns),), True)
+            return Encoder(
+                (Column(BLOCK_NAME, "number", n_columns),), (Passthrough(n_columns),), True
+            )
         return Encoder(numbered_columns(n_columns), (Number(),) * n_columns)
 
     @cached_property
-    def _block(self) -> Block | None:
-        return self.codings[0] if isinstance(self.codings[0], Block) else None
+    def _block(self) -> Passthrough | None:
+        return self.codings[0] if isinstance(self.codings[0], Passthrough) else None
 
     @cached_property
-    def _used(self) -> list[tuple[Column, Features]]:
+    def _used(self) -> list[tuple[Column, FeatureCoding]]:
         pairs = zip(self.columns, self.codings, strict=True)
-        return [(column, coding) for column, coding in pairs if isinstance(coding, Features)]
+        return [(column, coding) for column, coding in pairs if isinstance(coding, FeatureCoding)]
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -122,6 +125,11 @@ class Encoder:
         if self._block:
             return np.zeros(self.width, bool)
         return np.array([flag for _, coding in self._used for flag in coding.indicators], bool)
+
+    @cached_property
+    def cost(self) -> int:
+        """The multiply-adds that take about as long as encoding one row."""
+        return sum(coding.cost for _, coding in self._used)
 
     @cached_property
     def file_columns(self) -> tuple[Column, ...]:
@@ -170,17 +178,6 @@ class Encoder:
                 if X.ndim == 2 and self._is_complete(X):
                     return self._with_flags_unset(X)
         return self._encode([list(values) for values in zip(*picked, strict=True)])
-
-    def unread_in(self, X: Matrix) -> np.ndarray | None:
-        """What features alone show of the cells that were not read: all but unflagged gaps."""
-        unread = np.zeros((X.shape[0], len(self._used)), np.uint8)
-        for i, (column, coding) in enumerate(self._used):
-            span = self.spans[column.name]
-            if isinstance(coding, Category | Text):
-                unread[is_empty(X[:, span]), i] = UNSEEN
-            if (flag := coding.gap_feature) is not None:
-                unread[~is_empty(X[:, [span.start + flag]]), i] = GAP
-        return unread if unread.any() else None
 
     def identifiers(self, rows: Sequence[Any]) -> dict[str, list[Any]]:
         """The identifiers of JSON rows that `encode` accepted, as they were sent.
@@ -254,9 +251,9 @@ class Encoder:
         count = len(self.columns)
         for position, row in enumerate(rows):
             if not isinstance(row, list | tuple | np.ndarray):
-                raise InvalidInput(f"Row {position + 1} must be a list of {count} values.")
+                raise BadRow(position, f"must be a list of {count} values.")
             if len(row) != count:
-                raise self._wrong_width(f"Row {position + 1}", len(row))
+                raise BadRow(position, self._wrong_width(len(row)))
         return rows if len(self._used) == count else list(map(self._used_of_list, rows))
 
     def _pick_named(self, rows: Sequence[Any]) -> list[Sequence[Any]]:
@@ -267,21 +264,17 @@ class Encoder:
                 picked.append(getter(row))
             except (KeyError, TypeError, IndexError):
                 if not isinstance(row, Mapping):
-                    raise InvalidInput(
-                        f"Row {position + 1} is not an object, as the first row is."
-                    ) from None
-                found = require_names(list(self.spans), row, f"Row {position + 1}")
+                    raise BadRow(position, "is not an object, as the first row is.") from None
+                found = require_names(list(self.spans), row, position)
                 getter = _getter(list(found.values()))
                 picked.append(getter(row))
         return picked
 
-    def _wrong_width(self, what: str, count: int) -> InvalidInput:
+    def _wrong_width(self, count: int) -> str:
         if self._block:
-            return InvalidInput(f"{what} has {count} values, but the model takes {self.width}.")
-        return InvalidInput(
-            f"{what} has {count} values, but the model takes {len(self.columns)}: "
-            f"{listed(column.name for column in self.columns)}."
-        )
+            return f"has {count} values, but the model takes {self.width}."
+        names = listed(column.name for column in self.columns)
+        return f"has {count} values, but the model takes {len(self.columns)}: {names}."
 
     def _of_frame(self, frame: Any) -> Encoded:
         X = plain_matrix(frame, list(self.spans)) if self._only_numbers else None
@@ -301,7 +294,7 @@ class Encoder:
         if self._block:
             return self._of_sparse(checked_sparse(X))
         if X.shape[1] != len(self.columns):
-            raise self._wrong_width("Each row", X.shape[1])
+            raise InvalidInput(f"Each row {self._wrong_width(X.shape[1])}")
         if len(self._used) < len(self.columns):
             X = X[:, self._positions]
         if self._only_numbers and X.dtype.kind in "biuf":
@@ -312,7 +305,7 @@ class Encoder:
 
     def _of_sparse(self, X: Matrix) -> Encoded:
         if X.shape[1] != (self.width if self._block else len(self.columns)):
-            raise self._wrong_width("Each row", X.shape[1])
+            raise InvalidInput(f"Each row {self._wrong_width(X.shape[1])}")
         if self._block:
             return Encoded(X)
         if not self._only_numbers or self.width != len(self._used):
@@ -354,7 +347,7 @@ class Encoder:
             rows = slice(start, start + _BLOCK_ROWS)
             try:
                 yield rows, self._encode_block([values[rows] for values in columns])
-            except BadCell as error:
+            except BadRow as error:
                 error.row += start
                 raise
 

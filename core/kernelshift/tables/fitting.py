@@ -13,18 +13,11 @@ from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.strays import stray_bounds
 from kernelshift.tables.cells import BadCell, key
-from kernelshift.tables.codings import (
-    CYCLE_SECONDS,
-    DAY,
-    Category,
-    Coding,
-    Date,
-    LeftOut,
-    Number,
-    Text,
-    numbers_of,
-    strings_of,
-)
+from kernelshift.tables.codings import Coding, LeftOut
+from kernelshift.tables.codings.category import Category, strings_of
+from kernelshift.tables.codings.date import CYCLE_SECONDS, DAY, Date
+from kernelshift.tables.codings.number import Number, numbers_of
+from kernelshift.tables.codings.text import Text, fit_vocabulary
 from kernelshift.tables.columns import Column, match_names
 from kernelshift.tables.convert import Cells
 from kernelshift.tables.relevance import (
@@ -37,7 +30,6 @@ from kernelshift.tables.relevance import (
 )
 from kernelshift.tables.spellings import Vocabulary, cased, group_spellings
 from kernelshift.tables.table import Table
-from kernelshift.tables.text import fit_vocabulary
 
 MOST_LEVELS = 1000
 _MOST_DENSE_INDICATORS = 500

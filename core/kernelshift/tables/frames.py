@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from kernelshift.errors import InvalidInput
+from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER, fold
 from kernelshift.tables.columns import Column
 from kernelshift.tables.convert import as_cells, convert
@@ -93,11 +93,11 @@ def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tu
     names = [column.name for column in columns] if columns else None
     for position, row in enumerate(data):
         if not isinstance(row, list | tuple | np.ndarray):
-            raise InvalidInput(f"Row {position + 1} is not a list of values, as each row must be.")
+            raise BadRow(position, "is not a list of values, as each row must be.")
         if names is None:
             names = [column.name for column in numbered_columns(len(row))]
         if len(row) != len(names):
-            raise InvalidInput(f"Row {position + 1} has {len(row)} values, not {len(names)}.")
+            raise BadRow(position, f"has {len(row)} values, not {len(names)}.")
     by_column = data.T if isinstance(data, np.ndarray) else zip(*data, strict=True)
     return list(zip(names or (), by_column, strict=True))
 
@@ -125,7 +125,7 @@ def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:
     folded: dict[Any, str] = {}
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
-            raise InvalidInput(f"Row {position + 1} is not an object, as the first row is.")
+            raise BadRow(position, "is not an object, as the first row is.")
         for name, value in record.items():
             if name not in folded:
                 folded[name] = fold(str(name))

@@ -3,8 +3,6 @@ import json
 import pytest
 
 from kernelshift import MMDSVC
-from kernelshift.auto.checks import check_fitted
-from kernelshift.model.finishing import plain
 from tests.core.auto.domains import blobs
 
 EVEN = {"shares": [0.5, 0.5], "gap": 4}
@@ -13,7 +11,7 @@ EVEN = {"shares": [0.5, 0.5], "gap": 4}
 def checked(X_target, adapts=True, **params):
     X, y = blobs(300, seed=0, **EVEN)
     model = MMDSVC(strength=float(adapts), **params).fit(X, y, X_target=X_target)
-    report = plain(check_fitted(model.finishing_, adapts=adapts))
+    report = model.model_.report
     json.dumps(report, allow_nan=False)
     return report
 

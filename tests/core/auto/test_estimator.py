@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kernelshift import InvalidInput, load, progress, save
-from kernelshift.auto.estimator import AutoAdaptSVC
+from kernelshift.estimators import AutoAdaptSVC
 from tests.core.auto.domains import blobs, few_labels, hidden_but
 
 

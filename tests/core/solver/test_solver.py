@@ -96,7 +96,7 @@ def test_shrinking_inside_the_compiled_loop_reaches_the_optimum(rank):
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(2, 14))
-def test_batched_duels_match_svc(seed, n_classes):
+def test_batched_pairs_match_svc(seed, n_classes):
     rng = np.random.default_rng(seed)
     y = rng.permutation(150) % n_classes
     K = rbf_kernel(rng.normal(size=(150, 4)) + y[:, None] / 4)
@@ -104,13 +104,13 @@ def test_batched_duels_match_svc(seed, n_classes):
     duals = solve_svm(gram, y, 5 * weight, n_classes, tol=1e-7)
     oracle = SVC(C=5, kernel="precomputed", tol=1e-7, decision_function_shape="ovo")
     expected = oracle.fit(K, y, weight).decision_function(K).reshape(150, -1)
-    # SVC's positive side is a duel's first class, unless there are only two.
+    # SVC's positive side is a pair's first class, unless there are only two.
     expected *= 1 if n_classes == 2 else -1
     assert_allclose(duals.outputs(gram, y, np.arange(150)), expected, atol=1e-3)
     assert_allclose(duals.outputs(gram, y, np.arange(5)), expected[:5], atol=1e-3)
 
 
-def test_small_duels_leave_float32_where_it_is_too_coarse():
+def test_small_pairs_leave_float32_where_it_is_too_coarse():
     X, y = make_classification(450, 10, n_informative=5, n_classes=3, random_state=0)
     C, rows = np.full(450, 1e6), np.arange(450)
     coarse, exact = (KernelGram.of(RBF(1e-7), X, dtype) for dtype in (np.float32, np.float64))

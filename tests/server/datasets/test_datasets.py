@@ -26,7 +26,7 @@ def rows_of(client, dataset):
 
 
 def stored_files(client):
-    storage = client.app.state.storage
+    storage = client.app.services.storage
     return [*backends.stored_files(storage), *storage.scratch_root.iterdir()]
 
 

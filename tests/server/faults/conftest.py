@@ -5,11 +5,11 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from kernelshift_server.cleanup import collect_orphans, stored_keys
-from kernelshift_server.db import Database
 from kernelshift_server.jobs.process import TRAINER
+from kernelshift_server.platform.cleanup import collect_orphans, stored_keys
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 from tests.server.backends import Worker, stored_files
 from tests.server.process import Server, wait_until
 from tests.server.training import finish, get_job, hard_job, quick_job, submit

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import func, select
 
-from kernelshift_server.db import lock
 from kernelshift_server.jobs.tables import UNFINISHED, Job
+from kernelshift_server.platform.db import lock
 from kernelshift_server.registry.tables import Version
 from tests.server.backends import embedded_only
 from tests.server.process import wait_until

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from kernelshift_server.db import installation_id
+from kernelshift_server.platform.db import installation_id
 from tests.server.backends import scale_out_only
 from tests.server.process import wait_until
 from tests.server.training import (

@@ -16,8 +16,8 @@ from numba.extending import is_jitted
 from scipy import sparse
 
 import kernelshift
-from kernelshift.adapt import choice
 from kernelshift.errors import InvalidInput
+from kernelshift.learners import svm
 from kernelshift.methods import METHODS
 from kernelshift.tables import as_table
 from kernelshift.tables.stored import read_stored, write_stored
@@ -75,7 +75,7 @@ def trainings():
             yield method, params, form, {"classes": 2 if form == "stored" else 3}
         yield method, {}, form, {"rows": 5000}
         yield method, {"kernel": "linear"}, form, {"rows": 2500}
-        with patch.object(choice, "MAX_EXACT_ROWS", 100):
+        with patch.object(svm, "MAX_EXACT_ROWS", 100):
             yield method, {}, form, {"rows": 200}
 
 

@@ -8,10 +8,10 @@ from sqlalchemy import event, update
 
 from kernelshift.methods import METHODS
 from kernelshift.training import train
-from kernelshift_server.db import now
 from kernelshift_server.jobs import attempt, leases, service, training
 from kernelshift_server.jobs.runner import Runner
 from kernelshift_server.jobs.tables import Job
+from kernelshift_server.platform.db import now
 from kernelshift_server.settings import DAY, Settings
 from tests.server.backends import stored_files
 from tests.server.training import (
@@ -41,7 +41,7 @@ def body(client):
 
 def run_next(client):
     """What a training process does with the oldest job, on this thread."""
-    state = client.app.state
+    state = client.app.services
     with state.database.transaction() as db:
         lease = leases.claim(db, runner="test", seconds=600)
     return attempt.run_attempt(lease, state.settings, state.database, state.storage)
@@ -153,7 +153,7 @@ def test_the_queue_is_bounded_and_cancelling_makes_room(make_client):
 def test_following_a_job_does_not_read_its_request(client, body):
     """That of a shift test can hold a whole body of rows."""
     job, statements = submit(client, body), []
-    engine = client.app.state.database.engine
+    engine = client.app.services.database.engine
     event.listen(engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
     assert client.get("/v1/jobs?model=blobs").json()["items"] == [get_job(client, job)]
     assert "jobs.stage" in str(statements)
@@ -161,7 +161,7 @@ def test_following_a_job_does_not_read_its_request(client, body):
 
 
 def test_old_jobs_expire_on_request_unless_their_version_exists(client, body):
-    state = client.app.state
+    state = client.app.services
     with_version, version_deleted, cancelled, waiting = (submit(client, body) for _ in range(4))
     for _ in range(2):
         run_next(client)
@@ -185,7 +185,7 @@ def test_old_jobs_expire_on_request_unless_their_version_exists(client, body):
 def test_an_attempt_that_is_taken_over_stores_nothing(
     client, body, monkeypatch, successor_ends_first
 ):
-    job, state = submit(client, body), client.app.state
+    job, state = submit(client, body), client.app.services
 
     def lose_the_lease_and_train(*args, **kwargs):
         monkeypatch.setattr(training, "train", train)

@@ -160,7 +160,7 @@ def test_a_dead_column_of_live_rows_is_named_with_its_cause(client):
 def test_the_memory_that_release_0_1_0_stored_is_carried_on(client):
     create(client, dataset=upload(client, named(numbers())))
     observe(client, numbers(15, seed=1) + SHIFT)
-    with client.app.state.database.transaction() as db:
+    with client.app.services.database.transaction() as db:
         monitor, file = db.scalars(select(Monitor)).one(), io.BytesIO()
         with np.load(io.BytesIO(monitor.memory)) as arrays:
             np.savez(file, **{name: arrays[name] for name in ("seen", "recent", "lags")})

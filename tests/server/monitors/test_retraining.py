@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
-from kernelshift_server.db import now
 from kernelshift_server.monitors import expiry
 from kernelshift_server.monitors.tables import CollectedRows, Monitor
+from kernelshift_server.platform.db import now
 from tests.server.models import upload
 from tests.server.monitors.test_monitors import create, observe, read
 from tests.server.process import wait_until
@@ -80,7 +80,7 @@ def test_one_lasting_shift_trains_one_candidate_that_can_be_promoted(client, mon
 
     # Another shift starts collecting, but its rows expire first.
     assert observe(client, live_rows(40, 7, shift=-4))["collected"] > 0
-    state = client.app.state
+    state = client.app.services
     monkeypatch.setattr(expiry, "now", lambda: now() + timedelta(days=8))
     expiry.expire_rows(state.database, state.storage, state.settings)
     with state.database.transaction() as db:

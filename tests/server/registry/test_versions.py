@@ -15,7 +15,7 @@ def point(client, alias, version, **more):
 
 
 def model_files(client):
-    return [key for key in stored_files(client.app.state.storage) if key.startswith("models/")]
+    return [key for key in stored_files(client.app.services.storage) if key.startswith("models/")]
 
 
 def number_of(client, ref):

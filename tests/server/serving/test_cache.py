@@ -35,8 +35,8 @@ def test_loaded_models_and_known_keys_outlast_the_database_and_store(make_client
         raise Unavailable("Down.")
 
     with monkeypatch.context() as outage:
-        outage.setattr(client.app.state.database, "transaction", down)
-        outage.setattr(client.app.state.storage, "fetch", down)
+        outage.setattr(client.app.services.database, "transaction", down)
+        outage.setattr(client.app.services.storage, "fetch", down)
 
         assert [predict(client, ref).status_code for ref in ("m", "m:1")] == [200, 200]
         not_loaded = predict(client, "m:2")
@@ -57,7 +57,7 @@ def test_the_least_recently_used_model_makes_room(make_client):
     for number in (1, 2, 1, 3):
         assert predict(client, f"m:{number}").status_code == 200
 
-    is_loaded = [client.app.state.models.peek(f"m:{number}") is not None for number in (1, 2, 3)]
+    is_loaded = [client.app.services.models.peek(f"m:{number}") is not None for number in (1, 2, 3)]
     assert is_loaded == [True, False, True]
 
 
@@ -66,7 +66,7 @@ def test_a_model_larger_than_the_cache_is_still_served(make_client):
     register(client)
 
     assert predict(client).status_code == 200
-    assert client.app.state.models.peek("m")
+    assert client.app.services.models.peek("m")
 
 
 def test_a_shadow_reports_how_often_it_disagrees_with_production(client):

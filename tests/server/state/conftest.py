@@ -1,9 +1,9 @@
 import pytest
 
-from kernelshift_server.db import Database
-from kernelshift_server.migrate import migrate
+from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.migrate import migrate
+from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import Storage
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import pytest
 from typer.testing import CliRunner
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server import backup as module
-from kernelshift_server.backup import backup, restore
 from kernelshift_server.cli import app
 from kernelshift_server.errors import Conflict, NotFound
+from kernelshift_server.platform import backup as module
+from kernelshift_server.platform.backup import backup, restore
+from kernelshift_server.platform.storage import DamagedFile
 from kernelshift_server.settings import Settings
-from kernelshift_server.storage import DamagedFile
 from tests.server.backends import embedded_only
 from tests.server.training import blobs, upload
 

@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import event, exc, text
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.db import Database
 from kernelshift_server.errors import Conflict
+from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
 from tests.server.backends import embedded_only, scale_out_only, stored_files
 from tests.server.training import as_csv, blobs, upload
@@ -54,7 +54,7 @@ def test_reads_see_the_latest_commit_whatever_the_servers_default(settings, comp
 
 @embedded_only
 def test_a_full_database_refuses_writes_and_loses_nothing(client):
-    state, pages = client.app.state, 1  # SQLite takes this to mean its present size.
+    state, pages = client.app.services, 1  # SQLite takes this to mean its present size.
     kept = upload(client, *blobs(20))
     files = stored_files(state.storage)
 

@@ -11,11 +11,11 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import insert, inspect, select
 
 import kernelshift_server.main  # noqa: F401  It imports every feature's tables.
-from kernelshift_server import migrate as migration
-from kernelshift_server.db import Base, Installation
 from kernelshift_server.errors import Conflict
 from kernelshift_server.jobs.tables import Job
-from kernelshift_server.migrate import current_revision, known_revisions, migrate, upgrade
+from kernelshift_server.platform import migrate as migration
+from kernelshift_server.platform.db import Base, Installation
+from kernelshift_server.platform.migrate import current_revision, known_revisions, migrate, upgrade
 from tests.server.backends import embedded_only
 from tests.server.process import environment
 
@@ -81,8 +81,8 @@ def test_earlier_jobs_keep_their_model(empty_database):
 
 MIGRATE_ON_CUE = """
 import alembic.command
-from kernelshift_server.db import Database, Settings
-from kernelshift_server.migrate import migrate
+from kernelshift_server.platform.db import Database, Settings
+from kernelshift_server.platform.migrate import migrate
 database = Database(Settings())
 input("ready\\n")
 migrate(database)

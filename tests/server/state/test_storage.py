@@ -8,14 +8,14 @@ import pytest
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.cleanup import collect_orphans, remove_stale_scratch
-from kernelshift_server.db import Database, installation_id
 from kernelshift_server.errors import Unavailable
-from kernelshift_server.migrate import migrate
+from kernelshift_server.platform.cleanup import collect_orphans, remove_stale_scratch
+from kernelshift_server.platform.db import Database, installation_id
+from kernelshift_server.platform.migrate import migrate
+from kernelshift_server.platform.sqlite import copy_sqlite
+from kernelshift_server.platform.storage import DamagedFile, Storage, checksum
 from kernelshift_server.registry.tables import RegisteredModel, Version
 from kernelshift_server.settings import Settings
-from kernelshift_server.sqlite import copy_sqlite
-from kernelshift_server.storage import DamagedFile, Storage, checksum
 from tests.server.backends import embedded_only, scale_out_only, stored_files
 
 ANY_AGE = -2  # S3 rounds its times to seconds.

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
-from kernelshift_server.db import Database
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.jobs.broker import Broker
+from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
 from scripts.components import BIN, HOST, PostgreSQL, Redis, unused_ports
 from tests.server.backends import scale_out_only

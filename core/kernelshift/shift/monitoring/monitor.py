@@ -9,7 +9,6 @@ import numpy as np
 
 from kernelshift.model import Model
 from kernelshift.parallel import single_threaded_blas
-from kernelshift.shift.impact import reference_rows
 from kernelshift.shift.monitoring.reference import ColumnAlarm, MonitorReference
 from kernelshift.shift.monitoring.window import Memory, Window
 from kernelshift.shift.samples import encode_together
@@ -75,7 +74,7 @@ class DriftMonitor:
         random_state: int | np.random.Generator | None = 0,
     ) -> None:
         if isinstance(reference, Model):
-            self.encoder, rows = reference.encoder, reference_rows(reference)
+            self.encoder, rows = reference.encoder, reference.reference.rows()
         else:
             self.encoder, (rows,) = encode_together([reference], ignore)
             ignore = ()

@@ -19,7 +19,7 @@ from kernelshift.shift.monitoring.watched import Watched
 from kernelshift.shift.per_column import ColumnShift, ColumnTests
 from kernelshift.shift.permutations import Splits
 from kernelshift.tables import Encoded, Encoder
-from kernelshift.tables.codings import Category
+from kernelshift.tables.codings.category import Category
 from kernelshift.tables.parts import UNSEEN
 
 MAX_REFERENCE_ROWS = 2000

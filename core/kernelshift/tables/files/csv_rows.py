@@ -14,7 +14,7 @@ _CELL = r'"([^"]|"")*"| *([^ "SEP][^SEP]*)?'
 _BLANK_CELL = r'[\s\pZ]*("[\s\pZ]*"[\s\pZ]*)?'
 
 
-class Rows(NamedTuple):
+class RowExtents(NamedTuple):
     text: pa.Buffer
     """The whole rows that are not blank."""
     lines: np.ndarray
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     """The start of a row whose quoted cell runs on into the next chunk."""
 
 
-def find_rows(chunk: bytes, separator: str) -> Rows | None:
+def find_rows(chunk: bytes, separator: str) -> RowExtents | None:
     """None if no row ends in the chunk, or its quotes leave a doubt."""
     bounds = line_bounds(chunk)
     lines = np.arange(len(bounds))
@@ -42,7 +42,7 @@ def find_rows(chunk: bytes, separator: str) -> Rows | None:
     rows = _cut(chunk, bounds)
     filled = ~_consist_of(_BLANK_CELL, rows, separator)
     text = (rows if filled.all() else rows.filter(filled)).buffers()[2]
-    return Rows(
+    return RowExtents(
         text=text[: np.diff(bounds)[filled].sum()],
         lines=lines[:-1][filled],
         line_count=int(lines[-1]),

@@ -1,0 +1,226 @@
+"""Models, their versions and their aliases."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, selectinload, with_expression
+
+from kernelshift.errors import InvalidInput
+from kernelshift.model import load
+from kernelshift.tables.cells import BadCell
+from kernelshift_server.datasets.service import get_dataset, load_blocks
+from kernelshift_server.datasets.uploads import received_file
+from kernelshift_server.diagnostics.evaluation import (
+    EvaluationRead,
+    EvaluationRequest,
+    answer,
+    evaluate,
+    was_trained_on,
+)
+from kernelshift_server.errors import Conflict, TooLarge
+from kernelshift_server.http.openapi import FILE
+from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.routing import CurrentCaller, api_router, body_limit, heavy, needs
+from kernelshift_server.platform.db import after_commit
+from kernelshift_server.registry import service
+from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
+from kernelshift_server.registry.schemas import (
+    AliasMoveRead,
+    AliasUpdate,
+    ModelRead,
+    ShadowRead,
+    VersionRead,
+    VersionUpdate,
+)
+from kernelshift_server.registry.tables import AliasMove, RegisteredModel, ShadowCount, Version
+from kernelshift_server.routes import AppSettings, Db, Models, Store
+from kernelshift_server.settings import MIB
+
+router = api_router("Registry", prefix="/v1/models")
+
+MODEL_FILE_TYPE = "application/octet-stream"
+
+
+async def _changing_session(db: Db, models: Models) -> Session:
+    after_commit(db, models.refresh)
+    return db
+
+
+ChangingDb = Annotated[Session, Depends(_changing_session, scope="function")]
+"""This process serves the change before it replies; the others within a second."""
+
+
+@router.get("", dependencies=[needs("read")])
+def list_models(db: Db, paging: Paging) -> Page[ModelRead]:
+    """By name."""
+    latest = select(func.max(Version.number)).where(Version.model == RegisteredModel.name)
+    query = select(RegisteredModel).where(latest.scalar_subquery().is_not(None))
+    query = query.options(
+        with_expression(RegisteredModel.latest_number, latest.scalar_subquery()),
+        selectinload(RegisteredModel.aliases),
+    )
+    by = [RegisteredModel.name]
+    return paginate(db, query, paging, by=by, read=ModelRead.of, descending=False)
+
+
+@router.get("/{name}/versions", dependencies=[needs("read")])
+def list_versions(name: ModelName, db: Db, paging: Paging) -> Page[VersionRead]:
+    """Newest first."""
+    service.require_model(db, name)
+    query = select(Version).filter_by(model=name).options(selectinload(Version.aliases))
+    return paginate(db, query, paging, by=[Version.number], read=VersionRead.of)
+
+
+@router.post(
+    "/{name}/versions",
+    status_code=201,
+    dependencies=[needs("write"), heavy, body_limit("max_model_bytes")],
+    openapi_extra={"requestBody": {"required": True, "content": {MODEL_FILE_TYPE: FILE}}},
+)
+async def upload_version(
+    name: ModelName,
+    request: Request,
+    db: ChangingDb,
+    storage: Store,
+    settings: AppSettings,
+    caller: CurrentCaller,
+    promote: bool = False,
+    force: bool = False,
+) -> VersionRead:
+    """Register a model file, as `kernelshift.save` writes it. It is checked before it is kept."""
+
+    def register(path: Path) -> VersionRead:
+        model = load(path, max_bytes=settings.max_model_bytes)
+        if len(model.classes) > settings.max_classes:
+            raise TooLarge(
+                f"The model has {len(model.classes):,} classes, and the limit is "
+                f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
+            )
+        path = path.rename(path.with_name("model.ksm"))
+        version = service.add_version(
+            db, storage, name=name, model=model, path=path, by=caller.name
+        )
+        if promote:
+            if not force and (obstacle := service.verdict_obstacle(db, version)):
+                raise Conflict(obstacle)
+            service.set_alias(
+                db, name=name, alias=PRODUCTION, number=version.number, by=caller.name, force=force
+            )
+        return VersionRead.of(version)
+
+    async with received_file(request, storage) as file:
+        return await run_in_threadpool(register, file.path)
+
+
+@router.get("/{ref}", dependencies=[needs("read")])
+def get_version(ref: RefInPath, db: Db) -> VersionRead:
+    return VersionRead.of(service.resolve(db, ref))
+
+
+@router.patch("/{ref}", dependencies=[needs("write")])
+def update_version(ref: RefInPath, body: VersionUpdate, db: Db) -> VersionRead:
+    """Change tags and description. All else about a version is fixed."""
+    return VersionRead.of(service.update_version(db, ref, body))
+
+
+@router.delete("/{ref}", status_code=204, dependencies=[needs("write")])
+def delete_version(ref: RefInPath, db: ChangingDb, storage: Store) -> None:
+    """Delete a version that no alias points at. Its number is never used again."""
+    service.delete_version(db, storage, ref)
+
+
+@router.get(
+    "/{ref}/artifact",
+    dependencies=[needs("data"), heavy],
+    response_class=Response,
+    responses={200: {"content": {MODEL_FILE_TYPE: FILE}}},
+)
+def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
+    """The model file, for `kernelshift.load`. It holds training rows."""
+    version = service.resolve(db, ref)
+    with storage.fetch(version.file) as path:
+        file = path.open("rb")  # Stays readable when the path is gone.
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            yield from iter(partial(file.read, MIB), b"")
+
+    headers = {
+        "Content-Length": str(version.size),
+        "Content-Disposition": f'attachment; filename="{version.model}-{version.number}.ksm"',
+    }
+    return StreamingResponse(chunks(), headers=headers, media_type=MODEL_FILE_TYPE)
+
+
+@router.post("/{ref}/evaluate", dependencies=[needs("read"), heavy])
+def evaluate_version(
+    ref: RefInPath,
+    body: EvaluationRequest,
+    db: Db,
+    storage: Store,
+    models: Models,
+    caller: CurrentCaller,
+) -> EvaluationRead:
+    """Score a labelled dataset. Rows that the version was trained on are counted and left out."""
+    versions = [service.resolve(db, each) for each in (ref, body.against) if each]
+    dataset = get_dataset(db, body.dataset)
+    if dataset.label is None:
+        raise InvalidInput(f"Dataset {dataset.name!r} has no label. Upload it with `label=`.")
+    try:
+        answers = [
+            answer(models.get(v.ref), load_blocks(storage, dataset), was_trained_on(v, dataset))
+            for v in versions
+        ]
+    except BadCell as error:
+        raise (error if caller.may("data") else error.without_value()) from None
+    return evaluate(answers, body.positive)
+
+
+@router.put("/{name}/aliases/{alias}", dependencies=[needs("write")])
+def put_alias(
+    name: ModelName, alias: AliasName, body: AliasUpdate, db: ChangingDb, caller: CurrentCaller
+) -> VersionRead:
+    """Point an alias at a version. The alias `shadow` also scores production's traffic."""
+    version = service.set_alias(
+        db, name=name, alias=alias, number=body.version, by=caller.name, force=body.force
+    )
+    return VersionRead.of(version)
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204, dependencies=[needs("write")])
+def delete_alias(name: ModelName, alias: AliasName, db: ChangingDb, caller: CurrentCaller) -> None:
+    service.delete_alias(db, name=name, alias=alias, by=caller.name)
+
+
+@router.post("/{name}/aliases/{alias}/rollback", dependencies=[needs("write")])
+def roll_back_alias(
+    name: ModelName, alias: AliasName, db: ChangingDb, caller: CurrentCaller, force: bool = False
+) -> VersionRead:
+    """Move an alias back to where it was before. Each call goes one move further back."""
+    version = service.roll_back_alias(db, name=name, alias=alias, by=caller.name, force=force)
+    return VersionRead.of(version)
+
+
+@router.get("/{name}/history", dependencies=[needs("read")])
+def list_alias_moves(
+    name: ModelName, db: Db, paging: Paging, alias: AliasName | None = None
+) -> Page[AliasMoveRead]:
+    """Who moved which alias when, newest first."""
+    service.require_model(db, name)
+    query = select(AliasMove).filter_by(model=name, **({"alias": alias} if alias else {}))
+    return paginate(db, query, paging, by=[AliasMove.id], read=AliasMoveRead.model_validate)
+
+
+@router.get("/{name}/shadow", dependencies=[needs("read")])
+def list_shadow_counts(name: ModelName, db: Db, paging: Paging) -> Page[ShadowRead]:
+    """How often each shadow version's label differed from production's on live rows."""
+    service.require_model(db, name)
+    query = select(ShadowCount).filter_by(model=name)
+    by = [ShadowCount.shadow, ShadowCount.production]
+    return paginate(db, query, paging, by=by, read=ShadowRead.model_validate)

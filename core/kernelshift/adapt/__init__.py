@@ -1,1 +1,0 @@
-"""Domain adaptation: MMD constraints, row weights and multi-source transfer."""

@@ -1,0 +1,96 @@
+"""The diagnosis: what can be measured of the source and the target without the target's labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import chi2
+
+from kernelshift.auto.sample import Sample
+from kernelshift.auto.source_only import TunedSVM, accuracy
+from kernelshift.auto.views import Geometry
+from kernelshift.evaluate.skill import BEST_OF_MANY, Skill
+from kernelshift.learners.data import TrainingData
+from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture
+
+# The kernel's gamma is this much larger to see differences in shape, beyond mean and spread.
+FINE_DETAIL = 8
+# Without these, few rows of overlapping classes often yield the estimate that a class is gone.
+PRIOR_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The numbers that the policy decides on. The defaults describe a target without shift."""
+
+    target_rows: int
+    is_learnable: bool = True
+    """Whether the source-only model beats chance on held-out source rows."""
+    overlap: float = 0.0
+    """How often it finds a held-out row likelier under another class than under its own."""
+    sampling_loss: float = 0.0
+    """The accuracy that candidates lack because they learn from a sample of the source."""
+    shares_p_value: float = 1.0
+    """The p-value of equal class shares in both domains."""
+    z: float = 0.0
+    """The shift that new class shares do not explain, in units of sampling noise."""
+    distance: float = 0.0
+    """The same shift as a share of the target's variance."""
+    explained: float = 0.0
+    """The share of the whole shift that new class shares explain."""
+    rescaled_z: float = np.inf
+    """What remains of `z` once each domain is standardised on its own, if that was measured."""
+
+
+def diagnose(
+    data: TrainingData,
+    sample: Sample,
+    source_only: TunedSVM,
+    mixture: Mixture | None,
+    shares_p_value: float,
+) -> Diagnosis:
+    held_out = source_only.fit.held_out()
+    probabilities = source_only.fit.head.probabilities(held_out.scores)
+    skill = Skill.of(probabilities, held_out.y, held_out.weight)
+    tuned = Skill(skill.overlap, BEST_OF_MANY * skill.error).or_by_repeats(data)
+    return Diagnosis(
+        len(sample.target_rows),
+        not tuned.is_unproven and bool(np.isfinite(tuned.error)),
+        skill.overlap,
+        max(accuracy(held_out) - accuracy(source_only.chosen.held_out), 0.0),
+        shares_p_value,
+        *((mixture.z, mixture.distance, mixture.explained) if mixture else ()),
+    )
+
+
+def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) -> Mixture:
+    """The target as a mixture of the source's classes, in the view that shows most shift."""
+    mixtures = (
+        fit_mixture(each.K, data.y, data.n_classes, np.random.default_rng(seed), data.weight)
+        for each in geometries
+    )
+    return max(mixtures, key=lambda mixture: mixture.z)
+
+
+def rescaled_z(per_domain: list[Geometry], data: TrainingData, seed: int) -> float:
+    if not per_domain:
+        return np.inf
+    return clearest_mixture([per_domain[0].with_gamma_times(FINE_DETAIL)], data, seed).z
+
+
+def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> tuple[np.ndarray, float]:
+    """The target's class shares, and the p-value of a likelihood ratio test that they are new."""
+    shares = em_proportions(probabilities, data.class_shares, PRIOR_ROWS)
+    ratio = 2 * np.log(probabilities @ share_ratios(shares, data)).sum()
+    # Both samples add noise.
+    return shares, float(
+        chi2.sf(ratio / (1 + len(probabilities) / len(data.y)), data.n_classes - 1)
+    )
+
+
+def share_ratios(shares: np.ndarray, data: TrainingData) -> np.ndarray:
+    """The target's class shares over the source's.
+
+    Half a row of each class is added, as no sample shows that a class is gone for good.
+    """
+    rows = len(data.y_target)
+    return (rows * shares + 0.5) / (rows * data.class_shares + 0.5)

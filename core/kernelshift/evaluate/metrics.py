@@ -1,0 +1,148 @@
+"""Metrics of answers against the truth, whichever model gave them. Classes go by their number."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from kernelshift.errors import InvalidInput
+from kernelshift.params import Label, class_number
+
+THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 10)), 0.95, 0.99)
+NINE_IN_TEN = 1.645
+
+
+class ClassResult(BaseModel):
+    label: Label
+    support: int
+    precision: float | None = Field(description="Null if the class was never predicted.")
+    recall: float | None = Field(description="Null if the dataset lacks the class.")
+    f1: float | None
+
+
+class ThresholdResult(BaseModel):
+    """What choosing the positive class from this probability on would give."""
+
+    threshold: float
+    flagged: int
+    precision: float | None
+    recall: float | None
+
+
+class Metrics(BaseModel):
+    rows: int = Field(description="The rows that the figures are about.")
+    unknown_labels: int = Field(description="Rows of a class that the model lacks; all are errors.")
+    accuracy: float
+    balanced_accuracy: float
+    classes: list[Label]
+    confusion: list[list[int]] = Field(description="[true][predicted], in the order of `classes`.")
+    by_class: list[ClassResult]
+    positive: Label | None = None
+    pr_auc: float | None = Field(default=None, description="Average precision.")
+    roc_auc: float | None = None
+    thresholds: list[ThresholdResult] | None = None
+
+
+class Difference(BaseModel):
+    """One model's figure less another's, with a range that is right nine times in ten."""
+
+    metric: Literal["accuracy"] = "accuracy"
+    estimate: float
+    low: float
+    high: float
+
+
+def class_numbers(labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
+    """Each label's position among the classes, or their count if it is none of them."""
+    numbers = {label: number for number, label in enumerate(classes)}
+    return np.array([numbers.get(label, len(classes)) for label in labels.tolist()], np.int32)
+
+
+def classification_metrics(
+    classes: Sequence[Label],
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    probabilities: np.ndarray | None = None,
+    scores: np.ndarray | None = None,
+    positive: Label | None = None,
+) -> Metrics:
+    """The metrics of `predicted` classes. For two, `probabilities` add those of the ranking.
+
+    `scores`, which rise with the second class, rank rows where probabilities have rounded to 0 or
+    1. The `positive` class is by default the rarer one.
+    """
+    count = len(classes)
+    if (truth == count).all():
+        raise InvalidInput(f"No label of the dataset is among the model's classes {list(classes)}.")
+    # The last row is for labels that the model lacks.
+    confusion = np.bincount(truth * count + predicted, None, (count + 1) * count).reshape(-1, count)
+    by_class = [_class_result(label, confusion, number) for number, label in enumerate(classes)]
+    ranking = {}
+    if count == 2 and probabilities is not None:
+        side = int(by_class[1].support <= by_class[0].support)
+        side = side if positive is None else class_number(positive, classes, "positive")
+        margins = probabilities[:, side] if scores is None else scores * (2 * side - 1)
+        ranking = _ranking(truth == side, margins, probabilities[:, side])
+        ranking["positive"] = classes[side]
+    return Metrics(
+        rows=len(truth),
+        unknown_labels=confusion[count].sum(),
+        accuracy=float(np.mean(truth == predicted)),
+        balanced_accuracy=float(np.mean([c.recall for c in by_class if c.recall is not None])),
+        classes=list(classes),
+        confusion=confusion[:count].tolist(),
+        by_class=by_class,
+        **ranking,
+    )
+
+
+def accuracy_difference(is_right: np.ndarray, other_is_right: np.ndarray) -> Difference:
+    """The paired difference between two models that answered the same rows."""
+    gains = np.subtract(is_right, other_is_right, dtype=float)
+    # One more row won and one lost keep the range honest where few answers differ.
+    margin = NINE_IN_TEN * np.append(gains, [1, -1]).std() / np.sqrt(len(gains))
+    mean = gains.mean()
+    return Difference(estimate=mean, low=max(mean - margin, -1), high=min(mean + margin, 1))
+
+
+def _class_result(label: Label, confusion: np.ndarray, number: int) -> ClassResult:
+    right = confusion[number, number]
+    support, predicted = confusion[number].sum(), confusion[:, number].sum()
+    return ClassResult(
+        label=label,
+        support=support,
+        precision=_share(right, predicted),
+        recall=_share(right, support),
+        f1=_share(2 * right, support + predicted),
+    )
+
+
+def _ranking(
+    is_positive: np.ndarray, margins: np.ndarray, probabilities: np.ndarray
+) -> dict[str, Any]:
+    positives = int(is_positive.sum())
+    thresholds = []
+    for threshold in THRESHOLDS:
+        flagged = is_positive[probabilities >= threshold]
+        precision, recall = _share(flagged.sum(), len(flagged)), _share(flagged.sum(), positives)
+        thresholds.append(
+            ThresholdResult(
+                threshold=threshold, flagged=len(flagged), precision=precision, recall=recall
+            )
+        )
+    if positives in (0, len(margins)):
+        return {"thresholds": thresholds}
+    # Importing sklearn.metrics would stall a server. Rows with equal scores move together.
+    _, level = np.unique(-margins, return_inverse=True)
+    hits, flagged = np.bincount(level, is_positive).cumsum(), np.bincount(level).cumsum()
+    recalls, false_alarms = np.r_[0, hits / positives], np.r_[0, flagged - hits]
+    return {
+        "thresholds": thresholds,
+        "pr_auc": np.diff(recalls) @ (hits / flagged),
+        "roc_auc": np.trapezoid(recalls, false_alarms / false_alarms[-1]),
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

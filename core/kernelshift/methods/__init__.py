@@ -1,0 +1,104 @@
+"""The table of methods, from which the API's schema, the web form and jobs derive.
+
+Importing it does not load the solver: learners are named, and loaded when a job trains.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernelshift.errors import InvalidInput
+from kernelshift.methods.mkl import ALGORITHMS
+from kernelshift.methods.mkl.params import MKLParams
+from kernelshift.params import (
+    AutoParams,
+    KMMParams,
+    LMParams,
+    MMDParams,
+    MultiSourceParams,
+    Params,
+    SVMParams,
+)
+from kernelshift.tables import Column
+
+
+@dataclass(frozen=True)
+class Method:
+    description: str
+    params: type[Params]
+    learner: str
+    """Its `Learner`, as `module:function`."""
+    needs_target: bool = True
+    gives_verdict: bool = False
+    """Whether its report has one. If not, the checks of `auto` supply it."""
+    adapts: Callable[[Any], bool] = field(default=lambda params: True)
+    """Whether, with these parameters, the model learns from the target."""
+
+    def check(
+        self, params: Params, rows: int, classes: Sequence[Any], columns: Sequence[Column] = ()
+    ) -> None:
+        """Refuse what can be seen to fail before training. `rows` counts the source's."""
+        params.check_rows(rows)
+        params.check_classes(classes)
+        if columns:
+            params.check_columns(columns)
+
+
+METHODS = {
+    "auto": Method(
+        "Tries several ways to adapt, and keeps the source-only model in doubt.",
+        AutoParams,
+        "kernelshift.auto:fit_auto",
+        gives_verdict=True,
+    ),
+    "svm": Method(
+        "An ordinary SVM on the source alone.",
+        SVMParams,
+        "kernelshift.learners.svm:fit_svm",
+        needs_target=False,
+        adapts=lambda params: params.scaling == "per_domain",
+    ),
+    "svm_mmd": Method(
+        "An SVM whose mean scores must agree between the domains (Chen and Lengelle).",
+        MMDParams,
+        "kernelshift.methods.mmd:fit_mmd",
+        adapts=lambda params: (
+            bool(params.strength or params.penalty or params.graph)
+            or params.scaling == "per_domain"
+        ),
+    ),
+    "lm": Method(
+        "An SVM with a penalty on the difference in mean scores (Quanz and Huan).",
+        LMParams,
+        "kernelshift.methods.mmd:fit_lm",
+    ),
+    "kmm": Method(
+        "An SVM on source rows weighted to look like the target (kernel mean matching).",
+        KMMParams,
+        "kernelshift.methods.kmm:fit_kmm",
+    ),
+    "multi_ftl_svm": Method(
+        "An SVM for each source, coupled to one for the target, whose labels it uses (Gao et al.).",
+        MultiSourceParams,
+        "kernelshift.methods.multi_source:fit_multi_ftl",
+    ),
+    "mkl": Method(
+        "A learned combination of kernels: bandwidths, kernel types or groups of columns.",
+        MKLParams,
+        "kernelshift.methods.mkl.fitting:fit_mkl",
+        adapts=lambda params: (
+            params.adapt
+            or ALGORITHMS[params.algorithm].reads_target
+            or params.scaling == "per_domain"
+        ),
+    ),
+}
+
+
+def find_method(name: str, *, has_target: bool) -> Method:
+    if name not in METHODS:
+        raise InvalidInput(f"There is no method {name!r}. Use one of {list(METHODS)}.")
+    if METHODS[name].needs_target and not has_target:
+        others = [other for other, method in METHODS.items() if not method.needs_target]
+        raise InvalidInput(f"The method {name!r} needs a `target`. These need none: {others}.")
+    return METHODS[name]
