@@ -19,7 +19,7 @@ from kernelshift.auto.diagnose import (
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.policy import Decision
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import Shift, TunedSVM, tuned_svm
+from kernelshift.auto.source_only import USUAL_C, Shift, TunedSVM, tuned_svm
 from kernelshift.auto.views import Geometry, per_domain_views, plain_views, rooted_view
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
@@ -55,16 +55,20 @@ def assess(
     rng: np.random.Generator,
     *,
     is_learnable: bool = False,
+    is_quick: bool = False,
 ) -> Assessment:
     """Only the source-only model is trained on all of `data`. An unshifted target costs little.
 
-    `is_learnable` says that another model has already shown the source to be so.
+    `is_learnable` says that another model has already shown the source to be so. A quick
+    assessment has one view with the source's statistics and one with each domain's, and no tuning.
     """
     progress.report("training on the source", 0)
     seed, goal, few = int(rng.integers(2**31)), Goal.of(data, params), sample.data
     has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-    plain = [Geometry.of(view, few) for view in plain_views(few)]
-    shared = [*plain, Geometry.of(rooted_view(), few)]
+    plain = [Geometry.of(view, few) for view in plain_views(few)[-1 if is_quick else 0 :]]
+    shared = plain if is_quick else [*plain, Geometry.of(rooted_view(), few)]
+    if is_quick:
+        params = params.model_copy(update={"C": USUAL_C, "gamma": plain[0].kernel.gamma})
     mixture = clearest_mixture(plain, few, seed) if has_rows else None
     shift = policy.shift_of(mixture)
     # Under shift, the model to fall back on is one that a user would have trained.
@@ -87,7 +91,8 @@ def assess(
     rows, learners, adapted = sample.labelled, [], []
     rescaled = as_rescaled = None
     if policy.has_moved(found) or len(rows):
-        per_domain = map_threads(lambda view: Geometry.of(view, few), per_domain_views(few))
+        own_views = per_domain_views(few)[: 1 if is_quick else None]
+        per_domain = map_threads(lambda view: Geometry.of(view, few), own_views)
         factor = source_only.chosen.gamma_factor
         learners = [ViewLearner(g.with_gamma_times(factor), sample) for g in shared + per_domain]
     multi_source = partial(

@@ -7,7 +7,6 @@ from kernelshift.auto import report, wording
 from kernelshift.auto.assessment import assess
 from kernelshift.auto.refit import for_goal
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import USUAL_C
 from kernelshift.evaluate.skill import Skill
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
@@ -16,7 +15,7 @@ from kernelshift.params import AutoParams, Params
 from kernelshift.report import Report, Verdict
 
 # The checks use fewer rows of each domain than `auto`, as a named method may train in milliseconds.
-CHECKED_ROWS = 600
+CHECKED_ROWS = 300
 # The expected accuracy by which a model may fall short of the source-only one.
 TOLERANCE = 0.03
 
@@ -43,12 +42,11 @@ def check_fit(
         metric=None if params.class_weight else "accuracy",
         class_weight=params.class_weight,
         target_proportions=getattr(params, "target_proportions", None),
-        C=USUAL_C,
     )
     rng = np.random.default_rng(seed)
     sample = Sample.of(data, rng, CHECKED_ROWS).as_whole()
     # The fit had more rows than the sample, which therefore cannot overrule what it has learned.
-    found = assess(sample.data, sample, auto_params, rng, is_learnable=has_learned)
+    found = assess(sample.data, sample, auto_params, rng, is_learnable=has_learned, is_quick=True)
     decision, before = found.decision, for_goal(found.source_only.fit, found.goal)
     said = report.on_target(found, before, fit if adapts else None)
 

@@ -44,7 +44,7 @@ def test_added_labels_equal_a_refit_in_which_the_target_has_a_kernel_of_its_own(
     assert_allclose(found, expected, atol=2e-3)
 
 
-def test_the_inverse_root_of_several_strips_inverts():
+def test_the_inverse_root_inverts():
     rng = np.random.default_rng(0)
     kernel, ridge = rbf_kernel(rng.normal(size=(750, 8))), rng.uniform(0.1, 1, 750)
     W = inverse_root(kernel.astype(np.float32), ridge)
