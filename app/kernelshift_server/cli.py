@@ -46,7 +46,7 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> str | None:
-    """None for a fault of ours, which keeps its traceback."""
+    """The message for an error, or None for a fault of ours, which keeps its traceback."""
     from pydantic import ValidationError
 
     from kernelshift.errors import InvalidInput

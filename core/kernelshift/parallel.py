@@ -7,10 +7,11 @@ held to one thread meanwhile, as its spinning workers would compete with them.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -36,7 +37,7 @@ def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
 
 @cache
 def thread_count() -> int:
-    """As many as BLAS may use at first, so OMP_NUM_THREADS and CPU affinity set the budget."""
+    """The threads that BLAS may use at first, so OMP_NUM_THREADS and CPU affinity set them."""
     return min((info["num_threads"] for info in _blas().info()), default=os.cpu_count() or 1)
 
 
@@ -97,3 +98,15 @@ def slices(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into near-equal pieces of at most `size`."""
     count = -(-length // max(size, 1))
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
+
+
+def read_ahead(blocks: Iterable[Item]) -> Generator[Item, None, None]:
+    """Get each block on another thread while the one before is used. One block needs no thread."""
+    remaining = iter(blocks)
+    yield from islice(remaining, 1)
+    block = next(remaining, None)
+    with ThreadPoolExecutor(1) as thread:
+        while block is not None:
+            upcoming = thread.submit(next, remaining, None)
+            yield block
+            block = upcoming.result()

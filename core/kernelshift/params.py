@@ -24,7 +24,7 @@ class Params(BaseModel):
     class_weight: Literal["balanced"] | dict[Label, Positive] | None = None
     """How much an error on each class costs. "balanced" makes rare classes count as much."""
     positive: Label | None = None
-    """Of two classes, the one that `threshold` or `target_recall` is about; else the last."""
+    """The one of two classes that `threshold` or `target_recall` is about; else the last."""
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Predict `positive` from this probability up."""
     target_recall: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -88,13 +88,13 @@ class SVMParams(Params):
     C: Positive = 1.0
     """The cost of a training error. Larger values fit the training rows more closely."""
     kernel: KernelName = "rbf"
-    """How the likeness of two rows is measured."""
+    """How the similarity of two rows is measured."""
     gamma: Positive | None = None
     """The kernel's scale. By default, from the median distance between rows."""
     degree: Annotated[int, Field(ge=1, le=10)] = 3
-    """Of the polynomial kernel."""
+    """The degree of the polynomial kernel."""
     coef0: NonNegative = 1.0
-    """Of the polynomial kernel."""
+    """The constant term of the polynomial kernel."""
     scaling: ScalingName = "source"
     """Standardise dense columns by the source's statistics, by each domain's own, or not."""
     tol: Annotated[float, Field(ge=1e-12, le=0.5)] = 1e-3
@@ -108,7 +108,7 @@ class MMDParams(SVMParams):
     strength: Annotated[float, Field(ge=0, le=1)] = 1.0
     """1 enforces the constraint, 0 ignores it, and values between penalise its violation."""
     penalty: Positive | None = None
-    """In place of `strength`: the weight lambda of the squared violation."""
+    """The weight lambda of the squared violation, in place of `strength`."""
     graph: NonNegative = 0.0
     """How strongly neighbouring rows must score alike; 1 is a usual value."""
     target_proportions: dict[Label, NonNegative] | None = None
@@ -119,7 +119,7 @@ class LMParams(SVMParams):
     strength: Annotated[float, Field(ge=0, lt=1)] = 0.9
     """The share of the difference between the domains' means that the kernel loses."""
     penalty: Positive | None = None
-    """In place of `strength`: the weight lambda of the squared difference in mean scores."""
+    """The weight lambda of the squared difference in mean scores, in place of `strength`."""
 
 
 class KMMParams(SVMParams):

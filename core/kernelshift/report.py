@@ -8,8 +8,8 @@ from pydantic_core import to_jsonable_python
 
 from kernelshift.tables import Encoded, Encoder
 from kernelshift.tables.columns import listed
+from kernelshift.tables.encoded import GAP, UNSEEN
 from kernelshift.tables.inference import is_named_id
-from kernelshift.tables.parts import GAP, UNSEEN
 
 NOTABLE_RISE = 0.1
 MOST_NAMED = 5

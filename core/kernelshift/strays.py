@@ -10,12 +10,12 @@ normal distribution, that is 16 standard deviations."""
 LEAP = 5
 """It is also this many times as far out as the value before it. A long tail has no such leap."""
 MOST_STRAYS, STRAY_SHARE = 3, 0.002
-"""Of different values. Slips are few and codes repeat, while a rare class's readings vary."""
+"""A column has at most so many different strays, as a rare class's readings vary more."""
 UNBOUNDED = np.finfo(np.float64).max
 
 
 def stray_bounds(X: np.ndarray) -> np.ndarray | None:
-    """For each column, the least and the greatest value that is no stray; None without strays."""
+    """Each column's least and greatest value that is no stray; None without strays."""
     if len(X) < FEWEST_VALUES:
         return None
     sample = np.sort(np.array(X[:: 1 + len(X) // SAMPLE_ROWS].T, np.float64, order="C"))

@@ -48,7 +48,6 @@ class Training:
     """One run of a method on encoded rows. Each later stage runs when it is first asked for."""
 
     method: str
-    learner: Learner
     params: Params
     seed: int
     data: TrainingData
@@ -88,9 +87,8 @@ class Training:
         table = None
         if isinstance(sources[0], Table):
             if y is not None:  # Labels show which columns, and which cycles of a date, matter.
-                columns = feature_columns(
-                    [sources[0].columns], targets[0].columns if targets else None
-                )
+                target_columns = targets[0].columns if targets else None
+                columns = feature_columns([sources[0].columns], target_columns)
                 sources = [as_table(sources[0], labels=numbered(y)[1])]
             encoder = Encoder.fit(sources, *targets[:1], columns=columns)
             table = concat(sources, encoder.columns)
@@ -111,7 +109,9 @@ class Training:
 
         labelled, identifiers = None, None
         if y_target is not None and not METHODS[method].gives_verdict:
-            labelled = _with_class_numbers(parts[0].X, y_target[: len(target_rows)], data.classes)
+            numbers = class_numbers(y_target[: len(target_rows)], data.classes.tolist())
+            if len(known := np.flatnonzero(numbers < data.n_classes)):
+                labelled = parts[0].X[known], numbers[known]
         used = data.target_positions[data.y_target != UNLABELLED]
         counts = {"source": len(y), "target": len(target_rows), "target_labels_used": len(used)}
         inputs: Report = {"rows": counts, "notes": [*notes, *data.inputs.notes]}
@@ -124,13 +124,13 @@ class Training:
                 if target and len(used):
                     rows = concat(targets, encoder.columns).take(used)
                     identifiers = np.vstack([identifiers, row_keys(encoder, rows, target.X[used])])
-        learner = resolve_name(METHODS[method].learner)
-        return cls(method, learner, params, seed, data, inputs, target_rows, labelled, identifiers)
+        return cls(method, params, seed, data, inputs, target_rows, labelled, identifiers)
 
     @cached_property
     @single_threaded_blas()
     def fit(self) -> Fit:
-        return self.learner(self.data, self.params, np.random.default_rng(self.seed))
+        learner: Learner = resolve_name(METHODS[self.method].learner)
+        return learner(self.data, self.params, np.random.default_rng(self.seed))
 
     @property
     def report(self) -> Report:
@@ -204,7 +204,43 @@ def train(
         params = chosen.params.checked(dict(params))
     progress.report("encoding", 0.0)
     targets = [] if target is None else [table.as_target() for table in (target, *earlier_targets)]
-    training = _on_tables(method, params, sources, targets, ignore, weight, group, seed)
+    columns = feature_columns(
+        [source.columns for source in sources],
+        targets[0].columns if targets else None,
+        [table.label for table in (*sources, *targets)],
+        ignore,
+        weight,
+        group,
+    )
+    classes = merge_classes(source.classes for source in sources)
+    given = sum(map(len, sources))
+    sources = [_labelled_rows(source, classes) for source in sources]
+    if not all(sizes := list(map(len, sources))):
+        raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
+    targets = [*targets[:1], *(_labelled_rows(table, classes) for table in targets[1:])]
+    rows = _target_rows(targets[0], params.uses_target_labels, seed) if targets else None
+    y_target, notes = None, []
+    if any(table.label for table in targets):
+        labels = [table.labels_like(classes) for table in targets]
+        y_target = np.concatenate([labels[0][rows], *labels[1:]])
+        notes = [f"Target: {note}" for note in targets[0].notes if params.uses_target_labels]
+    if unlabelled := given - sum(sizes):
+        notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
+    training = Training.of(
+        method,
+        params,
+        sources,
+        targets,
+        seed=seed,
+        columns=columns,
+        target_rows=rows,
+        y_target=y_target,
+        weight=_joined(sources, weight),
+        domains=np.repeat(np.arange(len(sizes)), sizes),
+        groups=_joined(sources, group),
+        notes=notes,
+    )
+    training.inputs["rows"]["source_without_label"] = unlabelled
     # Unless the caller keeps them, the tables' memory is free for the fit.
     del sources, target, earlier_targets, targets
     pa.default_memory_pool().release_unused()
@@ -215,65 +251,6 @@ def train(
         _ = training.head
     with progress.part(0.9, 1.0):
         return training.model
-
-
-def _on_tables(
-    method: str,
-    params: Params,
-    sources: Sequence[Table],
-    targets: list[Table],
-    ignore: Sequence[str],
-    weight: str | None,
-    group: str | None,
-    seed: int,
-) -> Training:
-    """The training for tables that hold their own labels, weights and groups."""
-    columns = feature_columns(
-        [source.columns for source in sources],
-        targets[0].columns if targets else None,
-        [table.label for table in (*sources, *targets)],
-        ignore,
-        weight,
-        group,
-    )
-    classes = merge_classes(source.classes for source in sources)
-    labelled = [_labelled_rows(source, classes) for source in sources]
-    if not all(sizes := list(map(len, labelled))):
-        raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
-    targets = [*targets[:1], *(_labelled_rows(table, classes) for table in targets[1:])]
-    rows = _target_rows(targets[0], params.uses_target_labels, seed) if targets else None
-    y_target, notes = None, []
-    if any(table.label for table in targets):
-        labels = [table.labels_like(classes) for table in targets]
-        y_target = np.concatenate([labels[0][rows], *labels[1:]])
-        notes = [f"Target: {note}" for note in targets[0].notes if params.uses_target_labels]
-    if unlabelled := sum(map(len, sources)) - sum(sizes):
-        notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
-    training = Training.of(
-        method,
-        params,
-        labelled,
-        targets,
-        seed=seed,
-        columns=columns,
-        target_rows=rows,
-        y_target=y_target,
-        weight=_joined(labelled, weight),
-        domains=np.repeat(np.arange(len(sizes)), sizes),
-        groups=_joined(labelled, group),
-        notes=notes,
-    )
-    training.inputs["rows"]["source_without_label"] = unlabelled
-    return training
-
-
-def _with_class_numbers(
-    X: Matrix, labels: np.ndarray, classes: np.ndarray
-) -> tuple[Matrix, np.ndarray] | None:
-    """The rows whose label is one of the classes, and the numbers of those."""
-    y = class_numbers(labels, classes.tolist())
-    rows = np.flatnonzero(y < len(classes))
-    return (X[rows], y[rows]) if len(rows) else None
 
 
 def _labelled_rows(table: Table, classes: Sequence[Any]) -> Table:

@@ -3,13 +3,15 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import rbf_kernel
 
-from kernelshift import MMDSVC, InvalidInput, load, progress, save
+from kernelshift import MMDSVC, AutoAdaptSVC, InvalidInput, load, progress, save
 from kernelshift.methods import METHODS, Method
+from kernelshift.report import Report
 from kernelshift.tables import as_table
 from kernelshift.training import train
 
@@ -65,6 +67,7 @@ def test_every_method_trains_with_its_defaults_and_reports_progress(method):
         model = train(method, {}, [table(X, LABELS)], table(X[::-1] + 0.01))
     assert np.mean(model.predict(X) == LABELS) > 0.8
     assert (model.report["verdict"] == "source_only") == (method in ("auto", "svm", "mkl"))
+    assert model.report.keys() <= Report.__annotations__.keys()
     assert len(done) > 2
     assert 0 <= min(done) <= max(done) <= 1
 
@@ -95,3 +98,20 @@ def test_the_method_that_the_architecture_page_adds_trains_and_is_stored(tmp_pat
     model = load(tmp_path / "m.ksm")
     assert_allclose(model.decision_function(X), rbf_kernel(X, gamma=0.5) @ (2 * Y - 1) / len(Y))
     assert model.report["verdict"]
+
+
+@pytest.mark.parametrize("estimator", [MMDSVC(scaling="source"), AutoAdaptSVC()], ids=repr)
+def test_an_estimator_on_frames_makes_the_model_and_the_report_of_a_job(estimator):
+    source, target = (
+        pd.DataFrame(rows, columns=list("abcd")).assign(row_id=[f"{name}{i}" for i in range(200)])
+        for name, rows in (("s", X), ("t", X + 1))
+    )
+
+    own = estimator.fit(source, LABELS, X_target=target).model_
+    job = train(estimator.method, {}, [as_table(source, labels=LABELS)], as_table(target))
+
+    assert job.report["rows"].pop("source_without_label") == 0
+    assert own.report == job.report
+    assert own.report.keys() <= Report.__annotations__.keys()
+    assert_allclose(own.predict_proba(target), job.predict_proba(target), rtol=0)
+    assert (own.training_identifiers == job.training_identifiers).all()

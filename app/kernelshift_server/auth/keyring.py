@@ -44,7 +44,7 @@ class KeyRing:
 
 
 def presented_key(headers: dict[bytes, bytes]) -> bytes:
-    """From `Authorization: Bearer`, `X-API-Key`, or Basic, as in `http://:KEY@host`."""
+    """The key in `Authorization: Bearer`, `X-API-Key`, or Basic, as in `http://:KEY@host`."""
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer":
         return value.strip()

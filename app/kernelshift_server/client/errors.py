@@ -2,7 +2,7 @@ from kernelshift_server.client.replies import Job
 
 
 class ClientError(Exception):
-    """Its message names the cause, and never holds the key."""
+    """An error whose message names the cause, and never holds the key."""
 
 
 class Unreachable(ClientError):

@@ -32,7 +32,7 @@ class ReadOptions(TypedDict, total=False):
     header_row: int
     sheet: str
     keep: Sequence[str]
-    """For a prediction: more columns to repeat beside the identifiers."""
+    """More columns for a prediction to repeat beside the identifiers."""
 
 
 def check_options(options: ReadOptions) -> None:

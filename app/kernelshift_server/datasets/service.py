@@ -28,7 +28,7 @@ _COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 def limits(settings: Settings, max_bytes: int | None = None) -> Limits:
-    """For a file in a request's body; an upload passes its larger `max_bytes`."""
+    """The limits on a file in a request's body. An upload passes its larger `max_bytes`."""
     return Limits(
         rows=settings.max_rows,
         columns=settings.max_columns,

@@ -21,11 +21,11 @@ class Dataset(Base):
     notes: Mapped[list[Any] | None]
     """What reading did to the labels. Null for a dataset of release 0.1.0."""
     sha256: Mapped[str] = mapped_column(String(64))
-    """Of the uploaded file; of the stored one if the service made the dataset."""
+    """The uploaded file's checksum, or the stored one's if the service made the dataset."""
     file: Mapped[FileKey]
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """Without the label."""
+        """The columns without the label."""
         return tuple(Column(**fields) for fields in self.column_list)

@@ -20,7 +20,7 @@ MODEL_ROWS = 2000
 
 
 def rows_to_read(sources: Sequence[Source]) -> int:
-    """Of one dataset: the test would leave out any more."""
+    """How many rows to read of one dataset. The test would leave out any more."""
     useful = max(MAX_IMBALANCE * min(map(_rows, sources)), MAX_FOLD_ROWS)
     return min(useful, MAX_CELLS // _width(sources))
 

@@ -57,13 +57,10 @@ def run_test(
 
 
 def _impact(request: MMDRequest, a: Loaded, b: Loaded, shifted: bool) -> ModelImpact | None:
-    for own, other, sample in ((a, b, request.a), (b, a, request.b)):
+    for own, other, sample, theirs in ((a, b, request.a, request.b), (b, a, request.b, request.a)):
         # The scores of a model's source rows say nothing of a shift: it was trained on them.
-        if (
-            own.model
-            and other.rows
-            and not (other.model and other.rows is other.model.reference.source)
-        ):
+        is_source = other.model and (theirs.domain or other.model.reference.domain) == "source"
+        if own.model and other.rows and not is_source:
             return model_impact(
                 own.model,
                 sample.domain,

@@ -1,4 +1,4 @@
-"""From a request's samples to matrices with the same outputs."""
+"""Turns a request's samples into matrices with the same outputs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,10 +42,10 @@ class Source:
 @dataclass(frozen=True)
 class Loaded:
     rows: Encoded | None = None
-    """As the model encodes the rows, if one is among the samples."""
+    """The rows as the model encodes them, if one is among the samples."""
     raw: Table | list[Any] | None = None
     positions: np.ndarray | None = None
-    """In the dataset, of the rows that were read."""
+    """The positions in the dataset of the rows that were read."""
     model: Model | None = None
 
 

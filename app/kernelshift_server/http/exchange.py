@@ -105,7 +105,7 @@ class Exchange:
         return message
 
     async def _receive_inflated(self) -> Message:
-        """At most 1 MiB at a time, so that the limit stops a small body that inflates hugely."""
+        """The next MiB at most, so that the limit stops a small body that inflates hugely."""
         if self._inflater is None:
             if self.headers[b"content-encoding"].lower() not in (b"gzip", b"deflate"):
                 raise UnsupportedMedia("Content-Encoding must be gzip or deflate.")

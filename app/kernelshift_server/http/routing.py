@@ -89,7 +89,7 @@ def needs(*scopes: str) -> Any:
 
 
 def body_limit(setting: str) -> Any:
-    """For a route that streams its body: the setting that limits it, not `max_body_bytes`."""
+    """Names the setting that limits a streamed body, in place of `max_body_bytes`."""
 
     async def apply(request: Request) -> None:
         exchange_of(request).body_limit = setting

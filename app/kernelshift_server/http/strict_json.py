@@ -30,12 +30,12 @@ def parse_json(body: bytes, max_depth: int) -> Any:
 
 
 def blank_escapes(text: bytes) -> bytes:
-    """Of the same length, and each quote that is left begins or ends a string."""
+    """The text at the same length, in which every quote that is left begins or ends a string."""
     return text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ") if b"\\" in text else text
 
 
 def nesting(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """After each of a text's brackets and quotes: the depth, and whether a string is open."""
+    """The depth after each of a text's brackets and quotes, and whether a string is open."""
     in_string = np.logical_xor.accumulate(marks == ord('"'))
     return np.cumsum(_DEPTH_CHANGE[marks] * ~in_string, dtype=np.int32), in_string
 

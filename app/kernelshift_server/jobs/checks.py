@@ -26,7 +26,9 @@ def check_training(
         request.weight,
         request.group,
     )
-    method.check(params, sum(source.rows for source in sources), classes, columns)
+    params.check_rows(sum(source.rows for source in sources))
+    params.check_classes(classes)
+    params.check_columns(columns)
 
 
 def _classes(sources: list[Dataset], limit: int) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import Storage
 from kernelshift_server.settings import Settings
 
-# By name, so that only the training process imports them.
+# The functions are named, so that only the training process imports them.
 KINDS = {
     "training": "kernelshift_server.jobs.training:run",
     "mmd": "kernelshift_server.diagnostics.jobs:run_test",
@@ -24,6 +24,6 @@ class Work:
     settings: Settings
     storage: Storage
     database: Database
-    """For reading, in short transactions."""
+    """The database to read from, in short transactions."""
     outcome: Session
-    """For writing, last of all. It commits together with the job's success, or not at all."""
+    """The session to write to, last of all. It commits with the job's success, or not at all."""

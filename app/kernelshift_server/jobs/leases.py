@@ -61,7 +61,7 @@ def claim(db: Session, *, runner: str, seconds: float) -> Lease | None:
 
 
 def held_job(db: Session, lease: Lease) -> Job:
-    """With its spec, in the same read, as a cancellation may erase that."""
+    """The lease's job, with its spec in the same read, as a cancellation may erase that."""
     if job := db.scalar(select(Job).where(_held(lease)).options(undefer(Job.spec))):
         return job
     raise LeaseLost

@@ -42,7 +42,7 @@ class TrainingProcess:
         self._send(lease)
 
     def wait_for_end(self, seconds: float) -> End | None:
-        """Of the attempt that was begun. Meanwhile, keeps `stage` and `progress` up to date."""
+        """The attempt's end, if it comes in time. Meanwhile `stage` and `progress` follow it."""
         deadline = time.monotonic() + seconds
         try:
             while (left := deadline - time.monotonic()) > 0 and self._pipe.poll(left):

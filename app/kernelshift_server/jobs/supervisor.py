@@ -17,7 +17,7 @@ from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.disk import locked
 from kernelshift_server.settings import Settings
 
-POLL_SECONDS = 0.2  # For jobs that another process accepted; this one's own ring the bell.
+POLL_SECONDS = 0.2  # Polling finds the jobs that another process accepted.
 
 
 @contextmanager

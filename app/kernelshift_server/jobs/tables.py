@@ -29,7 +29,7 @@ class Job(Base):
     model: Mapped[str | None] = mapped_column(Text)
     """The model that a training job is for."""
     spec: Mapped[dict[str, Any]] = mapped_column(deferred=True)
-    """Loaded only when used, as that of a shift test can hold its rows."""
+    """The request. It is loaded only when used, as that of a shift test can hold its rows."""
     datasets: Mapped[list[Any]]
     idempotency_key: Mapped[str | None] = mapped_column(String(255), unique=True)
 

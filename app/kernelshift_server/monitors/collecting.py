@@ -43,7 +43,7 @@ def _from(requests: Sequence[Rows], start: int) -> Iterator[Rows]:
 
 
 def _as_table(rows: Rows, encoder: Encoder) -> Table:
-    """With all the model's columns, empty where none were sent."""
+    """The rows as a table with all the model's columns, empty where none were sent."""
     if encoder.columns[0].width:
         return Table.of_matrix(encoder.transform(rows))
     if isinstance(rows, Table):

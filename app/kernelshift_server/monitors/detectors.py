@@ -39,7 +39,7 @@ class Detectors:
         self._cached = lru_cache(MAX_MONITORS)(self._calibrate)
 
     def calibrated(self, monitor: Monitor, version: int | None) -> DriftMonitor:
-        """Shared, so only a `resumed` one may observe. The first call can take a second."""
+        """The shared detector; only a `resumed` one may observe. A first call can take a second."""
         return self._cached(_Wanted(monitor.id, version, monitor))
 
     def _calibrate(self, wanted: _Wanted) -> DriftMonitor:

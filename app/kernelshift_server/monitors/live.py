@@ -29,7 +29,7 @@ class Waiting:
     """The chance that a row has had of staying."""
 
     def add(self, encoded: Encoded, raw: Rows | None, kept: np.ndarray | None = None) -> None:
-        """With `kept`, a mask, the other rows count as dropped."""
+        """Add rows. With `kept`, a mask, the other rows count as dropped."""
         count = len(encoded)
         if kept is not None and (staying := int(np.count_nonzero(kept))) < count:
             self.dropped += count - staying
@@ -55,7 +55,7 @@ class Waiting:
 
 
 def _nothing_waiting() -> dict[str, dict[int, Waiting]]:
-    """By model and version."""
+    """An empty store of waiting rows, by model and version."""
     return defaultdict(lambda: defaultdict(Waiting))
 
 
@@ -68,7 +68,7 @@ class LiveRows:
         self._rng = np.random.default_rng()
 
     def offer(self, scored: ScoredBlock) -> None:
-        """Called after each prediction, mostly on the event loop."""
+        """Keep a scored block for its model's monitors. This mostly runs on the event loop."""
         served, encoded = scored.served, scored.encoded
         if (retrains := self._retrains.get(served.name)) is None:
             return

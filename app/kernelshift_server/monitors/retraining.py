@@ -1,4 +1,4 @@
-"""From collected rows to a `candidate` version: one dataset and one job."""
+"""Turns collected rows into a `candidate` version, through one dataset and one job."""
 
 import logging
 from contextlib import suppress
@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 def retrain_if_ready(
     database: Database, storage: Storage, settings: Settings, monitor: Monitor
 ) -> None:
-    """In a transaction of its own, so that a refusal does not undo the rows just observed."""
+    """Start a retraining, in its own transaction, so that a refusal undoes no observed rows."""
     if not monitor.is_ready_to_retrain:
         return
     try:

@@ -53,7 +53,7 @@ def _labelled_ids(version: Version) -> list[str]:
 
 
 def check_retrainable(db: Session, ref: str, version: Version) -> None:
-    """Also holds its labelled datasets against deletion until the transaction ends."""
+    """Refuse a version that cannot be retrained, and lock its labelled datasets."""
     if parse_ref(ref).alias in (CANDIDATE, LATEST):
         raise InvalidInput(
             f"Retraining moves {ref}, so its monitor could retrain without end. Watch `production`."
@@ -93,7 +93,7 @@ def lock_monitor(db: Session, monitor: Monitor) -> Monitor:
 
 
 def watched_version(db: Session, monitor: Monitor) -> Version | None:
-    """None for a dataset's monitor, and if the version or its alias has been deleted."""
+    """The watched version. None for a dataset's monitor, or if it or its alias is deleted."""
     return db.scalar(version_query(parse_ref(monitor.model))) if monitor.model else None
 
 
@@ -110,7 +110,7 @@ def start_afresh(db: Session, monitor: Monitor) -> None:
 
 
 def monitors_needing(db: Session, dataset_id: str) -> list[str]:
-    """Those that have the dataset as their reference, or would retrain on it."""
+    """The monitors that have the dataset as their reference, or would retrain on it."""
     names = []
     for monitor in db.scalars(select(Monitor).order_by(Monitor.name)).all():
         version = watched_version(db, monitor) if monitor.retrain else None
@@ -127,7 +127,7 @@ def problem_of(db: Session, monitor: Monitor) -> str | None:
 
 
 def describe(db: Session, monitor: Monitor, *, history: int) -> MonitorRead:
-    """With the last `history` points and alarms."""
+    """The monitor as a reply, with its last `history` points and alarms."""
     points = select(Point).filter_by(monitor_id=monitor.id).order_by(Point.seen.desc())
     alarms = select(Alarm).filter_by(monitor_id=monitor.id).order_by(Alarm.seen.desc())
     problem = problem_of(db, monitor)

@@ -111,7 +111,7 @@ def _keys_named_in(folder: Path) -> set[str]:
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Path:
-    """Only contents are taken from the archive: no links, modes or paths that leave `folder`."""
+    """Write one member's content. No link, mode or path that leaves `folder` is taken."""
     path = folder / member.name
     content = tar.extractfile(member) if member.isfile() else None
     if content is None or ".." in Path(member.name).parts:

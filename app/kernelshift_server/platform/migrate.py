@@ -34,7 +34,7 @@ def migrate(database: Database) -> None:
 
 
 def current_revision(connection: Connection) -> str | None:
-    """None for an empty database. A schema that this release does not know is refused."""
+    """The schema's revision, or None for an empty database. An unknown one is refused."""
     if not inspect(connection).has_table("alembic_version"):
         return None
     revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()

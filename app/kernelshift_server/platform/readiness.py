@@ -13,7 +13,7 @@ class Readiness:
 
     def __init__(self, checks: dict[str, Callable[[], None]]) -> None:
         self.checks = checks
-        """For each component by name, a function that raises `Unavailable` if it is down."""
+        """A function for each component, which raises `Unavailable` if that is down."""
         self._running: asyncio.Future[str | None] | None = None
         self._part = ""
 

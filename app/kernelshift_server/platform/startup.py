@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For imports, which make many lasting objects and little garbage.
+    """Pause the garbage collector for imports, which make lasting objects and little garbage.
 
     Walking those objects takes a sixth of the start, and would later stall requests at each full
     collection, so they are frozen.

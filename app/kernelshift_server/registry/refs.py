@@ -47,7 +47,7 @@ RefInPath = Annotated[str, Path(description=_REF_HELP, examples=["digits"])]
 
 
 class Ref(NamedTuple):
-    """Either `number` or `alias` is set."""
+    """A model's name, with either a `number` or an `alias`."""
 
     model: str
     number: int | None

@@ -78,7 +78,7 @@ def decode(
 
 @lru_cache(maxsize=32)
 def _prefers_csv(accept: bytes) -> bool:
-    """By the Accept header's weights, and among equal ones by its order."""
+    """Whether the Accept header prefers CSV, by its weights and then by its order."""
 
     def weight(entry: bytes) -> float:
         found = re.search(rb";\s*q=([01](\.\d*)?)", entry)

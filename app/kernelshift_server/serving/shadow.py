@@ -37,7 +37,7 @@ class Shadows:
         self._counts: defaultdict[Pair, Counter[str]] = defaultdict(Counter)
 
     def offer(self, scored: ScoredBlock) -> None:
-        """Called after each prediction, mostly on the event loop."""
+        """Keep a scored block for its model's shadow. This mostly runs on the event loop."""
         name = scored.served.name
         shadow = self._models.target(f"{name}@{SHADOW}")
         if shadow is None or scored.alias != PRODUCTION:

@@ -57,7 +57,7 @@ def assess(
     is_learnable: bool = False,
     is_quick: bool = False,
 ) -> Assessment:
-    """Only the source-only model is trained on all of `data`. An unshifted target costs little.
+    """Assess the target, which costs little without shift. Only the source-only model gets `data`.
 
     `is_learnable` says that another model has already shown the source to be so. A quick
     assessment has one view with the source's statistics and one with each domain's, and no tuning.

@@ -1,5 +1,7 @@
 """The checks of `auto`, for a model that a named method trained."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kernelshift.arrays import Matrix
@@ -44,7 +46,7 @@ def check_fit(
         target_proportions=getattr(params, "target_proportions", None),
     )
     rng = np.random.default_rng(seed)
-    sample = Sample.of(data, rng, CHECKED_ROWS).as_whole()
+    sample = replace(Sample.of(data, rng, CHECKED_ROWS), is_whole_source=True, weight_unit=1.0)
     # The fit had more rows than the sample, which therefore cannot overrule what it has learned.
     found = assess(sample.data, sample, auto_params, rng, is_learnable=has_learned, is_quick=True)
     decision, before = found.decision, for_goal(found.source_only.fit, found.goal)

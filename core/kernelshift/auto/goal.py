@@ -18,7 +18,7 @@ class Goal:
     class_weight: np.ndarray
     """The user's own, beyond what the metric implies."""
     positive: int
-    """Of two classes, the one whose F1 counts."""
+    """The number of the class whose F1 counts, if there are two."""
     has_rare_class: bool
     sets_threshold: bool = False
     stated_shares: np.ndarray | None = None
@@ -46,7 +46,7 @@ class Goal:
         return self.metric != "accuracy" or bool(np.ptp(self.class_weight))
 
     def training_weights(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """For each class, what an error on one of these rows costs."""
+        """What an error on one of these rows costs, for each class."""
         if self.metric == "accuracy":
             return self.class_weight
         return self.class_weight * balancing_weights(y, weight, len(self.class_weight))

@@ -8,7 +8,7 @@ from kernelshift.arrays import Matrix, sample_indices
 from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.folds import stratified_sample
 
-# For each domain. Candidates cost the cube of this.
+# The sample has so many rows of each domain. Candidates cost the cube of this.
 SAMPLE_ROWS = 1500
 MAX_COPIES = 5_000_000
 
@@ -41,10 +41,6 @@ class Sample:
             target_positions=data.target_positions[target_rows],
         )
         return cls(sample, target_rows, len(chosen) == len(rows), unit)
-
-    def as_whole(self) -> "Sample":
-        """As if there were no other source rows."""
-        return replace(self, is_whole_source=True, weight_unit=1.0)
 
     def with_present_sources(self) -> TrainingData:
         """The data, without the names of sources too small to have a row in the sample."""

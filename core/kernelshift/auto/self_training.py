@@ -1,7 +1,7 @@
 """Lets the target's own structure correct a first guess at its labels.
 
 Each round, every target row is scored by a model of the source and of all the other target rows,
-under their present labels. As a row has no say in its own score, a wrong guess does not confirm
+under their present labels. As a row is held out of its own score, a wrong guess does not confirm
 itself, and as the source always takes part, the labels cannot drift far from it.
 """
 

@@ -102,7 +102,7 @@ def _trials(
         return trials
 
     def along_kernels(geometry: Geometry) -> list[Trial]:
-        """Like C, the kernel is tightened only while that helps."""
+        """The trials in one view. Like C, the kernel is tightened only while that helps."""
         view, trials = geometry.view, list[Trial]()
         if params.kernel != "rbf" or params.gamma:
             rows = view.source.apply(data.X)

@@ -35,7 +35,7 @@ class View:
 
 
 def plain_views(data: TrainingData) -> list[View]:
-    """Those that a model of the source alone would use."""
+    """The views that a model of the source alone would use."""
     views = [_shared("raw", Scaling())]
     if not sparse.issparse(data.X):
         standard = Scaling.standardising(data.X, data.weight, _indicators(data))
@@ -89,12 +89,12 @@ class Geometry:
     view: View
     kernel: RBF
     K: np.ndarray
-    """Over the source's rows and then the target's, in float32."""
+    """The float32 kernel matrix of the source's rows and then the target's."""
     n_source: int
 
     @classmethod
     def of(cls, view: View, data: TrainingData) -> "Geometry":
-        """At the median bandwidth."""
+        """The geometry at the median bandwidth."""
         rows = view.rows(data)
         step = 1 + rows.shape[0] // 300
         some = SquaredDistance().matrix(rows[::step], rows[step // 2 :: step])
@@ -119,7 +119,7 @@ class Geometry:
         return replace(self, kernel=RBF(times * self.kernel.gamma), K=K)
 
     def neighbour_means(self) -> sparse.csr_array:
-        """Times a value for each target row, the mean over its neighbours in the target."""
+        """The matrix that averages a value over each target row's neighbours in the target."""
         similarity = self.K[self.n_source :, self.n_source :].copy()
         count = len(similarity)
         k = min(NEIGHBOURS, count - 1)

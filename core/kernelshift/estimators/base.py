@@ -107,22 +107,19 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
         source, targets = self._checked_rows(X, X_target)
         rows = length(source)
-        if targets:
-            y_target = _one_per_row(y_target, length(targets[0]), "y_target")
         training = Training.of(
             self.method,
             params,
             [source],
             targets,
             y=_one_per_row(y, rows, "y"),
-            y_target=y_target,
+            y_target=_one_per_row(y_target, sum(map(length, targets)), "y_target"),
             weight=sample_weight,
             domains=_one_per_row(domains, rows, "domains"),
             groups=_one_per_row(groups, rows, "groups"),
             seed=int(seed),
         )
         del source, targets  # Sorted copies replace them, which matters when they are large.
-        training = self._adjusted(training)
         self.__dict__.update(training.fit.attributes)
         self.classes_, self.report_ = training.data.classes, training.report
         if is_frame(X):
@@ -136,10 +133,6 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     def _params(self) -> Params:
         model = METHODS[self.method].params
         return model.checked({name: getattr(self, name) for name in model.model_fields})
-
-    def _adjusted(self, training: Training) -> Training:
-        """A subclass may change the training here, before it is fitted."""
-        return training
 
     def _checked_rows(self, X: Any, X_target: Any) -> tuple[Any, list[Any]]:
         """The source and any target, as tables if X is a frame and otherwise as matrices."""
@@ -156,7 +149,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         return self._training.model
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes a vector, positive for `classes_[1]`; otherwise a column a class."""
+        """The scores: a column a class, or for two classes a vector, positive for the second."""
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_"):
             X = self._training.data.encoder.transform(X)

@@ -1,20 +1,18 @@
 """Multiple kernel learning as an estimator, which can also take precomputed matrices."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial, update_wrapper
+from dataclasses import dataclass, field
+from functools import update_wrapper
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from kernelshift.errors import InvalidInput
 from kernelshift.estimators.base import KernelClassifier, SVMClassifier
-from kernelshift.methods.mkl.fitting import fit_mkl
 from kernelshift.methods.mkl.params import MKLParams
 from kernelshift.methods.mkl.precomputed import check_square, checked_matrices
 from kernelshift.model import Model
 from kernelshift.model.head import finite
 from kernelshift.params import Params
-from kernelshift.training import Training
 
 
 class _LibraryParams(MKLParams):
@@ -111,12 +109,9 @@ locality, neighbor_cost
     update_wrapper(fit, KernelClassifier.fit)  # scikit-learn reads the signature.
 
     def _params(self) -> Params:
-        return _LibraryParams.checked(
-            {name: getattr(self, name) for name in MKLParams.model_fields}
-        )
-
-    def _adjusted(self, training: Training) -> Training:
-        return replace(training, learner=partial(fit_mkl, matrices=self._matrices))
+        params = _LibraryParams.checked({key: getattr(self, key) for key in MKLParams.model_fields})
+        params._matrices = self._matrices
+        return params
 
     @property
     def model_(self) -> Model:

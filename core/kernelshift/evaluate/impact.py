@@ -22,11 +22,11 @@ NEGLIGIBLE_SEPARABILITY = 0.57
 class ClassShare:
     label: Label
     source: float
-    """Among the labelled rows."""
+    """The share among the labelled rows."""
     reference: float
-    """Of the model's predictions on the reference."""
+    """The share of the model's predictions on the reference."""
     predicted: float
-    """Of its predictions now."""
+    """The share of its predictions now."""
     estimated: float
     """The true share now, if each class still looks as it did (Saerens et al., 2002)."""
 

@@ -14,14 +14,14 @@ from kernelshift.tables import Encoder, Table, concat
 
 NO_IDENTIFIER = 0
 SIGNIFICANT = 3.0
-"""In standard deviations."""
+"""This many standard deviations are beyond chance."""
 FINE_ROWS = 100
 """A feature that tells nearly all of so many distinct rows apart is a fine measurement."""
 COMMON_SHARE = 0.02
 
 
 def row_keys(encoder: Encoder, table: Table, X: Matrix) -> np.ndarray:
-    """Of a table's rows, whose features are X."""
+    """The keys of a table's rows, whose features are X."""
     columns = [column for column in encoder.columns if column.kind == "id"]
     table = concat([table.without_labels()], columns) if columns else table
     identifiers = (_text_fingerprints(table.cells(column.name)) for column in columns)

@@ -13,7 +13,7 @@ USELESS = 0.42
 USEFUL = 0.25
 MANY_REPEATS = 3
 SOURCE_MARGIN, TARGET_MARGIN = 2.3, 1.65
-"""In standard errors."""
+"""These many standard errors count as evidence, on the source and on the target."""
 BEST_OF_MANY = 1.4
 """How much further than a single model the best of those that `auto` tries strays from chance."""
 
@@ -70,12 +70,12 @@ class Skill:
 
     @property
     def is_unproven(self) -> bool:
-        """For the source, where a model has to show that it is better than chance."""
+        """Whether the model has failed to beat chance, as it must on the source."""
         is_measured = bool(np.isfinite(self.error))
         return is_measured and self.overlap > min(USELESS, CHANCE - SOURCE_MARGIN * self.error)
 
     @property
     def is_refuted(self) -> bool:
-        """For a target's few labels, which count against a model only if they are enough to."""
+        """Whether a target's few labels count against the model, and are enough to do so."""
         margin = TARGET_MARGIN * self.error
         return self.overlap > max(min(USELESS, CHANCE - margin), USEFUL + margin)

@@ -72,7 +72,7 @@ class Basis(ABC):
         """k(x, x) for each row x."""
 
     def rounding(self, a: Any) -> np.ndarray:
-        """For each row, the typical absolute error of its kernel values."""
+        """The typical absolute error of each row's kernel values."""
         return np.finfo(self.dtype).eps * np.abs(self.diagonal(a))
 
     def matrix(self, a: Any, b: Any) -> np.ndarray:

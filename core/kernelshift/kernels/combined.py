@@ -124,7 +124,7 @@ class SumBasis(CompositeBasis):
         self.rows = Parallel([measure.rows for measure in measures])
 
     def weighted(self, weights: np.ndarray) -> Self:
-        """With these weights, by the members' numbers. Those of weight 0 are left out."""
+        """This sum with other weights, by the members' numbers. Weight 0 leaves a member out."""
         families = [
             [m._replace(weight=float(weights[m.number])) for m in family if weights[m.number]]
             for family in self.members
@@ -145,7 +145,7 @@ class SumBasis(CompositeBasis):
     def members_of(
         self, family: list[Member], values: np.ndarray
     ) -> Iterator[tuple[Member, np.ndarray]]:
-        """Their blocks from their measure's, without weights. Each may overwrite the last."""
+        """The members' unweighted blocks, from their measure's. Each may overwrite the last."""
         if family[0].ratio is None:
             yield family[0], values
             return

@@ -21,10 +21,10 @@ HAS_VECTOR_EXP2 = any(
 
 class Loops:
     min_unclipped: float = 2**14
-    """From this many values up, it pays to find out that `exp` need not clip them."""
+    """The number of values from which it pays to find out that `exp` need not clip them."""
 
     def exp(self, values: np.ndarray, in_range: bool = False) -> np.ndarray:
-        """In place, after clipping to [LOWEST_EXPONENT, 0] unless they are known to be there."""
+        """exp in place, after clipping to [LOWEST_EXPONENT, 0] unless they are `in_range`."""
         if not in_range:
             values.clip(LOWEST_EXPONENT, 0.0, out=values)
         if HAS_VECTOR_EXP2 and values.dtype == np.float32 and values.size > 2**13:
@@ -49,7 +49,7 @@ class Loops:
         out += sparse.csr_array(parts, shape=out.shape).toarray()
 
     def distances(self, A: np.ndarray, B: np.ndarray, metric: str) -> np.ndarray:
-        """Between dense float64 rows: "cityblock" or "sqeuclidean"."""
+        """The "cityblock" or "sqeuclidean" distances between dense float64 rows."""
         from scipy.spatial.distance import cdist  # Slow to import, and few models need it.
 
         return cdist(A, B, metric)

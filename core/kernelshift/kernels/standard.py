@@ -128,7 +128,7 @@ class PolynomialBasis(InnerProductBasis):
 
 
 class RBFBasis(InnerProductBasis):
-    """With u = sqrt(2 gamma) (x - origin), a row is [u, 1, -|u|^2 / 2].
+    """The RBF kernel on rows held as [u, 1, -|u|^2 / 2], with u = sqrt(2 gamma) (x - origin).
 
     Swap the last two columns on one side, and a single product gives -gamma |x - z|^2.
     """
@@ -167,7 +167,7 @@ class RBFBasis(InnerProductBasis):
         out[:, -1] = np.vecdot(u, u) * -0.5
 
     def _in_bandwidths(self, offsets: np.ndarray) -> np.ndarray:
-        """In place. Squares must not overflow, and a row so far out has kernel value 0 anyway."""
+        """Scale in place, and clip what would overflow: a row so far out has kernel value 0."""
         offsets.clip(-self.farthest, self.farthest, out=offsets)
         offsets *= self.factor
         return offsets

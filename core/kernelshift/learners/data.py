@@ -30,9 +30,9 @@ class Inputs:
     """The row of `TrainingData.X` that stands for it, unless its weight is 0."""
     unread: np.ndarray | None
     target_unread: np.ndarray | None
-    """In the order of `TrainingData.X_target`."""
-    own_target_rows: int | None
-    """If the target's later rows are from earlier targets, how many come before those."""
+    """The target's unread cells, in the order of `TrainingData.X_target`."""
+    own_target_rows: float
+    """How many of the target's rows come before those of any earlier targets."""
     notes: list[str]
     """What became of the target's labels."""
 
@@ -80,9 +80,9 @@ class TrainingData:
         y_target: np.ndarray | None = None,
         domains: np.ndarray | None = None,
         groups: np.ndarray | None = None,
-        own_target_rows: int | None = None,
+        own_target_rows: float = np.inf,
     ) -> "TrainingData":
-        """From labels, domains and groups of any type. None or NaN is no label in `y_target`."""
+        """Build it from labels, domains and groups of any type. None or NaN is no target label."""
         X, weight = source.X, _weights(sample_weight, len(y))
         rows = np.flatnonzero(weight)
         classes, y, target_codes, notes = _number_labels(y[rows], y_target)
@@ -148,7 +148,7 @@ class TrainingData:
         return ClassHead(tuple(map(_storable, self.classes.tolist())), one_vs_one, rule=rule)
 
     def take(self, rows: np.ndarray) -> "TrainingData":
-        """With these source rows only."""
+        """The data with these source rows only."""
         return replace(self, **{name: getattr(self, name)[rows] for name in _SOURCE_FIELDS})
 
     def without_target(self) -> "TrainingData":
@@ -160,7 +160,7 @@ class TrainingData:
         return (Scaling(offset=offset),) * 2
 
     def scalings(self, name: ScalingName) -> tuple[Scaling, Scaling]:
-        """For the source, and for the target and every row to be predicted."""
+        """The source's scaling, and that of the target and of every row to be predicted."""
         if name == "none":
             return Scaling(), Scaling()
         source = Scaling.standardising(self.X, self.weight, self.encoder.indicators)
@@ -208,7 +208,7 @@ def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
-    """None, NaN and pandas' NA, of which only None equals itself."""
+    """Marks None, NaN and pandas' NA, of which only None equals itself."""
     if values.dtype != object:
         return values != values
     missing = (value is None or not _is_true(value == value) for value in values)
@@ -254,7 +254,7 @@ def _class_weight(
 
 
 def balancing_weights(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
-    """For each class, the factor that gives all classes the same total weight."""
+    """The factor for each class that gives all classes the same total weight."""
     totals = np.bincount(y, weight, n_classes)
     even = totals.sum() / np.count_nonzero(totals)
     return even / np.where(totals > 0, totals, even)

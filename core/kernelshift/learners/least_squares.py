@@ -37,7 +37,7 @@ class Ridge:
         return (self.Y - self.a / self.G.diagonal()[:, None], self._on_target(self.a))
 
     def constrained(self, E: np.ndarray) -> Scores:
-        """On the kernel K - U (E'U)^+ U' with U = K E, by Woodbury's identity.
+        """The scores on the kernel K - U (E'U)^+ U' with U = K E, by Woodbury's identity.
 
         Scores then have no component along E's columns: see `svm.projection`.
         """

@@ -20,7 +20,7 @@ def draw_reference(data: TrainingData, held_out: HeldOut, rng: np.random.Generat
     by_content = by_content[inputs.weight[by_content] > 0]
     given = np.sort(by_content[_draw(inputs.weight[by_content], size, rng)])
     scores = held_out.scores[_draw(held_out.weight, REFERENCE_ROWS, rng)]
-    own = np.flatnonzero(data.target_positions < (inputs.own_target_rows or np.inf))
+    own = np.flatnonzero(data.target_positions < inputs.own_target_rows)
     chosen = own[sample_indices(len(own), size, rng)]
     chosen = chosen[np.argsort(data.target_positions[chosen])]
     # Side by side, the copies of a weighted row would look like a sensor that sticks.

@@ -3,8 +3,8 @@
 Importing it does not load the solver: learners are named, and loaded when a job trains.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from kernelshift.errors import InvalidInput
@@ -19,7 +19,6 @@ from kernelshift.params import (
     Params,
     SVMParams,
 )
-from kernelshift.tables import Column
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,8 @@ class Method:
     needs_target: bool = True
     gives_verdict: bool = False
     """Whether its report has one. If not, the checks of `auto` supply it."""
-    adapts: Callable[[Any], bool] = field(default=lambda params: True)
+    adapts: Callable[[Any], bool] = lambda params: True
     """Whether, with these parameters, the model learns from the target."""
-
-    def check(
-        self, params: Params, rows: int, classes: Sequence[Any], columns: Sequence[Column] = ()
-    ) -> None:
-        """Refuse what can be seen to fail before training. `rows` counts the source's."""
-        params.check_rows(rows)
-        params.check_classes(classes)
-        if columns:
-            params.check_columns(columns)
 
 
 METHODS = {

@@ -30,7 +30,7 @@ def reweighted(y: np.ndarray, weight: np.ndarray, shares: np.ndarray, n_target: 
 
 
 def conditional(y: np.ndarray, weight: np.ndarray, y_target: np.ndarray) -> np.ndarray:
-    """For each class that both sides have, its source mean minus its target mean."""
+    """The source's mean minus the target's, for each class that both sides have."""
     classes = np.flatnonzero(np.bincount(y, weight))
     source = (y[:, None] == classes) * weight[:, None]
     target = y_target[:, None] == classes

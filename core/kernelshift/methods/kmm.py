@@ -37,7 +37,7 @@ MIN_CLASS_SHARE = 0.01
 @dataclass(frozen=True)
 class Match:
     weights: np.ndarray
-    """For each source row, a factor on the weight that it came with."""
+    """A factor for each source row, on the weight that it came with."""
     mmd2: float
     """The biased estimate, before weighting."""
     effective_rows: float
@@ -50,7 +50,7 @@ class TargetMean:
 
     kernel: Kernel
     rows: Matrix
-    """Scaled. For a large target, a sample of MAX_JOINT_ROWS."""
+    """The target's scaled rows, or a sample of MAX_JOINT_ROWS of them."""
     params: KMMParams
 
     def match(
@@ -104,7 +104,7 @@ class TargetMean:
         return float(even @ self._gram.times(even))
 
     def _products(self, X: Matrix, at_most: int, rng: np.random.Generator) -> np.ndarray:
-        """Of each row of X with the mean of `at_most` of the target's rows."""
+        """The inner product of each row of X with the mean of `at_most` of the target's rows."""
         basis, chosen = self._gram.basis, sample_indices(len(self._gram), at_most, rng)
         return basis.product(basis.prepare(X), basis.rows[chosen], _even(len(chosen)))
 
@@ -190,7 +190,7 @@ def fit_kmm(data: TrainingData, params: KMMParams, rng: np.random.Generator) -> 
 
 
 def scalings_for(data: TrainingData, params: KMMParams) -> tuple[Scaling, Scaling]:
-    """For the source and the target. A linear kernel's rows are centred in any case."""
+    """The source's and the target's scaling. A linear kernel's rows are centred in any case."""
     if params.kernel == "linear" and params.scaling == "none":
         return data.centrings()
     return data.scalings(params.scaling)

@@ -1,4 +1,4 @@
-"""From scores to probabilities."""
+"""The calibration: a map from scores to probabilities, fitted to held-out scores."""
 
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ class Calibration:
         return cls(values[0] / unit, values[1:] - values[1])
 
     def probabilities(self, scores: np.ndarray, winners: np.ndarray | None = None) -> np.ndarray:
-        """With `winners`, each row's largest probability is that class's.
+        """The probabilities. With `winners`, each row's largest one is that class's.
 
         The two differ only close to the boundary, where the classes are then given equal odds.
         """

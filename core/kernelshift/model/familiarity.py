@@ -32,7 +32,7 @@ class Familiarity:
     knows_empty_rows: bool
     """Whether any training row was all zeros."""
     ranges: Array | None = None
-    """For dense rows: each feature's least and greatest value in training."""
+    """Each feature's least and greatest value in training, if the rows are dense."""
     outside_allowed: int = 0
     """How many features of an ordinary row may lie outside their range."""
 

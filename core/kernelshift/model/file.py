@@ -111,7 +111,7 @@ def _read(stream: IO[bytes], max_bytes: int) -> Model:
 
 
 def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """At most the size that the member declares, whatever it really unpacks to."""
+    """A member's bytes, up to the size that it declares, whatever it really unpacks to."""
     with archive.open(member) as stream:
         return stream.read(member.file_size)
 

@@ -20,7 +20,7 @@ FEW_ROWS = 16
 class Prediction(NamedTuple):
     labels: np.ndarray
     scores: np.ndarray
-    """For two classes a vector, positive for the second; otherwise a column for each class."""
+    """A column for each class, or for two classes a vector that is positive for the second."""
     probabilities: np.ndarray
     unfamiliar: np.ndarray
 
@@ -32,7 +32,7 @@ class Rule:
     kind: Literal["largest_probability", "class_weight", "threshold"] = "largest_probability"
     positive: Label | None = None
     threshold: float | None = None
-    """For two classes with a moved decision: the probability from which `positive` is chosen."""
+    """The probability from which `positive` is chosen, if the decision was moved."""
 
 
 @dataclass(frozen=True)

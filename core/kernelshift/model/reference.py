@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from kernelshift.arrays import Array
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Encoded, Encoder
-from kernelshift.tables.parts import GAP, UNSEEN
+from kernelshift.tables.encoded import GAP, UNSEEN
 
 Domain = Literal["source", "target"]
 UNREAD_SHARE = 0.003

@@ -38,7 +38,7 @@ class Scaling:
         """Zero mean and unit variance for a dense X. A sparse X is left as it is.
 
         Columns marked in `indicators` keep their scale, or a rare category would outweigh all else.
-        Strays have no say in the mean and the variance, and are moved in.
+        Strays are left out of the mean and the variance, and are clipped.
         """
         if sparse.issparse(X):
             return cls()

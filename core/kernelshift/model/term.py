@@ -47,7 +47,7 @@ class FarRows:
 class _Tile(NamedTuple):
     centres: Any
     coef: Matrix
-    """Of shape (outputs, centres)."""
+    """The coefficients, of shape (outputs, centres)."""
     outputs: np.ndarray | slice
 
 
@@ -63,7 +63,7 @@ class Term:
     kernel: AnyKernel
     scaling: Scaling
     centres: Array
-    """Already scaled."""
+    """The centres are already scaled."""
     segments: tuple[Segment, ...]
     n_outputs: int
     mix: Array | None = None
@@ -187,7 +187,7 @@ class Term:
 
     @cached_property
     def _whole(self) -> _Tile:
-        """For a few rows, one tile of all centres spares a loop over the segments."""
+        """One tile of all centres, which spares a few rows the loop over the segments."""
         first, dtype = self.segments[0], self.basis.dtype
         if len(self.segments) == 1:
             outputs = slice(None) if first.outputs is None else first.outputs

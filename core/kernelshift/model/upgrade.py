@@ -10,7 +10,7 @@ from kernelshift.tables import Encoded, Encoder
 from kernelshift.tables.codings.category import Category
 from kernelshift.tables.codings.number import Number
 from kernelshift.tables.codings.text import Text
-from kernelshift.tables.parts import GAP, UNSEEN
+from kernelshift.tables.encoded import GAP, UNSEEN
 
 
 def from_format_1(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:

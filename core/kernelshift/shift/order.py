@@ -17,7 +17,7 @@ SCREENED_SPARSE_OUTPUTS, MEASURED_OUTPUTS = 256, 24
 MIN_Z_SCORE = 3.0
 SPANS_PER_BLOCK = 3
 FEWEST_BLOCKS = 6
-"""Of each sample, so that a gross shift is found however slow the stream."""
+"""Each sample has at least so many blocks, so that a gross shift is found in a slow stream."""
 FADING_SHARE = 0.03
 """Dependence that has halved within this share of the rows is a stream's, and no sorting's."""
 SMOOTH_LAG, SMOOTH_SHARE = 8, 0.65
@@ -66,7 +66,7 @@ def _span(X: Matrix, rows: np.ndarray) -> float:
 
 
 def _dependent_outputs(X: Matrix, rows: np.ndarray) -> np.ndarray:
-    """Those that stay on one side of their median for longer than chance has it, most of all."""
+    """The outputs that stay longest on one side of their median, if longer than by chance."""
     values = X[: len(rows)] if rows[-1] == len(rows) - 1 else X[rows]
     outputs = np.arange(X.shape[1])
     if sparse.issparse(values):

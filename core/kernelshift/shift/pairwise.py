@@ -14,7 +14,7 @@ from kernelshift.shift.samples import encode_together, require_rows
 from kernelshift.tables import Encoder
 
 MAX_ROWS = 2000
-"""Of each sample."""
+"""Each sample is cut to this many rows."""
 
 
 def mmd_matrix(

@@ -72,7 +72,7 @@ def _features(s: np.ndarray) -> np.ndarray:
 
 
 def _z_scores(s: np.ndarray, splits: Splits) -> np.ndarray:
-    """Of shape (features, outputs, splits)."""
+    """The z scores, of shape (features, outputs, splits)."""
     low, high = s.min(axis=1, keepdims=True), s.max(axis=1, keepdims=True)
     if ((s == low) | (s == high)).all():
         # On two values, as a word or a level has, every feature is linear in the first.

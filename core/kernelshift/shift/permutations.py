@@ -37,7 +37,7 @@ class Splits:
     order: np.ndarray
     """The arrangement, fold by fold, as positions among the rows of X followed by those of Y."""
     in_x: np.ndarray
-    """For each arranged row, whether it is from X."""
+    """Whether each arranged row is from X."""
     marks: np.ndarray
     """Shape (1 + permutations, fold rows): 1 on the smaller sample. The real split comes first."""
     block: int = 1

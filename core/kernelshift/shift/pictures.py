@@ -44,7 +44,7 @@ class Histogram:
     a: list[float]
     b: list[float]
     edges: list[float] | None = None
-    """Of a number's bins, in its own units. The outer bins also hold the farthest 1%."""
+    """The edges of a number's bins, in its units. The outer bins also hold the farthest 1%."""
     missing: list[float] | None = None
     """The shares of a number or date that are in no bin, if it has gaps."""
 
@@ -131,7 +131,7 @@ def _of_numbers(name: str, parts: list[Matrix], coding: Number, is_date: bool = 
 
 
 def _counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Of sorted values in each bin. The outer bins are open."""
+    """How many of the sorted values are in each bin. The outer bins are open."""
     return np.diff(np.searchsorted(values, edges[1:-1]), prepend=0, append=len(values))
 
 

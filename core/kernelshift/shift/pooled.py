@@ -36,7 +36,7 @@ class Pooled:
         block, gap = (1, 0) if as_given else blocks_for(X, x, Y, y)
         self.splits = Splits.of_blocks(len(x), len(y), block, gap, permutations, rng)
         self.positions = np.concatenate([x, y])[self.splits.order]
-        """For each pooled row, its position in its own sample."""
+        """Each pooled row's position in its own sample."""
 
     def rows(self) -> Matrix:
         """A copy, which the default test lets go once it is ranked."""

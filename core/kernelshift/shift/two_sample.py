@@ -51,7 +51,7 @@ class ShiftOptions(BaseModel):
 
     @property
     def kernel_name(self) -> KernelName | None:
-        """None for the default test."""
+        """The name of the one kernel in use, or None for the default test."""
         return self.kernel or ("rbf" if self.gamma else None)
 
 
@@ -73,7 +73,7 @@ class MMDResult:
     test: str
     """`fused` or the kernel's name; with `_blocks` where the linear-cost form ran."""
     rows_used: int
-    """Of both samples together."""
+    """The rows of both samples together."""
     copies_ignored: int
     block_rows: int
     """How many neighbouring rows were permuted as one, as they depend on each other; mostly 1."""
@@ -178,7 +178,7 @@ class Comparison:
         )
 
     def _extreme_rows(self) -> tuple[list[ExtremeRow], list[ExtremeRow]]:
-        """Those of Y with the lowest witness, and those of X with the highest."""
+        """The rows of Y with the lowest witness, and those of X with the highest."""
         values, positions = witness(self.kernels, self.in_x), self.pooled.positions
 
         def least(side: np.ndarray, keys: np.ndarray) -> list[ExtremeRow]:

@@ -109,7 +109,7 @@ def _pair_up(distances: np.ndarray, in_x: np.ndarray) -> bool:
 
 
 def _auc(mean_kernels: np.ndarray, in_x: np.ndarray) -> float:
-    """From each row's mean kernel value with X and with Y."""
+    """The AUC of the witness, from each row's mean kernel value with X and with Y."""
     values = mean_kernels[:, 0] - mean_kernels[:, 1]
     higher, lower = values[in_x], np.sort(values[~in_x])
     beaten = np.searchsorted(lower, higher, "left") + np.searchsorted(lower, higher, "right")

@@ -40,7 +40,7 @@ class Gram(ABC):
 
     diagonal: np.ndarray
     rounding: np.ndarray
-    """For each row, the typical error that `precise` would remove; zero if there is none."""
+    """Each row's typical error that `precise` would remove; zero if there is none."""
     is_stored = False
     """Whether values are looked up, not computed."""
     patience = 2.0

@@ -48,6 +48,27 @@ class Features(Protocol):
 
 
 @dataclass(frozen=True)
+class StoredFeatures:
+    F: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.F.shape[1]
+
+    def times(self, w: np.ndarray) -> np.ndarray:
+        return self.F @ w
+
+    def weighted_sum(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return self.F[rows].T @ weight
+
+    def matrix(self, rows: np.ndarray) -> np.ndarray:
+        return self.F[rows]
+
+    def take(self, rows: np.ndarray) -> "StoredFeatures":
+        return StoredFeatures(self.F[rows])
+
+
+@dataclass(frozen=True)
 class Shrinkage:
     """The map T = I - Q diag(loss) Q', with orthonormal Q. The SVM is fitted on features F T."""
 
@@ -63,7 +84,7 @@ class Shrinkage:
         return cls(Q, 1 - np.sqrt(np.where(left > 1e-12, left, 0)))
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        """Applied along the last axis."""
+        """The vectors after the map, which acts along the last axis."""
         return vectors - (vectors @ self.Q * self.loss) @ self.Q.T if len(self.loss) else vectors
 
 

@@ -26,7 +26,7 @@ class Duals:
     """a .* y, of shape (rows, pairs). The scores are K @ coef + bias."""
     bias: np.ndarray
     objective: float
-    """Summed over the pairs."""
+    """The dual objective, summed over the pairs."""
 
     def outputs(self, gram: Gram, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Every pair's score for these rows of `gram`."""

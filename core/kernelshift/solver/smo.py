@@ -39,7 +39,7 @@ class Square(NamedTuple):
 
 
 class Variables(NamedTuple):
-    """Sorted by group. Group g is `group_starts[g]:group_starts[g + 1]`, which are unsigned."""
+    """The variables, by group. Group g is `group_starts[g]:group_starts[g + 1]` (unsigned)."""
 
     c: np.ndarray
     v: np.ndarray
@@ -81,7 +81,7 @@ def _take_square(square: Square, chosen: np.ndarray) -> Square:
 
 @compiled
 def _sortable(bits: int) -> int:
-    """From a float64's bits to an integer that sorts like it, and back.
+    """An integer that sorts like the float64 with these bits. The map is its own inverse.
 
     A search for the largest such integer compiles to vector instructions; one of floats does not.
     """

@@ -1,4 +1,4 @@
-"""From users' files and data frames to typed tables, and from those to feature matrices."""
+"""Turns users' files and data frames into typed tables, and those into feature matrices."""
 
 from kernelshift.tables.columns import Column, Kind, feature_columns
 from kernelshift.tables.encoded import Encoded

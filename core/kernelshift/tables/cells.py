@@ -45,7 +45,7 @@ _WITH_UNIT = re.compile(
 )
 # Alone, 5m may be metres, and 30s an age.
 _UNCLEAR_UNIT = re.compile(r"[0-9.]+( ?[md]|s)")
-# Such as 202401311200, which must not pass for a count of milliseconds.
+# A compact date such as 202401311200 must not pass for a count of milliseconds.
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?")
 _DATE_SHAPE = re.compile(r"\w{1,9}[-/. ]\w{1,9},?[-/. ][0-9]{1,4}")
 _UNMISTAKABLE = (
@@ -170,7 +170,7 @@ def parse_number(text: str, decimal: str | None = None) -> float:
 
 
 def seconds(moment: date) -> float:
-    """Since 1970. A time without a zone counts as UTC, wherever this runs."""
+    """The seconds since 1970. A time without a zone counts as UTC, wherever this runs."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     return (moment - _EPOCH.replace(tzinfo=moment.tzinfo and UTC)).total_seconds()

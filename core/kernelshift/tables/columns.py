@@ -18,7 +18,7 @@ class Column:
     name: str
     kind: Kind
     width: PositiveInt | None = None
-    """Set for a whole block of numbers whose columns have no names, such as a sparse file."""
+    """The width of a whole block of numbers whose columns have no names, such as a sparse file."""
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     """The user's codes for a missing value."""

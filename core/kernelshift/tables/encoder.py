@@ -1,4 +1,4 @@
-"""From raw records to the feature matrix, by a schema that is stored with the model."""
+"""The encoder: it turns raw records into features, and is stored with the model."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from kernelshift.tables.codings import Coding, FeatureCoding, LeftOut, Passthrou
 from kernelshift.tables.codings.number import Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
-from kernelshift.tables.encoded import Encoded
+from kernelshift.tables.encoded import Encoded, dense_matrix, sparse_matrix
 from kernelshift.tables.fitting import choose_codings, spelled_like
 from kernelshift.tables.frames import (
     checked_sparse,
@@ -28,7 +28,6 @@ from kernelshift.tables.frames import (
     plain_matrix,
 )
 from kernelshift.tables.inference import names_identifier
-from kernelshift.tables.parts import dense_matrix, sparse_matrix
 from kernelshift.tables.table import BLOCK_NAME, Table, concat, with_width
 
 _MOST_NAMED_COLUMNS = 20_000
@@ -89,7 +88,7 @@ class Encoder:
     @staticmethod
     @lru_cache(maxsize=8)
     def numeric(n_columns: int) -> "Encoder":
-        """For plain matrices, dense or sparse, whose columns are named x0, x1 and so on."""
+        """The encoder of a plain matrix, dense or sparse, with columns x0, x1 and so on."""
         if n_columns > _MOST_NAMED_COLUMNS:
             return Encoder(
                 (Column(BLOCK_NAME, "number", n_columns),), (Passthrough(n_columns),), True

@@ -33,10 +33,10 @@ from kernelshift.tables.table import Table
 
 MOST_LEVELS = 1000
 _MOST_DENSE_INDICATORS = 500
-_MOST_TEXTS = 50_000  # From each domain, for the vocabulary.
+_MOST_TEXTS = 50_000  # The vocabulary is built from so many texts of each domain.
 _FLAGGED_SHARE = 0.01
 _FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domain.
-_FAMILIAR_SHARE = 0.05  # Of a target's values, for a category to be the source's.
+_FAMILIAR_SHARE = 0.05  # So many of a target's values make a category the source's.
 _MANY_LEVELS, _THIN_ROWS = 50, 20  # So many levels, of so few rows each, have to earn their place.
 
 _CONSTANT = LeftOut("it has the same value in every source row")
@@ -111,7 +111,7 @@ class _Fitter:
         return np.array([numbers.get(label, -1) for label in self._source.labels.tolist()], int)
 
     def numbers(self, column: Column) -> list[np.ndarray]:
-        """Of the source, and of the target if there is one."""
+        """A column's numbers in the source, and in the target if there is one."""
         if column.kind == "number":  # A table's numbers have been checked.
             return [table[column.name].to_numpy() for table in self._tables]
         return [numbers_of(table[column.name], column) for table in self._tables]
@@ -197,7 +197,7 @@ class _Fitter:
         return Category(tuple(sorted(levels)), tuple(levels[level] for level in sorted(levels)))
 
     def _is_thin(self, column: Column, vocabulary: Vocabulary, levels: int) -> bool:
-        """Such a column, as of surnames, would only let the model memorise rows."""
+        """Whether few rows share each level. Like surnames, such levels only memorise rows."""
         if levels <= max(_MANY_LEVELS, len(self._source) / _THIN_ROWS):
             return False
         strings, positions = strings_of(self._tables[0][column.name], column)

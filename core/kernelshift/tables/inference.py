@@ -28,7 +28,7 @@ from kernelshift.tables.spellings import TRUTH
 
 SAMPLE_ROWS = 2000
 MOST_DISTINCT = 20_000
-"""Of a column, where its first rows leave a doubt."""
+"""So many distinct values of a column are read where its first rows leave a doubt."""
 _ENOUGH_ROWS = 20  # Among fewer, distinct or consecutive values may be chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(
@@ -49,7 +49,7 @@ _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]{2}")
 def infer_kind(
     name: str, cells: Cells, missing: Sequence[str], date_format: str | None, *, typed: bool
 ) -> Kind | None:
-    """None if no cell has a value. `typed` says that the file's strings are meant as strings."""
+    """A column's kind, or None without values. `typed` means that strings are meant as strings."""
     categorical = pa.types.is_dictionary(cells.type)
     cells = plain(name, cells)
     if is_time(cells):

@@ -134,7 +134,7 @@ def _names_a_class(text: str, others: Sequence[str]) -> bool:
 def _slips(
     suspects: Mapping[str, int], rows: Mapping[str, int], *, are_new: bool = False
 ) -> dict[str, str]:
-    """Those of the suspects that look mistyped, each with the commoner label that it resembles.
+    """The suspects that look mistyped, each with the commoner label that it resembles.
 
     Labels that `are_new`, as the source lacks them, are the more suspect for that.
     """
@@ -182,7 +182,7 @@ def merge_classes(class_lists: Iterable[Sequence[Label]]) -> tuple[Label, ...]:
 
 
 def new_classes(classes: Sequence[Label], known: Sequence[Label]) -> list[Label]:
-    """Those of a table's classes that are no spelling of a known one."""
+    """The classes of a table that are no spelling of a known one."""
     found = list(map(Vocabulary(known).find, classes))
     # Labels that their own table tells apart cannot both be spellings of one class.
     claims = Counter(positions[0] for positions in found if len(positions) == 1)

@@ -28,7 +28,7 @@ class ReadOptions:
     separator: str | None = None
     encoding: str = "utf-8"
     header_row: int | None = None
-    """Counted from 1; 0 if the file has no header."""
+    """The header's row, counted from 1; 0 if the file has no header."""
     sheet: str | None = None
     keep: tuple[str, ...] = ()
     """Columns to pass on as identifiers, when reading by a stored schema."""
@@ -56,7 +56,7 @@ class Limits:
     sparse_columns: int = 2**31 - 1
     classes: int = sys.maxsize
     bytes: int = sys.maxsize
-    """After decompression."""
+    """The size after decompression."""
 
     def checked(self, blocks: Iterable[Table]) -> Iterator[Table]:
         """Pass the blocks on while their rows and classes stay within the limits."""

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.ahead import read_ahead
+from kernelshift.parallel import read_ahead
 from kernelshift.tables.cells import BadCell, fold, number_readings
 from kernelshift.tables.columns import Column, listed
 from kernelshift.tables.convert import convert
@@ -48,7 +48,7 @@ _INFER_ALL, _UNLIMITED = ReadOptions(), Limits()
 
 
 def find_format(names: Iterable[str | None], content_type: str | None = None) -> Format:
-    """By the first name with a known extension, then by the content type; CSV otherwise."""
+    """The format of the first name with a known extension, or of the content type, or CSV."""
     for name in names:
         extension = Path((name or "").lower().removesuffix(".gz")).suffix[1:]
         for found, words in _FORMAT_WORDS.items():

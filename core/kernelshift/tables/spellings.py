@@ -27,11 +27,11 @@ _RARE_SHARE = 0.02
 _EVEN_SHARE = 0.25
 _LONGEST_SYMBOL = 4
 _FEWEST_LETTERS = 6
-"""Of an alphabet: so many letters in both cases are no accident of typing."""
+"""So many letters of an alphabet in both cases are no accident of typing."""
 
 
 def cased(text: str) -> str:
-    """Like `key`, but with the letters' case."""
+    """The text's `key`, but with the letters' case."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     return text.removesuffix(".") or text
 
@@ -144,7 +144,7 @@ class Vocabulary:
 
     @cached_property
     def _by_number_forms(self) -> dict[str, list[int]]:
-        """By what integers, doubles and floats make of each value that looks like a number."""
+        """An index by what integers, doubles and floats make of each value that is a number."""
         positions: dict[str, list[int]] = defaultdict(list)
         for word, found in self._by_key.items():
             if _NUMERAL.fullmatch(word):
@@ -160,7 +160,7 @@ class Vocabulary:
 
 
 def _bare(word: str) -> str:
-    """Without accents, and without spaces, hyphens and underscores between letters."""
+    """The word without accents, and without spaces, hyphens and underscores between letters."""
     word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
     return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "", word)
 

@@ -19,7 +19,7 @@ from pydantic.dataclasses import dataclass
 from scipy import sparse
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.ahead import read_ahead
+from kernelshift.parallel import read_ahead
 from kernelshift.tables.columns import Column
 from kernelshift.tables.labels import Label
 from kernelshift.tables.table import Table, concat

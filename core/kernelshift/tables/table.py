@@ -96,7 +96,7 @@ class Table:
         return order.to_numpy()
 
     def with_cells(self, column: Column, cells: Cells) -> "Table":
-        """With the column of that name replaced."""
+        """This table with the column of that name replaced."""
         assert self.data is not None
         columns = tuple(column if own.name == column.name else own for own in self.columns)
         data = self.data.set_column(columns.index(column), column.name, cells)

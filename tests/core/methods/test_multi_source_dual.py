@@ -10,8 +10,7 @@ from sklearn.svm import SVC
 
 from kernelshift import MMDSVC, MultiSourceSVC
 from kernelshift.kernels import RBF, Linear
-from kernelshift.methods.multi_source.dual import coupling_matrix, solve_coupled
-from kernelshift.methods.multi_source.warm_start import warm_start
+from kernelshift.methods.multi_source.dual import coupling_matrix, solve_coupled, warm_start
 from kernelshift.solver import KernelGram, MatrixGram, Problem, solve
 from kernelshift.solver.coupled import CoupledGram
 

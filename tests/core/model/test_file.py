@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs
 
@@ -95,6 +95,13 @@ def test_a_truncated_file_is_refused(members, share):
     content = zipped(members).getvalue()
     with pytest.raises(InvalidInput):
         load(io.BytesIO(content[: int(share * len(content))]))
+
+
+def test_a_threshold_is_in_the_head_and_leaves_the_scorer_alone():
+    plain, moved = (load(io.BytesIO(saved(MMDSVC(threshold=t).fit(X, Y % 2)))) for t in (None, 0.2))
+    assert_array_equal(moved.scorer.bias, plain.scorer.bias)
+    assert moved.head.cut < 0
+    assert_allclose(moved.decision_function(X), plain.decision_function(X) - moved.head.cut)
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Encoder, ReadOptions, as_table, merge_classes, read_table
+from kernelshift.tables.encoded import GAP, UNSEEN
 from kernelshift.tables.labels import target_labels
-from kernelshift.tables.parts import GAP, UNSEEN
 from kernelshift.tables.spellings import is_typo
 
 

@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session
 from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.platform.cleanup import collect_orphans, remove_stale_scratch
-from kernelshift_server.platform.db import Database, installation_id
+from kernelshift_server.platform.db import Base, Database, installation_id
 from kernelshift_server.platform.migrate import migrate
 from kernelshift_server.platform.sqlite import copy_sqlite
-from kernelshift_server.platform.storage import DamagedFile, Storage, checksum
+from kernelshift_server.platform.storage import FILE_COLUMNS, DamagedFile, Storage, checksum
 from kernelshift_server.registry.tables import RegisteredModel, Version
 from kernelshift_server.settings import Settings
 from tests.server.backends import embedded_only, scale_out_only, stored_files
@@ -172,3 +172,9 @@ def test_a_store_that_is_set_up_wrongly_says_how(settings, monkeypatch):
 def test_a_url_that_is_not_s3_is_refused(tmp_path, url):
     with pytest.raises(InvalidInput, match="s3://BUCKET"):
         Storage(Settings(data_dir=tmp_path, storage_url=url))
+
+
+def test_backup_and_clean_up_know_every_column_that_names_a_file(client):
+    columns = (column for table in Base.metadata.tables.values() for column in table.c)
+    named = {(column.table.name, column.name) for column in columns if column.info.get("file_key")}
+    assert named == set(FILE_COLUMNS)

@@ -87,7 +87,7 @@ def make_svm(
 
 
 def _is_slow_for_smo(data: TrainingData, scaling: Scaling, C: float) -> bool:
-    """On a linear kernel of low rank, SMO's steps grow with the rows and with C |x|^2."""
+    """Whether Newton beats SMO, whose steps on a linear kernel grow with the rows and C |x|^2."""
     pair_rows = 2 * len(data.y) / data.n_classes
     # Newton's steps are cubic in the columns, and many pairs cannot share them.
     if pair_rows < (3 if data.n_classes == 2 else 10) * data.X.shape[1]:

@@ -27,12 +27,12 @@ class SVM(ABC):
     data: TrainingData
     kernel: Any
     scalings: tuple[Scaling, Scaling]
-    """For the source and the target."""
+    """The source's scaling and the target's."""
     rng: np.random.Generator
     tol: float = 1e-3
 
     max_direction_rows: ClassVar[int]
-    """For each domain."""
+    """The most rows of each domain that a direction is made of."""
     contrasts_span_source: ClassVar[bool]
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class SVM(ABC):
         self.fold_seed = int(self.rng.integers(2**31))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the cached properties, which can be computed again."""
+        """The state without the cached properties, which can be computed again."""
         return {name: value for name, value in vars(self).items() if not self._is_cached(name)}
 
     def _is_cached(self, name: str) -> bool:
@@ -55,7 +55,7 @@ class SVM(ABC):
 
     @abstractmethod
     def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
-        """For contrasts E, in the kernel as changed by an `earlier` projection."""
+        """The directions of the contrasts E, in the kernel as an `earlier` projection left it."""
 
     @abstractmethod
     def smoothing(self, rows: np.ndarray, E: np.ndarray) -> Projection:
@@ -78,7 +78,7 @@ class SVM(ABC):
         return Fit(scorer, self.data.head(), held_out, self.describe(), attributes, solution)
 
     def scaled_rows(self, source: Any = slice(None), target: Any = slice(None)) -> Matrix:
-        """These of `source_rows`, and then these of `target_rows`."""
+        """The scaled rows at these places of `source_rows`, and then of `target_rows`."""
         X, chosen = self.data.X, self.source_rows[source]
         everything = isinstance(source, slice) and len(chosen) == X.shape[0]
         rows = self.scalings[0].apply(X if everything else X[chosen])

@@ -1,17 +1,20 @@
 """SVMs solved in the primal, at a cost linear in the rows: on columns or Nystroem features."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from kernelshift.arrays import Matrix, stack_rows
+from kernelshift.kernels import Basis
 from kernelshift.kernels.rows import Rows
 from kernelshift.learners import Fit
 from kernelshift.learners.folds import cross_validate, stratified_sample
 from kernelshift.learners.svm.base import SVM
-from kernelshift.learners.svm.features import NystroemFeatures, StoredFeatures, whitening
 from kernelshift.learners.svm.projection import Directions, Projection, deformation
 from kernelshift.model.calibration import HeldOut
 from kernelshift.model.head import one_vs_one_scores
@@ -19,7 +22,7 @@ from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, slices
 from kernelshift.report import Report
 from kernelshift.solver import Gram, KernelGram, MatrixGram
-from kernelshift.solver.newton import Features, Shrinkage, solve_primal
+from kernelshift.solver.newton import Features, Shrinkage, StoredFeatures, solve_primal
 
 LANDMARKS = 3000
 # On this many rows, a rounder hinge classifies as well as a sharp one and takes far fewer passes.
@@ -45,7 +48,7 @@ class PrimalSVM(SVM):
 
     @cached_property
     def features(self) -> Features:
-        """Of all source rows. Scaled in pieces, as a float64 copy would double the memory."""
+        """The features of all source rows, scaled in pieces, as a copy would double the memory."""
         X = self.data.X
         return self.features_of(
             self.scalings[0].apply(X[part]) for part in slices(X.shape[0], 2**15)
@@ -53,7 +56,7 @@ class PrimalSVM(SVM):
 
     @cached_property
     def sample(self) -> Features:
-        """Of the rows that contrasts are over."""
+        """The features of the rows that contrasts are over."""
         return self.features_of([self.scaled_rows()])
 
     @cached_property
@@ -64,7 +67,7 @@ class PrimalSVM(SVM):
 
     @cached_property
     def axes(self) -> Gram:
-        """Here a direction is an explicit vector: a combination of axes, each as long as a row."""
+        """The Gram matrix of the axes, each as long as a row, of which a direction is made here."""
         return MatrixGram(self.unit**2 * np.eye(self.features.width))
 
     def directions(self, E: np.ndarray, earlier: Projection | None = None) -> Directions:
@@ -79,7 +82,7 @@ class PrimalSVM(SVM):
         return super().describe() | {"solver": "primal"}
 
     def term(self, weights: np.ndarray) -> Term:
-        """From weights of shape (pairs, features)."""
+        """The term for weights of shape (pairs, features)."""
         return Term(self.kernel, self.scalings[1], weights, (), len(weights))
 
     def fit(
@@ -132,7 +135,7 @@ class NystroemSVM(PrimalSVM):
 
     @cached_property
     def landmarks(self) -> Matrix:
-        """Of both domains: a direction between them must lie in the span to be removed."""
+        """The landmarks, from both domains: only a direction in their span can be removed."""
         rng = np.random.default_rng(self.fold_seed)
         target = rng.permutation(len(self.target_rows))[: LANDMARKS // 10]
         source = stratified_sample(self.data.y[self.source_rows], LANDMARKS - len(target), rng)[0]
@@ -155,3 +158,40 @@ class NystroemSVM(PrimalSVM):
     def term(self, weights: np.ndarray) -> Term:
         # Trained on float32 kernel values, so more digits in prediction would buy nothing.
         return Term.of(self.kernel, self.scalings[1], self.landmarks, self.W @ weights.T, tol=0.01)
+
+
+@dataclass(frozen=True)
+class NystroemFeatures:
+    """F = k(rows, landmarks) W, where W W' is the inverse of the landmarks' kernel matrix.
+
+    F is never stored. Computing the kernel again takes little longer than reading it, and applying
+    W to vectors avoids the product with every row, which is most of the usual cost.
+    """
+
+    basis: Basis
+    """The kernel, tied to the landmarks."""
+    W: np.ndarray
+    rows: Any
+
+    @property
+    def width(self) -> int:
+        return self.W.shape[1]
+
+    def times(self, w: np.ndarray) -> np.ndarray:
+        return self.basis.product(self.rows, self.basis.rows, self.W @ w)
+
+    def weighted_sum(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return self.W.T @ self.basis.product(self.basis.rows, self.rows[rows], weight)
+
+    def matrix(self, rows: np.ndarray) -> np.ndarray:
+        return self.basis.matrix(self.rows[rows], self.basis.rows) @ self.W.astype(np.float32)
+
+    def take(self, rows: np.ndarray) -> "NystroemFeatures":
+        return replace(self, rows=self.rows[rows])
+
+
+def whitening(K: np.ndarray) -> np.ndarray:
+    """W with W W' = K^-1, damped so that it does not magnify float32 rounding. Overwrites K."""
+    K[np.diag_indices_from(K)] += 1e-5 * np.median(K.diagonal())
+    root = linalg.cholesky(K, overwrite_a=True, check_finite=False)
+    return linalg.lapack.dtrtri(root, overwrite_c=True)[0]

@@ -45,16 +45,16 @@ class Directions:
     """Directions with their costly part, U, computed. Any tau is cheap from here."""
 
     coef: np.ndarray
-    """Such that U = K coef. Without an earlier projection, this is E."""
+    """The coefficients for which U = K coef. Without an earlier projection, they are E."""
     U: np.ndarray
     eigenvalues: np.ndarray
-    """Of G, without the negligible ones."""
+    """The eigenvalues of G, without the negligible ones."""
     eigenvectors: np.ndarray
     earlier: Projection
 
     @classmethod
     def of(cls, gram: Gram, E: np.ndarray, earlier: Projection | None = None) -> "Directions":
-        """In the kernel `gram`, as changed by an `earlier` projection if there is one."""
+        """The directions in the kernel `gram`, as changed by any `earlier` projection."""
         earlier = earlier or Projection.none(len(gram))
         coef = earlier.coefficients(E)
         U = gram.times(coef)

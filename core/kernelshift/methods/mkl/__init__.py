@@ -9,7 +9,7 @@ class Algorithm:
     learn: str
     """`module:function` in this package, from a `Task` to a `Combination`."""
     ends_in_svm: bool = True
-    """If so, it can take the MMD constraint."""
+    """Whether it ends in an SVM, and so can take the MMD constraint."""
     reads_target: bool = False
     """Whether it uses target rows even without that constraint."""
     reads_target_labels: bool = False
@@ -18,9 +18,9 @@ class Algorithm:
 
 
 ALGORITHMS = {
-    "mean": Algorithm("fixed:mean"),
-    "product": Algorithm("fixed:product", default_bank="columns"),
-    "pairwise": Algorithm("fixed:pairwise", default_bank="plain"),
+    "mean": Algorithm("heuristics:mean"),
+    "product": Algorithm("heuristics:product", default_bank="columns"),
+    "pairwise": Algorithm("heuristics:pairwise", default_bank="plain"),
     "accuracy": Algorithm("heuristics:accuracy"),
     "alignment": Algorithm("heuristics:alignment"),
     "centered_alignment": Algorithm("heuristics:centered_alignment"),

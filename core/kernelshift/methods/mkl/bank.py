@@ -85,7 +85,7 @@ class Bank(ABC):
 
     @abstractmethod
     def subset(self, numbers: np.ndarray) -> Self:
-        """With these kernels only."""
+        """The bank with these kernels only."""
 
     @abstractmethod
     def multiplied(self) -> Self:
@@ -117,7 +117,7 @@ class Bank(ABC):
 
     @cached_property
     def rounding(self) -> np.ndarray:
-        """For each row, the error of the kernels' mean that float64 would remove."""
+        """Each row's error in the kernels' mean, which float64 would remove."""
         return self.gram(self.uniform).rounding
 
     def separate_terms(self, rows: np.ndarray, coef: np.ndarray) -> list[Any]:
@@ -131,7 +131,7 @@ class Bank(ABC):
         ]
 
     def keep_distances(self) -> None:
-        """Before many passes: store what takes longer to compute than to look up, if it fits."""
+        """Store what takes longer to compute than to look up, if it fits. Call it before loops."""
         measures = list(self.basis.measures)
         room = CACHE_BYTES // (self.n_rows**2 * self.basis.dtype.itemsize)
         costly = [place for place, measure in enumerate(measures) if measure.costly]
@@ -143,7 +143,7 @@ class Bank(ABC):
         self.basis = compiled_sum(measures, self.basis.members)
 
     def normalised(self, count: int, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
-        """With mean(diag) - mean(all) = 1 on a sample of the first `count` rows.
+        """The bank scaled to mean(diag) - mean(all) = 1 on a sample of the first `count` rows.
 
         Constant kernels are dropped, so the numbers of the others are returned too.
         """
@@ -253,7 +253,7 @@ class RowBank(Bank):
     kernels: tuple[Any, ...]
     Z: Matrix
     scaling: Scaling
-    """For the rows to be predicted."""
+    """The scaling of the rows to be predicted."""
 
     def make_basis(self, dtype: DTypeLike) -> CompiledSum:
         return compiled_sum(*shared_measures(self.kernels, self.Z, dtype))

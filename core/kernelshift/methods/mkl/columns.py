@@ -1,4 +1,4 @@
-"""From the columns that a user names to the features that a kernel sees."""
+"""Finds the features that a kernel sees, for the columns that a user names."""
 
 from collections.abc import Sequence
 
@@ -59,7 +59,7 @@ def features(chosen: Sequence[int], encoder: Encoder) -> np.ndarray:
 
 
 def paired_features(pairs: list[tuple[int, int]], encoder: Encoder) -> list[np.ndarray]:
-    """For each pair of columns, the features that mean the same in both, as two rows."""
+    """The features that mean the same in both columns of each pair, as two rows."""
     if encoder.columns[0].width:
         return list(np.array(pairs)[:, :, None])
     matched = []

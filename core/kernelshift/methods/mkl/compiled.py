@@ -28,7 +28,7 @@ class Packed(NamedTuple):
     """A row each: where its columns start and stop, its first kernel, and its number of rates."""
     rates: np.ndarray
     weights: np.ndarray
-    """These two have an entry for each kernel."""
+    """`rates` and `weights` have an entry for each kernel."""
 
 
 @compiled
@@ -51,7 +51,7 @@ def add_powers(
 
 @compiled
 def power_sums(values: np.ndarray, rates: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """For each rate, the row sums of 2^(rate values) .* factors. With none, of values .* factors.
+    """The row sums of 2^(rate values) .* factors for each rate, or else of values .* factors.
 
     `factors` is as large as `values`, or a single row.
     """
@@ -98,7 +98,7 @@ def fused_block(bank: Packed, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
 def fused_row_sums(
     bank: Packed, rows: np.ndarray, columns: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    """For each kernel, the row sums of its values times `factors`, as in `power_sums`."""
+    """The row sums of each kernel's values times `factors`, as in `power_sums`."""
     right, out = _transposed(bank.right, columns), np.empty((len(bank.rates), len(rows)))
     scratch = np.empty((STRIP_ROWS, len(columns)), np.float32)
     for top in range(0, len(rows), STRIP_ROWS):

@@ -12,7 +12,7 @@ from kernelshift.methods.mkl.svm import CombinedSVM
 
 # J's relative error is below this many times the solver's tolerance. Within it, gradients decide.
 NOISE = 0.01
-# In units of the mean starting weight: what rounding leaves of a weight that has reached 0.
+# Rounding leaves this share of the mean starting weight, of a weight that has reached 0.
 NEGLIGIBLE = 1e-9
 
 
@@ -40,7 +40,7 @@ class Point(NamedTuple):
     value: float
     gradient: np.ndarray
     gap: float
-    """As a share of the value."""
+    """The duality gap, as a share of the value."""
 
     @classmethod
     def of(cls, objective: Objective, weights: np.ndarray, svm: CombinedSVM) -> "Point":

@@ -31,7 +31,7 @@ class Dictionary:
         return bank.values(rows, self.centres, bank.dtype).reshape(len(rows), -1)
 
     def features(self, rows: np.ndarray) -> np.ndarray:
-        """Of other rows of the bank."""
+        """The features of other rows of the bank."""
         return self._values(rows) - self.means
 
     def by_kernel(self, F: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from kernelshift.methods.mkl.descent import Objective, descend
 from kernelshift.methods.mkl.svm import CombinedSVM
 from kernelshift.methods.mkl.task import Combination, Task
 
-# In bandwidths. A row further out is as unlike the others as one this far.
+# A row further out than so many bandwidths is as unlike the others as one this far.
 FARTHEST = 1e6
 
 

@@ -1,13 +1,16 @@
-"""Weights from how well each kernel suits the labels, followed by one SVM."""
+"""Weights by a fixed rule, or by how well each kernel suits the labels, and then one SVM."""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from kernelshift import progress
 from kernelshift.errors import InvalidInput
+from kernelshift.kernels.composite import Pairwise, Sum, spans_of
 from kernelshift.learners.folds import out_of_fold, stratified_folds
 from kernelshift.learners.svm.dual import fold_scorer
-from kernelshift.methods.mkl.bank import Tiles
+from kernelshift.methods.mkl.bank import Bank, RowBank, Tiles
 from kernelshift.methods.mkl.svm import CombinedSVM
 from kernelshift.methods.mkl.task import Combination, Task, shares
 from kernelshift.model.head import winners
@@ -19,7 +22,7 @@ DEFAULT_MARGIN = 0.01
 
 
 def accuracy(task: Task) -> Combination:
-    """In proportion to each kernel's cross-validated accuracy less delta (Tanabe et al., 2008)."""
+    """Weigh each kernel by its cross-validated accuracy less delta (Tanabe et al., 2008)."""
     rows, cost = task.sample(ACCURACY_ROWS)
     y, params = task.y[rows], task.params
     folds = stratified_folds(y, task.data.groups[rows], task.rng())
@@ -42,7 +45,7 @@ def accuracy(task: Task) -> Combination:
 
 
 def alignment(task: Task) -> Combination:
-    """In proportion to each kernel's alignment with the labels' kernel (Qiu and Lane, 2009)."""
+    """Weigh each kernel by its alignment with the labels' kernel (Qiu and Lane, 2009)."""
     inner = _inner_products(task, centred=False)
     alignments = _cosines(inner)
     return CombinedSVM(task, shares(alignments)).combination(by_kernel={"alignment": alignments})
@@ -94,6 +97,30 @@ def _inner_products(task: Task, centred: bool) -> np.ndarray:
 
 
 def _cosines(inner: np.ndarray) -> np.ndarray:
-    """Of each matrix with the last."""
+    """The cosine of each matrix with the last."""
     lengths = np.sqrt(inner.diagonal()[:-1] * inner[-1, -1])
     return inner[-1, :-1] / np.where(lengths > 0, lengths, 1)
+
+
+def mean(task: Task) -> Combination:
+    return CombinedSVM(task, task.bank.uniform).combination()
+
+
+def product(task: Task) -> Combination:
+    """The weights are exponents, so each is 1."""
+    return _svm_on(task, task.bank.multiplied()).combination(np.ones(len(task.bank)))
+
+
+def pairwise(task: Task) -> Combination:
+    """Members are compared by the mean of the bank, which sees the first member's features."""
+    bank = task.bank
+    assert isinstance(bank, RowBank)
+    assert task.pair is not None
+    between_members = Sum(bank.kernels, tuple(bank.uniform * bank.scales))
+    kernel = Pairwise(between_members, spans_of(task.pair[0]), spans_of(task.pair[1]))
+    return _svm_on(task, bank.only(kernel)).combination(bank.uniform)
+
+
+def _svm_on(task: Task, single: Bank) -> CombinedSVM:
+    single, _ = single.normalised(len(task.data.y), task.rng())
+    return CombinedSVM(replace(task, bank=single), np.ones(1))

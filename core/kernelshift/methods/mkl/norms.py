@@ -16,7 +16,7 @@ from kernelshift.methods.mkl.task import Combination, Task
 
 Weights = np.ndarray
 
-# In lengths of one update.
+# This is measured in lengths of one update.
 FIRST_STRIDE = 2.0
 MAX_GROWTH = 3
 # The most that a longer stride adds to the logarithm of a weight, which must be able to recover.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import isqrt
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from kernelshift.errors import InvalidInput
@@ -41,11 +42,11 @@ class KernelSpec(BaseModel):
     gamma: Positive | None = None
     """The kernel's scale. By default, from the median distance between rows on its columns."""
     widths: Annotated[list[Annotated[float, Field(ge=1e-3, le=1e3)]], Field(min_length=1)] = [1.0]
-    """For "rbf" and "laplace": a kernel for each of these multiples of the bandwidth."""
+    """Multiples of the bandwidth, each of which gives an "rbf" or "laplace" kernel."""
     degree: Annotated[int, Field(ge=1, le=10)] = 3
-    """Of the polynomial kernel."""
+    """The degree of the polynomial kernel."""
     coef0: NonNegative = 1.0
-    """Of the polynomial kernel."""
+    """The constant term of the polynomial kernel."""
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     """What the report calls it."""
 
@@ -69,9 +70,9 @@ class MKLParams(SVMParams):
     adapt: bool = False
     """Add the MMD constraint: mean scores must agree between the domains."""
     strength: Annotated[float, Field(ge=0, le=1)] = 1.0
-    """With `adapt`: 1 enforces the constraint, and values below penalise its violation."""
+    """How strongly `adapt` constrains: 1 enforces, and values below penalise a violation."""
     target_proportions: dict[Label, NonNegative] | None = None
-    """For `adapt` and dtmkl: the target's class shares, if they are not the source's."""
+    """The target's class shares, for `adapt` and dtmkl, if they are not the source's."""
     weight_tol: Annotated[float, Field(ge=1e-9, le=0.1)] = 1e-3
     """The weights are final when the objective is within this share of its least value."""
     max_rounds: Annotated[int, Field(ge=1, le=10_000)] = 100
@@ -102,6 +103,7 @@ class MKLParams(SVMParams):
     """unsupervised: the cost of distant neighbours."""
     neighbor_cost: NonNegative = 0.0
     """unsupervised: the cost of each neighbour."""
+    _matrices: list[np.ndarray] | None = None  # The estimator's precomputed kernels.
 
     @model_validator(mode="after")
     def _fits_the_algorithm(self) -> Self:

@@ -71,9 +71,9 @@ class MatrixTerm:
 class MatrixBank(Bank):
     matrices: list[np.ndarray]
     factors: tuple[tuple[int, ...], ...]
-    """For each kernel, the numbers of the matrices whose product it is."""
+    """The numbers of the matrices whose product each kernel is."""
     positions: np.ndarray
-    """Of the bank's rows in the matrices."""
+    """The positions of the bank's rows in the matrices."""
 
     def make_basis(self, dtype: DTypeLike) -> CompiledSum:
         def measure(numbers: tuple[int, ...]) -> Basis:

@@ -29,9 +29,9 @@ PROJECTIONS = 10
 BINS = 5
 SEARCH_ROWS = 1500
 SEARCH_FOLDS = 3
-# As shares of the least penalty that drops every kernel. Each solution starts the next.
+# These are shares of the least penalty that drops every kernel. Each solution starts the next.
 PENALTIES = (0.1, 0.03, 0.01, 0.003, 0.001)
-# Over the number of kernels.
+# These are divided by the number of kernels.
 CONSENSUSES = (0.0, 0.1, 1.0)
 # Whitening treats a direction with less than this share of a kernel's variance as having this much.
 LEAST_VARIANCE = 5e-4
@@ -43,9 +43,9 @@ class Regions(NamedTuple):
     """The bins that have both labelled and unlabelled rows."""
 
     average: sparse.csr_array
-    """Over each one's unlabelled rows."""
+    """The matrix that averages over each bin's unlabelled rows."""
     spread: sparse.csr_array
-    """Its transpose."""
+    """The transpose of `average`."""
     q: np.ndarray
     weight: np.ndarray
 
@@ -56,9 +56,9 @@ class GroupLasso:
 
     F: np.ndarray
     variances: np.ndarray
-    """Of shape (kernels, centres). F has each kernel's principal axes, over the roots of these."""
+    """The variances along each kernel's principal axes, (kernels, centres). F is whitened."""
     bins: np.ndarray
-    """For each row, its bin in each projection, numbered through all projections."""
+    """Each row's bin in each projection, numbered through all projections."""
     Y: np.ndarray
     """One-hot labels."""
     cost: np.ndarray
@@ -107,11 +107,11 @@ class GroupLasso:
         return float(value), P[:, -outputs.shape[1] :]
 
     def by_kernel(self, coef: np.ndarray) -> np.ndarray:
-        """Without the bias, as a view of shape (kernels, centres, outputs)."""
+        """The coefficients without the bias, as a view of shape (kernels, centres, outputs)."""
         return coef[:-1].reshape(*self.variances.shape, -1)
 
     def pulls(self, gradient: np.ndarray) -> np.ndarray:
-        """For each kernel, the length of the gradient in its alpha."""
+        """The length of the gradient in each kernel's alpha."""
         return np.sqrt(np.vecdot(np.square(self.by_kernel(gradient)).sum(axis=2), self.variances))
 
     def shrunk(self, coef: np.ndarray, step: float) -> np.ndarray:
@@ -179,7 +179,7 @@ def log_probabilities(outputs: np.ndarray) -> np.ndarray:
 
 
 def make_problem(task: Task, dictionary: Dictionary) -> tuple[GroupLasso, np.ndarray]:
-    """Also each kernel's matrix that takes the problem's coefficients to alpha.
+    """The problem, and each kernel's matrix that takes its coefficients to alpha.
 
     A rotation leaves |alpha_m| as it is, and whitened features take a third of the steps.
     """

@@ -1,4 +1,4 @@
-"""From the user's description of a bank to named kernels, with bandwidths from the data."""
+"""Turns the user's description of a bank into named kernels, with bandwidths from the data."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

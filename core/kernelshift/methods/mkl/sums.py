@@ -42,7 +42,7 @@ class CompiledSum(SumBasis):
         return total
 
     def row_sums(self, a: Parallel, b: Parallel, factors: np.ndarray) -> np.ndarray:
-        """Of each member's block times `factors`, which is as large or a single row."""
+        """The row sums of each member's block times `factors`, which is as large or one row."""
         out = np.empty((sum(map(len, self.members)), len(a)))
         if self.dtype != np.float32:
             for member, tile in self.each(a, b):
@@ -111,7 +111,7 @@ class FusedSum(CompiledSum):
 
 
 def _rates(family: list[Member]) -> np.ndarray:
-    """Of powers of 2. None for a measure that is itself the kernel."""
+    """The members' rates as powers of 2, or None for a measure that is itself the kernel."""
     return np.array([m.ratio / log(2) for m in family if m.ratio is not None], np.float32)
 
 

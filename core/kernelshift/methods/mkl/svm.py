@@ -31,7 +31,7 @@ class CombinedSVM:
     start: Duals | None = None
 
     def at(self, weights: np.ndarray, task: Task | None = None) -> "CombinedSVM":
-        """With other weights. Tau stays, or J would not be convex."""
+        """This SVM at other weights. Tau stays, or J would not be convex."""
         return CombinedSVM(task or self.task, weights, self.slack, self.duals)
 
     @cached_property
@@ -52,7 +52,7 @@ class CombinedSVM:
         return self.directions.projection(self.slack)
 
     def gram(self) -> Gram:
-        """On the labelled rows."""
+        """The constrained kernel matrix of the labelled rows."""
         gram, rows = self.task.bank.gram(self.weights), self.task.labelled
         return (gram if len(rows) == len(gram) else gram.take(rows)).minus(self.projection.P[rows])
 
@@ -88,7 +88,7 @@ class CombinedSVM:
         return np.maximum(s, 0)
 
     def held_out(self) -> HeldOut:
-        """With the weights and the constraint kept as they are."""
+        """Held-out scores, with the weights and the constraint kept as they are."""
         task, gram, C = self.task, self.gram().cached(), self.task.params.C * self.task.cost
         return task.cross_validate(
             fold_scorer(gram, task.y, C, task.n_classes, tol=task.params.tol, start=self.duals)
@@ -100,7 +100,7 @@ class CombinedSVM:
         by_kernel: dict[str, np.ndarray] | None = None,
         **report: Unpack[Report],
     ) -> Combination:
-        """As the result of an algorithm, whose `weights` are by default those of this sum."""
+        """This SVM as an algorithm's result, whose `weights` are by default those of its sum."""
         task, count = self.task, self.task.bank.n_rows
         coef = sparse.csc_array(self.duals.coef, copy=True)
         coef.resize((count, coef.shape[1]))

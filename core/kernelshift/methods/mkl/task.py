@@ -96,7 +96,7 @@ class Combination:
     terms: list[Any]
     bias: np.ndarray
     held_out: Callable[[], HeldOut]
-    """As in `Fit`."""
+    """Computes the held-out scores, as in `Fit`."""
     report: Report = field(default_factory=Report)
     one_vs_one: bool = True
     """Whether there is an output for each pair of classes, or one for each class."""

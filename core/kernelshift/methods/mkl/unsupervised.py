@@ -51,7 +51,7 @@ class Reconstruction:
         return self.G.diagonal() + linear_and_square + self.neighbor_cost * D.sum(axis=1)
 
     def neighbours(self, K: np.ndarray) -> np.ndarray:
-        """For each row, add the neighbour that lowers its cost most, while one does."""
+        """The 0/1 matrix D. Each row adds the neighbour that lowers its cost most, if any does."""
         every = np.arange(len(K))
         D = np.zeros(K.shape, bool)
         changes = K * (self.pull + K * self.G.diagonal()) + self.neighbor_cost

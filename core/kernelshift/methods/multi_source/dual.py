@@ -14,15 +14,24 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from kernelshift.methods.multi_source.warm_start import warm_start
+from kernelshift.kernels.rows import squared_norms
 from kernelshift.parallel import map_threads
 from kernelshift.solver import Duals, Gram, Problem, solve, solve_svm
 from kernelshift.solver.coupled import CoupledGram
+from kernelshift.solver.newton import Shrinkage, StoredFeatures, hinge_duals, solve_primal
 from kernelshift.solver.one_vs_one import pair_column
 from kernelshift.solver.smo import made_feasible
 
 # With fewer labelled target rows of either class, a pair takes its bias from all domains together.
 MIN_ROWS_FOR_OWN_BIAS = 5
+# A feature this large acts as a bias: its weight is so small that the penalty does not feel it.
+BIAS_FEATURE = 1e4
+# SMO's steps grow with the sum of C k(x, x). Up to this, they take less time than Newton's.
+MAX_STIFFNESS = 150_000
+MIN_BAND = 1e-6
+# Newton's steps are cubic in the features, and hold them all.
+MIN_ROWS_PER_FEATURE = 2
+MAX_VALUES = 2**26
 
 
 def coupling_matrix(relevance: np.ndarray, coupling: float) -> np.ndarray:
@@ -40,7 +49,7 @@ class CoupledDuals:
     coef: sparse.csc_array
     """a .* y, of shape (rows, pairs)."""
     biases: np.ndarray
-    """Of shape (domains, pairs)."""
+    """The biases, of shape (domains, pairs)."""
     M: np.ndarray
     domains: np.ndarray
 
@@ -152,3 +161,33 @@ def _filled_in(
     pull = coupling * relevance @ (biases * present)[1:]
     target = np.where(present[0], biases[0], pull / (1 + stiffness))
     return np.vstack([target, np.where(present[1:], biases[1:], h * target)])
+
+
+def warm_start(
+    X: np.ndarray,
+    y: np.ndarray,
+    C: np.ndarray,
+    domains: np.ndarray,
+    groups: np.ndarray,
+    M: np.ndarray,
+    tol: float,
+) -> np.ndarray | None:
+    """Nearly c = a .* y for a linear kernel, or None where SMO needs no such help.
+
+    With M = R R', the kernel x'z M[d, e] is the inner product of the features R[d] (x) x. So
+    Newton's method solves the primal, and the rows' margins give duals for SMO to polish.
+    """
+    present, domains = np.unique(domains, return_inverse=True)
+    M, width = M[np.ix_(present, present)], len(present) * X.shape[1]
+    stiffness = C @ (squared_norms(X) * M.diagonal()[domains])
+    is_narrow = MIN_ROWS_PER_FEATURE * width <= len(y) <= MAX_VALUES / max(width, 1)
+    if not is_narrow or stiffness <= MAX_STIFFNESS * (1 + (width / 100) ** 2):
+        return None
+
+    R = np.linalg.cholesky(M)
+    own_bias = groups[:, None] == np.unique(groups)[1:]
+    F = np.hstack([(R[domains, :, None] * X[:, None]).reshape(len(y), -1), BIAS_FEATURE * own_bias])
+    band, unchanged = max(tol, MIN_BAND), Shrinkage.removing(np.zeros((F.shape[1], 0)))
+    point = solve_primal(StoredFeatures(F), y, C, unchanged, band)
+    shortfall = 1 - y * (F @ point[:-1] + point[-1])
+    return y * hinge_duals(shortfall, C, band)

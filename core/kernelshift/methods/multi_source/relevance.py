@@ -1,4 +1,4 @@
-"""How much say each source gets: by its distance from the target, and by what labels reveal."""
+"""Each source's weight, by its distance from the target and by what labels reveal."""
 
 from dataclasses import dataclass
 
@@ -35,9 +35,9 @@ class Probes:
     """What each source's own SVM makes of the labelled target rows."""
 
     outputs: list[np.ndarray]
-    """For each source, of shape (rows, pairs)."""
+    """The outputs of each source's SVM, of shape (rows, pairs)."""
     knows: np.ndarray
-    """Of shape (sources, pairs): whether the source has both classes."""
+    """Whether each source has both classes of each pair, of shape (sources, pairs)."""
     y: np.ndarray
     n_classes: int
     usual_agreement: float

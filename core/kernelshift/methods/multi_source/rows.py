@@ -26,7 +26,7 @@ class LabelledRows:
     """The target's rows, and then each source's."""
 
     X: Matrix
-    """Scaled."""
+    """The scaled rows."""
     y: np.ndarray
     weight: np.ndarray
     domains: np.ndarray
@@ -37,7 +37,7 @@ class LabelledRows:
     source_sizes: np.ndarray
     """Each source's distinct rows, before any sampling."""
     scaling: Scaling
-    """Of the target."""
+    """The target's scaling."""
 
     @classmethod
     def of(

@@ -49,8 +49,8 @@ PILOT_BLOCKS = 2
 FOLD_TOL = 0.01
 # Few target rows must be heard beside many source rows, yet not pull the target away on their own.
 TARGET_COST_FACTOR = 10
-# Times the kernel's variance, where that is above 1: the larger it is, the less a step from the
-# sources costs the target, whose few labels would then decide alone.
+# The coupling is this times the kernel's variance, if above 1: the larger that is, the less a step
+# away costs the target, whose few labels would then decide alone.
 DEFAULT_COUPLING = 100.0
 MAX_DEFAULT_COUPLING = 1e8
 VARIANCE_ROWS = 500
@@ -94,7 +94,7 @@ class Transfer:
         self.folds = stratified_folds(rows.kinds, rows.groups, rng)
 
         self.matches = self._match(target, params, rng)
-        self.factors = np.ones(len(rows.y))  # On each row's weight, from KMM.
+        self.factors = np.ones(len(rows.y))  # KMM multiplies each row's weight by these.
         for source, match in zip(rows.sources, self.matches, strict=True):
             self.factors[source] += params.kmm_share * (match.weights - 1)
 
@@ -112,7 +112,7 @@ class Transfer:
             self.handover = self._extreme_points(params)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the kernel matrix, which can be computed again."""
+        """The state without the kernel matrix, which can be computed again."""
         return {name: value for name, value in vars(self).items() if name != "gram"}
 
     @cached_property
@@ -129,7 +129,7 @@ class Transfer:
         vars(self).pop("gram", None)
 
     def first_setting(self, params: MultiSourceParams) -> Setting:
-        """As given, or by default."""
+        """The setting that `params` give, with defaults for the rest."""
         coupling = params.coupling
         if coupling is None:
             rows = np.arange(0, len(self.gram), 1 + len(self.gram) // VARIANCE_ROWS)
@@ -143,7 +143,7 @@ class Transfer:
     def fit(
         self, setting: Setting, hidden: np.ndarray | None = None, start: "CoupledSVM | None" = None
     ) -> "CoupledSVM":
-        """Rows marked `hidden` have no say, in the sources' relevance either."""
+        """Fit the coupled SVMs. Rows marked `hidden` are left out, of the relevances too."""
         rows = self.rows
         visible = np.ones(len(rows.y), bool) if hidden is None else ~hidden
         trust = np.ones(len(rows.sources))
@@ -194,7 +194,7 @@ class Transfer:
         return self.probes.support_share * in_a_pair > MIN_SUPPORT_TO_COMPRESS
 
     def _extreme_points(self, params: MultiSourceParams) -> sparse.csr_array | None:
-        """None if a trial on a few blocks shows that too many rows are extreme."""
+        """The handover to extreme points, or None if a trial shows that too many are extreme."""
         gram = self.gram.precise()
         blocks = nearby_blocks(gram, self.rows.kinds)
         if params.compress == "auto":
@@ -227,7 +227,7 @@ class CoupledSVM:
         return self._cross_validate(self.transfer.rows.domains == 0)
 
     def held_out(self) -> HeldOut:
-        """For calibration. Source rows make up for a lack of labelled target rows."""
+        """Scores to calibrate on. Source rows make up for a lack of labelled target rows."""
         rows, in_target = self.transfer.rows, self.transfer.rows.domains == 0
         sizes = np.bincount(rows.y[in_target], minlength=rows.n_classes)
         if sizes.sum() >= ENOUGH_TARGET_ROWS and sizes.min() >= ENOUGH_OF_A_TARGET_CLASS:

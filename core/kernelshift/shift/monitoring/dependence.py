@@ -31,7 +31,7 @@ class Lags:
         return cls(np.zeros(window - 1), np.zeros(window - 1))
 
     def including(self, K: np.ndarray) -> "Lags":
-        """With the pairs that end in new rows. Older pairs fade.
+        """These sums with the pairs that end in new rows added. Older pairs fade.
 
         K is the kernel between the new rows and the stream's last rows, which end with them.
         """
@@ -96,7 +96,7 @@ class Stretches:
         self.limit = float(mmd2.min(axis=1).max())
 
     def means(self, K: np.ndarray) -> np.ndarray:
-        """Over each stretch, along the last axis, which has the reference's rows."""
+        """The means over each stretch, along the last axis, which has the reference's rows."""
         pieces = np.add.reduceat(K, self._cuts, axis=-1)
         totals = pieces.cumsum(axis=-1, dtype=float)
         before = (totals - pieces).take(self._first, axis=-1)

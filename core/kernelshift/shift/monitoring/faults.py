@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelshift.shift.columns import Columns
 from kernelshift.shift.monitoring.dependence import MEMORY_WINDOWS
-from kernelshift.tables.parts import GAP, UNSEEN
+from kernelshift.tables.encoded import GAP, UNSEEN
 
 Cause = Literal["gaps", "unseen", "stuck", "moved"]
 
@@ -172,7 +172,7 @@ class ColumnChecks:
     def faults(
         self, values: np.ndarray, unread: np.ndarray, habits: Habits, is_dependent: bool
     ) -> list[Fault]:
-        """Of the last one or two whole windows. The plainest cause of each column comes first."""
+        """The faults in the last one or two windows, with each column's plainest cause first."""
         values = self._comparable(values)
         found = self._unread_faults(unread[-self._window :], self._limit * self._burstiness)
         above = self._above(values)
@@ -256,7 +256,7 @@ class ColumnChecks:
         return min(1.0, float(self._tests * chdtrc(1, 2 * surprise)))
 
     def _comparable(self, values: np.ndarray) -> np.ndarray:
-        """In the reference's precision, or equal values would differ."""
+        """The values in the reference's precision, or equal ones would differ."""
         if self._dtype == np.float64:
             return values.astype(np.float64, copy=False)
         return values.clip(-1e37, 1e37).astype(self._dtype)
@@ -283,7 +283,7 @@ class ColumnChecks:
 
 
 def _runs(codes: np.ndarray, first: np.ndarray | float = 1) -> np.ndarray:
-    """For each cell, how many in a row have had its value. `first` is that of the first row."""
+    """How many cells in a row have had each cell's value. `first` is that of the first row."""
     row = np.arange(len(codes))[:, None]
     starts = np.empty(codes.shape)
     starts[0] = 1 - first

@@ -26,7 +26,7 @@ class Alarm:
     mmd2: float
     threshold: float
     columns: list[ColumnAlarm]
-    """With their causes, most shifted first. If none changed by itself, the likeliest one."""
+    """The changed columns with their causes, most shifted first, or else the likeliest one."""
 
 
 class Observation(NamedTuple):

@@ -20,19 +20,19 @@ from kernelshift.shift.per_column import ColumnShift, ColumnTests
 from kernelshift.shift.permutations import Splits
 from kernelshift.tables import Encoded, Encoder
 from kernelshift.tables.codings.category import Category
-from kernelshift.tables.parts import UNSEEN
+from kernelshift.tables.encoded import UNSEEN
 
 MAX_REFERENCE_ROWS = 2000
 MIN_WINDOW, DEFAULT_WINDOW, MAX_WINDOW = 5, 50, 500
 MIN_WINDOWS_IN_REFERENCE = 3
 MAX_RUN_LENGTH = 10**9
 FARTHEST = 100.0
-"""In standard deviations. The kernel tells nothing beyond, and float32 would cancel."""
+"""Values are clipped at so many standard deviations. Beyond that, float32 would cancel."""
 ROUNDING = 1e-5
 ALARM_ALPHA = 0.01
 MAX_ALARM_COLUMNS = 20
 COLUMN_SHARE = 0.05
-"""Of the false alarms, what the checks of single columns may cause."""
+"""The share of the false alarms that the checks of single columns may cause."""
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from kernelshift.tables import Column, Encoded, Encoder, feature_columns
 
 
 class Watched:
-    """Chosen from the encoded rows X. `(values - centre) * factor` is free of units."""
+    """The outputs of X that are watched. `(values - centre) * factor` is free of units."""
 
     def __init__(self, X: Matrix, encoder: Encoder, ignore: Sequence[str]) -> None:
         kept = feature_columns([encoder.columns], None, ignore=ignore)
         self.outputs = _watched_outputs(X, encoder, kept)
         names = {column.name for column in kept}
         self.names = [name for name in encoder.spans if name in names]
-        """Of the columns whose gaps and unseen values count. Dates are among them."""
+        """The columns whose gaps and unseen values count. Dates are among them."""
         self._places = [i for i, name in enumerate(encoder.spans) if name in names]
         self.columns = Columns.of(encoder).select(self.outputs)
         values = self.values(X).astype(float)

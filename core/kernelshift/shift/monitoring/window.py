@@ -19,7 +19,7 @@ class Memory:
     """The watched outputs of the last rows, back to the start of the last whole window."""
     lags: Lags
     unread: np.ndarray | None = None
-    """Of the same rows. The memory of release 0.1.0 lacks this, and the habits."""
+    """The unread cells of the same rows. A memory stored by 0.1.0 lacks these and the habits."""
     habits: Habits | None = None
 
 
@@ -103,7 +103,7 @@ class Window:
         return mmd2, threshold, faults
 
     def _slide(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the window that each row ends, the mean over its pairs and of its `similarity`."""
+        """The means over pairs and of `similarity`, for the window that each row ends."""
         start, count = self._end, len(values)
         last, new = slice(start - self.size, start), slice(start, start + count)
         leaving = slice(last.start, last.start + count)

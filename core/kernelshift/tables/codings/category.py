@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 from kernelshift.tables import convert
 from kernelshift.tables.cells import BadCell
 from kernelshift.tables.columns import Column
-from kernelshift.tables.parts import GAP, UNSEEN, Coded, Entries
+from kernelshift.tables.encoded import GAP, UNSEEN, Coded, Entries
 from kernelshift.tables.spellings import Vocabulary
 
 

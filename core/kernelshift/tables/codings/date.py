@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.tables.codings.number import Number, gaps_in, numbers_of
 from kernelshift.tables.columns import Column
-from kernelshift.tables.parts import Coded
+from kernelshift.tables.encoded import Coded
 
 DAY = 86_400.0
 Cycle = Literal["day", "week", "year"]

@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from kernelshift.tables import convert
 from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, parse_date
 from kernelshift.tables.columns import Column
-from kernelshift.tables.parts import Coded
+from kernelshift.tables.encoded import Coded
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from kernelshift.arrays import Array
 from kernelshift.tables.cells import fold
 from kernelshift.tables.codings.category import strings_of, unread_cells
 from kernelshift.tables.columns import Column
-from kernelshift.tables.parts import Coded, Entries
+from kernelshift.tables.encoded import Coded, Entries
 
 MOST_TERMS = 50_000
 

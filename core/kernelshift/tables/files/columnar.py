@@ -49,7 +49,7 @@ class _Columnar(Source):
         self._stored = dict(zip(self.names, stored, strict=True))
 
     def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
-        """Also refuses a file that declares more than the limits allow."""
+        """The file's schema. A file that declares more than the limits allow is refused."""
         raise NotImplementedError
 
     def _batches(

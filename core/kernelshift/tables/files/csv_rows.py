@@ -20,14 +20,14 @@ class RowExtents(NamedTuple):
     lines: np.ndarray
     """The line on which each of them starts, from 0."""
     line_count: int
-    """Of all whole rows."""
+    """The number of lines in all whole rows."""
     multiline: bool
     unfinished: bytes
     """The start of a row whose quoted cell runs on into the next chunk."""
 
 
 def find_rows(chunk: bytes, separator: str) -> RowExtents | None:
-    """None if no row ends in the chunk, or its quotes leave a doubt."""
+    """The rows in a chunk, or None if none ends in it or its quotes leave a doubt."""
     bounds = line_bounds(chunk)
     lines = np.arange(len(bounds))
     if b'"' in chunk:

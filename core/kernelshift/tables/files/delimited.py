@@ -89,7 +89,7 @@ class Delimited(Source):
         multiline: bool = False,
         count: int | None = None,
     ) -> pa.Table | None:
-        """None if Arrow cannot read the text, or does not find `count` rows in it."""
+        """The text as a table, or None if Arrow cannot read it or does not find `count` rows."""
         # Arrow can lose a byte of a cell whose line break falls between two of its blocks.
         size = len(text) + 1 if multiline else block_bytes(len(self.names))
         reading = pyarrow.csv.ReadOptions(column_names=self.names, block_size=size)

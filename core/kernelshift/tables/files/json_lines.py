@@ -99,7 +99,7 @@ class JsonLines(Source):
 
 
 def _arrow_schema(types: dict[str, set[type]]) -> pa.Schema | None:
-    """None if a key has mixed or nested values, or several spellings."""
+    """The schema, or None if a key has mixed or nested values, or several spellings."""
     fields = {key: _ARROW_TYPES.get(frozenset(kinds - {NoneType})) for key, kinds in types.items()}
     regular = None not in fields.values() and len(set(map(fold, fields))) == len(fields)
     return pa.schema(fields) if regular else None

@@ -47,7 +47,7 @@ def _parse(lines: list[bytes]) -> tuple[Matrix, np.ndarray]:
 
 
 def _first_bad_line(lines: list[bytes]) -> int:
-    """By bisection, as the parser's errors name no line."""
+    """The first line that does not parse, found by bisection, as the errors name no line."""
     low, high = 0, len(lines)
     while high - low > 1:
         middle = (low + high) // 2

@@ -5,8 +5,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from kernelshift import MKLClassifier
 from kernelshift.learners.data import TrainingData
+from kernelshift.methods.mkl.fitting import set_up
 from kernelshift.methods.mkl.params import MKLParams
-from kernelshift.methods.mkl.preparation import set_up
 from kernelshift.tables import Encoded, Encoder
 
 GAMMAS = (0.05, 0.4, 0.5)

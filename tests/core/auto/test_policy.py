@@ -1,0 +1,83 @@
+"""Each finding, from made-up numbers and candidates."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from kernelshift.auto import policy
+from kernelshift.auto.candidates import Candidate
+from kernelshift.auto.diagnose import Diagnosis
+from kernelshift.auto.goal import Goal
+
+Y = np.arange(200) % 2
+GOAL = Goal("accuracy", np.ones(2), 1, has_rare_class=False)
+RARE = replace(GOAL, has_rare_class=True)
+STATED = replace(GOAL, stated_shares=np.array([0.5, 0.5]))
+
+
+def saying(name, labels, sureness=0.9):
+    return Candidate(name, np.where(np.eye(2)[labels], sureness, 1 - sureness), 0.9)
+
+
+WRONG_IN_PART = np.where(np.arange(200) < 60, 1, Y)
+UNADAPTED = saying("source_only", WRONG_IN_PART, 0.52)
+NEW_SHARES = saying("new_shares", Y)
+AGREEING = [saying("a", Y), saying("b", Y)]
+DIVIDED = [saying("a", Y), saying("b", 1 - Y, 0.8)]
+CASES = {
+    "unlearnable": ({"is_learnable": False, "z": 9}, GOAL, AGREEING),
+    "few_rows": ({"target_rows": 10, "z": 9, "shares_p_value": 0}, GOAL, []),
+    "no_shift": ({"z": 3}, GOAL, []),
+    "new_shares": ({"shares_p_value": 0.001}, GOAL, []),
+    "little_change": ({"z": 9}, GOAL, [saying("a", WRONG_IN_PART)]),
+    "rare_class": ({"z": 9}, RARE, []),
+    "rescaled": ({"z": 9, "rescaled_z": 1}, RARE, []),
+    "moved": ({"z": 9}, GOAL, AGREEING),
+    "moved_with_overlap": ({"z": 9, "overlap": 0.2}, GOAL, AGREEING),
+    "moved_with_shares": ({"z": 9, "overlap": 0.2}, STATED, AGREEING),
+    "too_far": ({"z": 9, "overlap": 0.2, "distance": 0.8}, GOAL, AGREEING),
+    "disagreement": ({"z": 9}, GOAL, DIVIDED),
+}
+
+
+def decided(numbers, goal, adapted):
+    found = Diagnosis(**{"target_rows": 200} | numbers)
+    rescaled = saying("per_domain", Y) if policy.may_rescale(found, goal) else None
+    return policy.decide(found, goal, UNADAPTED, NEW_SHARES, adapted, rescaled)
+
+
+@pytest.mark.parametrize(
+    "finding", sorted(set(get_args(policy.Finding)) - {"labels", "fails_on_labels"})
+)
+def test_a_finding_without_labels(finding):
+    decision = decided(*CASES[finding])
+
+    assert decision.finding == finding
+    assert sum(decision.weights.values()) == pytest.approx(1)
+    expected = Y if decision.verdict == "adapted" else WRONG_IN_PART
+    assert (decision.probabilities.argmax(axis=1) == expected).all()
+
+
+def test_overlapping_classes_need_a_cleaner_fit_before_their_shares_are_corrected():
+    numbers = {"z": 3, "shares_p_value": 0.001}
+    assert decided(numbers, GOAL, AGREEING).finding == "new_shares"
+    assert decided(numbers | {"overlap": 0.2}, GOAL, AGREEING).finding == "moved_with_overlap"
+
+
+def test_labels_give_the_weight_to_the_candidate_that_explains_them():
+    rows, kept = np.arange(40), decided(*CASES["no_shift"])
+
+    decision = policy.weigh_by_labels(kept, GOAL, [UNADAPTED], DIVIDED, rows, Y[rows])
+
+    assert (decision.finding, decision.labelled_accuracy) == ("labels", 1)
+    assert decision.weights["a"] > 0.99
+
+
+def test_labels_that_no_candidate_explains_are_a_failure():
+    rows, kept = np.arange(100, 200), decided(*CASES["no_shift"])
+
+    decision = policy.weigh_by_labels(kept, GOAL, [UNADAPTED], AGREEING, rows, rows // 2 % 2)
+
+    assert (decision.finding, decision.verdict) == ("fails_on_labels", "unreliable")
