@@ -209,9 +209,9 @@ def test_bad_parameters_name_their_cause(params, message):
 def test_too_many_rows_are_refused_before_training(params, rows, message):
     method = METHODS["mkl"]
     params = method.params.checked(params)
-    method.check(params, rows - 1, [0, 1])
+    params.check_rows(rows - 1)
     with pytest.raises(InvalidInput, match=message):
-        method.check(params, rows, [0, 1])
+        params.check_rows(rows)
 
 
 @pytest.mark.parametrize(
