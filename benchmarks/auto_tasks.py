@@ -1,28 +1,77 @@
-"""Task files, `<suite>.<family>.<pair>.npz`, and a store of results that lets a run be resumed."""
+"""Task files, how answers are scored, and a store of results that lets a run be resumed.
+
+Matrices are in `<suite>.<family>.<pair>.npz`, tables in `classification.<family>.<case>.parquet`.
+"""
 
 import json
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 
 # Rows this wide and this empty are word counts.
 MIN_SPARSE_COLUMNS = 1500
+LABEL_COUNTS = (20, 100)
 
 
 def task_files(folder, pattern="*"):
-    return sorted(Path(folder).glob(f"{pattern}.npz"))
+    """The tasks whose names match a regular expression, or all. Text tasks are left out."""
+    files = [*Path(folder).glob("*.npz"), *Path(folder).glob("classification.*.parquet")]
+    wanted = re.compile(".*" if pattern == "*" else pattern)
+    return sorted(path for path in files if wanted.search(path.stem) and ".text_" not in path.stem)
+
+
+def set_aside(folder):
+    """Every third family of a folder, by name. No choice may be made on these."""
+    return sorted({path.stem.split(".")[1] for path in task_files(folder)})[2::3]
+
+
+def suite_of(name):
+    """A matrix task's suite, or a table's: `pair`, `same`, `rest`, `large`, `shares` or `split`."""
+    suite, _, case = name.split(".", 2)
+    if suite != "classification":
+        return suite
+    return "pair" if "--" in case and not case.startswith("rest--") else re.split("-|_", case)[0]
 
 
 def load_task(path):
     """X, y, X_target, y_target, X_test and y_test, with the name, suite and family."""
+    arrays = _table(path) if path.suffix == ".parquet" else _matrices(path)
+    name = path.stem
+    return SimpleNamespace(name=name, suite=suite_of(name), family=name.split(".")[1], **arrays)
+
+
+def _table(path):
+    import pandas as pd
+
+    table, arrays = pd.read_parquet(path), {}
+    for part, suffix in {"source": "", "target": "_target", "test": "_test"}.items():
+        rows = table[table.part == part].reset_index(drop=True)
+        arrays[f"X{suffix}"] = rows.drop(columns=["y", "part"])
+        arrays[f"y{suffix}"] = rows.y.astype(str).to_numpy(object)
+    return arrays
+
+
+def _matrices(path):
     with np.load(path) as file:
         arrays = dict(file)
     if arrays["X"].shape[1] >= MIN_SPARSE_COLUMNS:
         arrays |= {name: sparse.csr_array(arrays[name]) for name in ("X", "X_target", "X_test")}
-    suite, family, _ = path.stem.split(".", 2)
-    return SimpleNamespace(name=path.stem, suite=suite, family=family, **arrays)
+    return arrays
+
+
+def scored(classes, probabilities, truth, labels=None):
+    """Accuracy, the mean AUC of each class against the rest, and the Brier score, in percent."""
+    is_true = truth[:, None] == np.asarray(classes)
+    labels = np.asarray(classes)[probabilities.argmax(axis=1)] if labels is None else labels
+    present = np.flatnonzero(is_true.any(axis=0) & ~is_true.all(axis=0))
+    aucs = [roc_auc_score(is_true[:, i], probabilities[:, i]) for i in present]
+    brier = np.square(probabilities - is_true).sum(axis=1) + ~is_true.any(axis=1)
+    figures = {"accuracy": labels == truth, "auc": aucs or 0.5, "brier": brier}
+    return {name: 100 * float(np.mean(values)) for name, values in figures.items()}
 
 
 def results_of(measure, files, store=None):

@@ -163,10 +163,20 @@ class AutoParams(Params):
     target_proportions: dict[Label, NonNegative] | None = None
     """The target's class shares, if you know them."""
     C: Positive | None = None
-    """The cost of a training error. Chosen by cross-validation if not given."""
-    kernel: KernelName = "rbf"
+    """The cost of a training error. This, `kernel` or `gamma` selects a single SVM in place of the
+    mix, and cross-validation chooses the others."""
+    kernel: KernelName | None = None
+    """That SVM's kernel, which is RBF by default."""
     gamma: Positive | None = None
-    """The kernel's scale. Chosen by cross-validation if not given."""
+    """Its kernel's scale."""
+
+    @property
+    def selects_svm(self) -> bool:
+        return bool(self.C or self.kernel or self.gamma)
+
+    @property
+    def fixes_kernel(self) -> bool:
+        return self.kernel not in (None, "rbf") or self.gamma is not None
 
     @property
     def uses_target_labels(self) -> bool:

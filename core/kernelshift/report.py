@@ -38,11 +38,15 @@ class Report(TypedDict, total=False):
     class_proportions: list[Figures]
     candidates: list[Figures]
     worth_labelling: list[int]
+    worth_labelling_identifiers: dict[str, list[Any]]
+    expected: Figures
+    correction: Figures
     scores: Figures
     sample: dict[str, int]
     labelled_target_accuracy: float
     source_only: Figures
     metric: str
+    members: dict[str, float]
     view: str
     C: float
     target_rows: int

@@ -1,8 +1,8 @@
 """The method `auto`: adaptation that is chosen without target labels, and declined in doubt.
 
-It takes four steps. `diagnose` measures the shift, `candidates` offers labels for the target,
-`policy` decides among them, and `refit` trains the one model that follows. `assessment` runs the
-first three, for a named method's `checks` too.
+It first trains a model of the source alone, which as a rule is the mix. Then `diagnose` measures the
+shift, `candidates` offers labels for the target, `policy` decides among them, and `refit` makes the
+one model that follows. `assessment` runs all but the refit, for a named method's `checks` too.
 """
 
 from dataclasses import replace
@@ -23,20 +23,23 @@ from kernelshift.report import as_json
 def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -> Fit:
     with progress.part(0, 0.65):
         found = assess(data, Sample.of(data, rng), params, rng)
-    fit = before = refit.for_goal(found.source_only.fit, found.goal)
+    fit = before = refit.for_goal(found.source_only, found.goal)
+    decision = found.decision
+    if data.X_target is not None and decision.changes_model:
+        with progress.part(0.65, 0.95, "training the final model"):
+            fit = refit.adapted(data, params, found, rng)
+    if found.goal.is_weighted:
+        fit = replace(fit, head=replace(fit.head, rule=Rule("class_weight")))
     if data.X_target is None:
         said = report.without_target(found.diagnosis.is_learnable)
     else:
-        decision = found.decision
-        if decision.changes_model:
-            with progress.part(0.65, 0.95, "training the final model"):
-                fit = refit.adapted(data, params, found, rng)
         with progress.part(0.95, 1, "writing the report"):
             said = report.on_target(found, before, fit if decision.changes_model else None)
-        said |= {"verdict": decision.verdict, "summary": wording.summary(decision, said["changed"])}
+            said["expected"] = report.to_expect(found, fit, params, report.held_back(found))
+        said |= {"verdict": decision.verdict, "summary": wording.summary(decision, said)}
         if decision.finding == "labels":
             sample, rows = found.sample.data, found.sample.labelled
             said |= report.on_labels(fit, found.sample.X_target[rows], sample.y_target[rows])
     said |= {"metric": found.goal.metric, "source_only": report.on_source(found)}
-    head = replace(fit.head, rule=Rule("class_weight")) if found.goal.is_weighted else fit.head
-    return Fit(fit.scorer, head, fit.held_out, as_json(fit.report | said))
+    said["summary"] = " ".join([said["summary"], *wording.outlook(said, found.goal)])
+    return Fit(fit.scorer, fit.head, fit.held_out, as_json(fit.report | said))

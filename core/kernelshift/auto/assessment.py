@@ -1,4 +1,4 @@
-"""Runs the diagnosis, the candidates that it calls for, and the policy."""
+"""Trains the source-only model, and runs the diagnosis, the candidates and the policy."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,13 +19,13 @@ from kernelshift.auto.diagnose import (
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.policy import Decision
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import USUAL_C, Shift, TunedSVM, tuned_svm
+from kernelshift.auto.tuning import USUAL_C, Shift, Tuning, fit_tuned, tune
 from kernelshift.auto.views import Geometry, per_domain_views, plain_views, rooted_view
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
+from kernelshift.learners.mix import can_mix, fit_mix
 from kernelshift.parallel import map_threads
 from kernelshift.params import AutoParams
-from kernelshift.shift.proportions import reweighted
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,18 @@ class Assessment:
     sample: Sample
     goal: Goal
     seed: int
-    geometry: Geometry
-    """The sample as a model of the source alone would see it."""
+    geometries: list[Geometry]
+    """The sample as a model of the source alone would see it. The mix alone needs none."""
     shift: Shift
-    source_only: TunedSVM
+    source_only: Fit
+    tuning: Tuning | None
+    """The settings of a single SVM, if one is the source-only model or may have to be trained."""
     diagnosis: Diagnosis
     decision: Decision
     candidates: list[Candidate] = field(default_factory=list)
     """The source-only model, its correction for new shares, and then all others that were tried."""
-    share_ratios: np.ndarray | None = None
     learners: list[ViewLearner] = field(default_factory=list)
-    rescaled: Fit | None = None
+    rescaled: Candidate | None = None
 
 
 def assess(
@@ -57,65 +58,76 @@ def assess(
     is_learnable: bool = False,
     is_quick: bool = False,
 ) -> Assessment:
-    """Assess the target, which costs little without shift. Only the source-only model gets `data`.
+    """Assess the target, which costs little without shift. Candidates see only the sample.
 
     `is_learnable` says that another model has already shown the source to be so. A quick
-    assessment has one view with the source's statistics and one with each domain's, and no tuning.
+    assessment has an untuned SVM, one view with the source's statistics and one with each domain's.
     """
     progress.report("training on the source", 0)
     seed, goal, few = int(rng.integers(2**31)), Goal.of(data, params), sample.data
     has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-    plain = [Geometry.of(view, few) for view in plain_views(few)[-1 if is_quick else 0 :]]
-    shared = plain if is_quick else [*plain, Geometry.of(rooted_view(), few)]
+    is_mix = not (is_quick or params.selects_svm) and can_mix(data)
+    views = [] if is_mix and few.X_target is None else plain_views(few)[-1 if is_quick else 0 :]
+    geometry_of = partial(Geometry.of, data=few)
+    plain = map_threads(geometry_of, views)
     if is_quick:
         params = params.model_copy(update={"C": USUAL_C, "gamma": plain[0].kernel.gamma})
     mixture = clearest_mixture(plain, few, seed) if has_rows else None
-    shift = policy.shift_of(mixture)
-    # Under shift, the model to fall back on is one that a user would have trained.
-    views = shared if shift == "none" and not params.gamma else plain
+    shift, tuning = policy.shift_of(mixture), None
     with progress.part(0, 0.5, "training on the source"):
-        source_only = tuned_svm(data, sample, views, params, goal, rng, shift)
-    start = partial(Assessment, sample, goal, seed, plain[-1], shift, source_only)
+        if is_mix:
+            source_only = fit_mix(data, rng, sample.weight_unit)
+        else:
+            # Under shift, the model to fall back on is one that a user would have trained.
+            rooted = [geometry_of(rooted_view())] if shift == "none" and not params.gamma else []
+            tuning = tune(few, plain + rooted, params, goal, rng, shift)
+            source_only = fit_tuned(data, sample, tuning.chosen, goal, rng)
+    start = partial(Assessment, sample, goal, seed, plain, shift, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})
-        return start(diagnose(data, sample, source_only, None, 1.0), kept)
+        return start(tuning, diagnose(data, sample, source_only, None, 1.0), kept)
 
     progress.report("comparing candidates", 0.5)
-    unadapted = candidates.svm_candidate("source_only", source_only.fit, sample, goal)
+    unadapted = candidates.of_fit("source_only", source_only, sample, goal)
     shares, p_value = estimate_shares(unadapted.probabilities, few)
-    ratios = share_ratios(shares if goal.stated_shares is None else goal.stated_shares, few)
-    new_shares = Candidate("new_shares", reweighted(unadapted.probabilities, ratios))
     found = diagnose(data, sample, source_only, mixture, p_value)
     found = replace(found, is_learnable=found.is_learnable or is_learnable)
+    has_moved, votes = policy.has_moved(found), policy.calls_for_vote(found, goal)
+    if has_moved and goal.stated_shares is not None:
+        new_shares = candidates.matched("new_shares", unadapted, goal)
+    else:
+        ratios = share_ratios(shares if goal.stated_shares is None else goal.stated_shares, few)
+        new_shares = candidates.with_shares("new_shares", unadapted, ratios)
 
-    rows, learners, adapted = sample.labelled, [], []
-    rescaled = as_rescaled = None
-    if policy.has_moved(found) or len(rows):
-        own_views = per_domain_views(few)[: 1 if is_quick else None]
-        per_domain = map_threads(lambda view: Geometry.of(view, few), own_views)
-        factor = source_only.chosen.gamma_factor
-        learners = [ViewLearner(g.with_gamma_times(factor), sample) for g in shared + per_domain]
-    multi_source = partial(
-        candidates.multi_source_candidates, sample, source_only.chosen.view, seed
-    )
-    if policy.has_moved(found):
-        found = replace(found, rescaled_z=rescaled_z(per_domain, few, seed))
-        if not goal.has_rare_class:
-            adapted = candidates.adapted_candidates(learners, goal)
-            adapted += [] if len(rows) else multi_source()
-        if policy.may_rescale(found, goal):
-            own_rng = np.random.default_rng(seed)
-            rescaled = tuned_svm(data, sample, per_domain[:1], params, goal, own_rng, "near").fit
-            as_rescaled = candidates.svm_candidate("per_domain", rescaled, sample, goal)
-    decision = policy.decide(found, goal, unadapted, new_shares, adapted, as_rescaled)
-    if as_rescaled and decision.finding == "rescaled":
-        adapted.append(as_rescaled)
+    rows, learners, voters, per_domain, rescaled = sample.labelled, [], [], [], None
+    needs_views = votes or len(rows) > 0
+    if needs_views or policy.is_stranded(found, unadapted):
+        own_views = per_domain_views(few)[: None if needs_views and not is_quick else 1]
+        per_domain = map_threads(geometry_of, own_views)
+    if has_moved and per_domain:
+        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
+    if has_moved and shift != "none" and isinstance(few.X, np.ndarray):
+        rescaled = candidates.rescaled(source_only, sample, goal)
+    multi_source = []
+    if needs_views:
+        tuning = tuning or tune(few, plain, params, goal, rng, shift)
+        geometries = plain + ([] if is_quick else [geometry_of(rooted_view())]) + per_domain
+        factor = tuning.chosen.gamma_factor
+        learners = [ViewLearner(each.with_gamma_times(factor), sample) for each in geometries]
+        multi_source = candidates.multi_source_candidates(sample, tuning.chosen.view, seed)
+    if votes:
+        voters = candidates.adapted_candidates(learners, goal) + ([] if len(rows) else multi_source)
+    decision = policy.decide(found, goal, unadapted, new_shares, voters, rescaled)
 
-    added = []
+    added = [rescaled] if rescaled and decision.finding == "rescaled" else []
     if len(rows):
         progress.report("weighing the target's labels", 0.8)
-        added = candidates.labelled_candidates(learners, goal, seed, has_rows) + multi_source()
-        rivals = [unadapted, new_shares, *added]
-        decision = policy.weigh_by_labels(decision, goal, rivals, adapted, rows, few.y_target[rows])
-    tried = [unadapted, new_shares, *adapted, *added]
-    return start(found, decision, tried, ratios, learners, rescaled)
+        bases = [*added, unadapted] if added or not rescaled else [unadapted, rescaled]
+        correct = partial(candidates.corrected, data=data, sample=sample, goal=goal, seed=seed)
+        corrected = list(map(correct, bases)) if is_mix else []
+        added += candidates.labelled_candidates(learners, goal, seed, has_rows) + multi_source
+        rivals, y = [unadapted, new_shares, *added], few.y_target[rows]
+        decision = policy.weigh_by_labels(decision, goal, corrected, rivals, voters, rows, y)
+        added += corrected
+    tried = [unadapted, new_shares, *voters, *added]
+    return start(tuning, found, decision, tried, learners, rescaled)

@@ -1,27 +1,32 @@
 """The candidates: each is one way to give the sample's target rows class probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from kernelshift.arrays import sample_indices
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.self_training import SelfTraining
-from kernelshift.auto.source_only import USUAL_C, accuracy
-from kernelshift.auto.views import Geometry, View
+from kernelshift.auto.tuning import USUAL_C, accuracy
+from kernelshift.auto.views import Geometry, View, to_source_units
 from kernelshift.fingerprint import fingerprints
 from kernelshift.learners import Fit
-from kernelshift.learners.data import UNLABELLED
+from kernelshift.learners.correction import correct
+from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.folds import out_of_fold, stratified_folds
 from kernelshift.learners.least_squares import Ridge, Scores, indicators
 from kernelshift.methods import contrasts
 from kernelshift.methods.multi_source import fit_multi_source
 from kernelshift.methods.multi_source.rows import MAX_SOURCES
-from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.calibration import Calibration, HeldOut, as_scores
 from kernelshift.model.head import winners
 from kernelshift.parallel import map_threads
 from kernelshift.params import MultiSourceParams
+from kernelshift.shift.proportions import matching_factors, reweighted
+
+MOST_LABELS = 20_000
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,53 @@ class Candidate:
     is_per_domain: bool = False
     is_modest: bool = False
     """Whether it assumes nothing about the target's class shares."""
+    fit: Fit | None = None
+    """A model that gives these probabilities, once its odds are multiplied by `share_ratios`."""
+    share_ratios: np.ndarray | float = 1.0
 
 
-def svm_candidate(name: str, fit: Fit, sample: Sample, goal: Goal) -> Candidate:
+def of_fit(name: str, fit: Fit, sample: Sample, goal: Goal) -> Candidate:
     scores = fit.scores(sample.X_target)
     probabilities = fit.head.probabilities(scores, None if goal.is_weighted else winners(scores))
-    return Candidate(name, probabilities, accuracy(fit.held_out()))
+    return Candidate(name, probabilities, accuracy(fit.held_out()), fit=fit)
+
+
+def with_shares(name: str, candidate: Candidate, share_ratios: np.ndarray) -> Candidate:
+    probabilities = reweighted(candidate.probabilities, share_ratios)
+    return Candidate(name, probabilities, fit=candidate.fit, share_ratios=share_ratios)
+
+
+def matched(name: str, candidate: Candidate, goal: Goal) -> Candidate:
+    """The candidate with its mean probabilities at the class shares that the user stated, if any."""
+    if goal.stated_shares is None:
+        return replace(candidate, name=name)
+    factors = matching_factors(candidate.probabilities, goal.stated_shares)
+    return with_shares(name, candidate, factors)
+
+
+def rescaled(fit: Fit, sample: Sample, goal: Goal) -> Candidate:
+    """The source-only model, on target columns that are brought to the source's units."""
+    gain, shift = to_source_units(sample.data)
+    scorer = fit.scorer.with_scalings(lambda scaling: scaling.after(gain, shift))
+    report = fit.report | {"view": "per_domain"}
+    return of_fit("per_domain", replace(fit, scorer=scorer, report=report), sample, goal)
+
+
+def corrected(
+    candidate: Candidate, data: TrainingData, sample: Sample, goal: Goal, seed: int
+) -> Candidate:
+    """A candidate of the mix, with a correction learned from its errors on the labelled rows."""
+    assert candidate.fit is not None and data.X_target is not None
+    rng, sampled = np.random.default_rng(seed), sample.target_rows[sample.labelled]
+    others = np.setdiff1d(np.flatnonzero(data.y_target != UNLABELLED), sampled)
+    rows = np.append(sampled, others[sample_indices(len(others), MOST_LABELS, rng)])
+    fit, held_out = correct(
+        candidate.fit, data, data.X_target[rows], data.y_target[rows], sample.X_target, rng
+    )
+    probabilities = fit.head.probabilities(fit.scores(sample.X_target))
+    probabilities[sample.labelled] = held_out[: len(sampled)]
+    name = f"{candidate.name}/corrected"
+    return matched(name, Candidate(name, probabilities, fit=fit), goal)
 
 
 def multi_source_candidates(sample: Sample, view: View, seed: int) -> list[Candidate]:
@@ -108,13 +154,13 @@ class ViewLearner:
         The shape is (target rows, 1 or 2, classes). Labelled rows are scored out of fold.
         """
         data, rows = self.sample.data, self.sample.labelled
-        held_out = HeldOut(_as_scores(self.ridge.plain()[0]), data.y, data.weight)
+        held_out = HeldOut(as_scores(self.ridge.plain()[0]), data.y, data.weight)
         slope = Calibration.fit(held_out, data.n_classes).slope
         calibration = Calibration(slope, np.zeros(data.n_classes))
 
         def knowing(seen: np.ndarray) -> np.ndarray:
             scores = self.ridge.with_labels(seen, data.y_target[seen])
-            results = [calibration.probabilities(_as_scores(scores))]
+            results = [calibration.probabilities(as_scores(scores))]
             if self_trains:
                 known = np.full(len(scores), UNLABELLED)
                 known[seen] = data.y_target[seen]
@@ -157,9 +203,3 @@ def labelled_candidates(
     )
     names = ("with_labels", "with_labels/self_trained")
     return list(map(Candidate, names, np.mean(by_view, axis=0).swapaxes(0, 1)))
-
-
-def _as_scores(columns: np.ndarray) -> np.ndarray:
-    """Scores in the form that a calibration takes, from a column for each class."""
-    columns = columns.astype(np.float64)
-    return columns[:, 1] - columns[:, 0] if columns.shape[1] == 2 else columns

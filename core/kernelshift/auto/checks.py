@@ -49,8 +49,10 @@ def check_fit(
     sample = replace(Sample.of(data, rng, CHECKED_ROWS), is_whole_source=True, weight_unit=1.0)
     # The fit had more rows than the sample, which therefore cannot overrule what it has learned.
     found = assess(sample.data, sample, auto_params, rng, is_learnable=has_learned, is_quick=True)
-    decision, before = found.decision, for_goal(found.source_only.fit, found.goal)
+    decision, before = found.decision, for_goal(found.source_only, found.goal)
     said = report.on_target(found, before, fit if adapts else None)
+    unseen = labelled and not params.uses_target_labels and report.answered(fit, params, *labelled)
+    said["expected"] = report.to_expect(found, fit, params, unseen or None)
 
     verdict: Verdict = "source_only"
     words = [wording.FINDINGS[decision.finding], wording.SOURCE_ALONE]

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import chi2
 
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.source_only import TunedSVM, accuracy
 from kernelshift.auto.views import Geometry
 from kernelshift.evaluate.skill import BEST_OF_MANY, Skill
+from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture
 
@@ -27,8 +27,8 @@ class Diagnosis:
     """Whether the source-only model beats chance on held-out source rows."""
     overlap: float = 0.0
     """How often it finds a held-out row likelier under another class than under its own."""
-    sampling_loss: float = 0.0
-    """The accuracy that candidates lack because they learn from a sample of the source."""
+    confidence: float = 1.0
+    """Its mean top probability on those rows."""
     shares_p_value: float = 1.0
     """The p-value of equal class shares in both domains."""
     z: float = 0.0
@@ -44,19 +44,19 @@ class Diagnosis:
 def diagnose(
     data: TrainingData,
     sample: Sample,
-    source_only: TunedSVM,
+    source_only: Fit,
     mixture: Mixture | None,
     shares_p_value: float,
 ) -> Diagnosis:
-    held_out = source_only.fit.held_out()
-    probabilities = source_only.fit.head.probabilities(held_out.scores)
+    held_out = source_only.held_out()
+    probabilities = source_only.head.probabilities(held_out.scores)
     skill = Skill.of(probabilities, held_out.y, held_out.weight)
     tuned = Skill(skill.overlap, BEST_OF_MANY * skill.error).or_by_repeats(data)
     return Diagnosis(
         len(sample.target_rows),
         not tuned.is_unproven and bool(np.isfinite(tuned.error)),
         skill.overlap,
-        max(accuracy(held_out) - accuracy(source_only.chosen.held_out), 0.0),
+        float(np.average(probabilities.max(axis=1), weights=held_out.weight)),
         shares_p_value,
         *((mixture.z, mixture.distance, mixture.explained) if mixture else ()),
     )
@@ -71,10 +71,8 @@ def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) 
     return max(mixtures, key=lambda mixture: mixture.z)
 
 
-def rescaled_z(per_domain: list[Geometry], data: TrainingData, seed: int) -> float:
-    if not per_domain:
-        return np.inf
-    return clearest_mixture([per_domain[0].with_gamma_times(FINE_DETAIL)], data, seed).z
+def rescaled_z(per_domain: Geometry, data: TrainingData, seed: int) -> float:
+    return clearest_mixture([per_domain.with_gamma_times(FINE_DETAIL)], data, seed).z
 
 
 def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> tuple[np.ndarray, float]:

@@ -20,7 +20,8 @@ class Goal:
     positive: int
     """The number of the class whose F1 counts, if there are two."""
     has_rare_class: bool
-    sets_threshold: bool = False
+    is_switched: bool = False
+    """Whether the metric became balanced accuracy without the user asking for it."""
     stated_shares: np.ndarray | None = None
     """The target's class shares."""
 
@@ -32,14 +33,14 @@ class Goal:
         if params.class_weight == "balanced":
             metric, class_weight = metric or "balanced_accuracy", np.ones(data.n_classes)
         is_rare = data.n_classes == 2 and 0 < totals.min() < RARE_SHARE * totals.sum()
-        if metric is None:
-            metric = "balanced_accuracy" if is_rare and not params.class_weight else "accuracy"
+        is_switched = bool(is_rare) and metric is None and not params.class_weight
+        metric = metric or ("balanced_accuracy" if is_switched else "accuracy")
         positive = data.n_classes - 1
         if params.positive is not None:
             positive = class_number(params.positive, data.classes.tolist(), "positive")
         stated = params.target_proportions
         shares = class_shares(stated, data.classes.tolist()) if stated else None
-        return cls(metric, class_weight, positive, bool(is_rare), params.sets_threshold, shares)
+        return cls(metric, class_weight, positive, bool(is_rare), is_switched, shares)
 
     @property
     def is_weighted(self) -> bool:

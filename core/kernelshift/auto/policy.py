@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,20 +11,18 @@ from scipy.special import gammaln, softmax
 from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.diagnose import Diagnosis
 from kernelshift.auto.goal import Goal
-from kernelshift.auto.source_only import Shift
+from kernelshift.auto.tuning import Shift
 from kernelshift.evaluate.skill import Skill, fails_on_labels
 from kernelshift.report import Verdict
-from kernelshift.shift.proportions import Mixture, reweighted, towards
+from kernelshift.shift.proportions import Mixture, reweighted
 
 Finding = Literal[
     "few_rows",
     "no_shift",
-    "little_change",
-    "rare_class",
+    "no_clear_gain",
     "new_shares",
     "rescaled",
     "moved",
-    "moved_with_overlap",
     "moved_with_shares",
     "labels",
     "unlearnable",
@@ -33,15 +31,8 @@ Finding = Literal[
     "fails_on_labels",
 ]
 VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
-    "source_only": ("few_rows", "no_shift", "little_change", "rare_class"),
-    "adapted": (
-        "new_shares",
-        "rescaled",
-        "moved",
-        "moved_with_overlap",
-        "moved_with_shares",
-        "labels",
-    ),
+    "source_only": ("few_rows", "no_shift", "no_clear_gain"),
+    "adapted": ("new_shares", "rescaled", "moved", "moved_with_shares", "labels"),
     "unreliable": ("unlearnable", "too_far", "disagreement", "fails_on_labels"),
 }
 
@@ -61,16 +52,12 @@ MAX_SOURCE_LOSS = 0.05
 """A candidate has no vote if its accuracy on the source is this far below the best one's."""
 MODEST_VOTES = 2.0
 """A candidate that assumes nothing about the class shares has this many votes, and others one."""
-MIN_AGREEMENT, AGREEMENT_PER_DISTANCE = 0.4, 0.1
-"""The candidates must agree this much, and more for distance that rescaling does not bridge."""
-MIN_CHANGE = 0.005
-"""Adapting must change this share of the labels to be worth it."""
-RISK = 0.02
-"""With overlapping classes, adapting may cost this much accuracy if the source was right."""
+MIN_AGREEMENT = 0.5
+"""The voters must side with their vote this often, where 0 is chance and 1 is always."""
+MAX_DISSENT = 0.2
+"""If a vote is declined and more of its ballots than this differ, nothing can be relied on."""
 COLLAPSED = 0.9
-"""A model has collapsed if it gives this share of the target one label."""
-FLOOR = 1e-3
-"""No probability is taken to be below this when two are pooled."""
+"""A model has collapsed if it gives more than this share of the target one label."""
 PRIOR_OF_DECISION = 0.5
 """What was decided without labels has this prior weight. Its rivals share the rest."""
 DOUBT = 0.2
@@ -85,12 +72,12 @@ class Decision:
     probabilities: np.ndarray
     weights: dict[str, float]
     """Each candidate's weight in the probabilities, by name."""
-    labelled_accuracy: float | None = None
-    """The accuracy on the labelled target rows, each judged without its own label."""
+    followed: Candidate | None = None
+    """The one candidate whose probabilities these are, unless they are pooled."""
 
     @classmethod
     def following(cls, candidate: Candidate, finding: Finding) -> "Decision":
-        return cls(finding, candidate.probabilities, {candidate.name: 1.0})
+        return cls(finding, candidate.probabilities, {candidate.name: 1.0}, candidate)
 
     @property
     def changes_model(self) -> bool:
@@ -116,16 +103,18 @@ def has_moved(found: Diagnosis) -> bool:
     return is_judged and found.z >= SHIFT_Z / (2 if is_risky else 1)
 
 
-def may_rescale(found: Diagnosis, goal: Goal) -> bool:
-    """Whether `decide` needs the source-only model on columns standardised in each domain."""
-    is_far, overlaps = found.distance > MAX_DISTANCE, found.overlap > MAX_OVERLAP
-    if found.rescaled_z >= SHIFT_Z:
-        return False
-    if goal.has_rare_class:
-        # Such a class hardly affects the columns' statistics, so those can be trusted.
-        return is_far or not overlaps
-    # Guessed labels blur the ranking within each side, which a threshold needs.
-    return goal.sets_threshold and is_far and overlaps
+def calls_for_vote(found: Diagnosis, goal: Goal) -> bool:
+    """Whether the target's own structure could show where its classes have moved to.
+
+    Where classes overlap, no gap shows the boundary: more high scores may mean inputs that are truly
+    higher, more positives or a sensor's offset. And most rows guessed to be in a rare class are not.
+    """
+    return has_moved(found) and found.overlap <= MAX_OVERLAP and not goal.has_rare_class
+
+
+def is_stranded(found: Diagnosis, unadapted: Candidate) -> bool:
+    """Whether the target is so far away that the source-only model gives it all one label."""
+    return found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
 
 
 def decide(
@@ -133,10 +122,10 @@ def decide(
     goal: Goal,
     unadapted: Candidate,
     new_shares: Candidate,
-    adapted: Sequence[Candidate] = (),
+    voters: Sequence[Candidate] = (),
     rescaled: Candidate | None = None,
 ) -> Decision:
-    """The decision without target labels. `adapted` is needed only if the classes have moved."""
+    """The decision without target labels. There are `voters` if the diagnosis calls for a vote."""
     if not found.is_learnable:
         return Decision.following(unadapted, "unlearnable")
     if not has_moved(found):
@@ -145,25 +134,25 @@ def decide(
             return Decision.following(new_shares, "new_shares")
         return Decision.following(unadapted, "no_shift" if has_rows else "few_rows")
 
-    is_far = found.distance > MAX_DISTANCE
-    if goal.has_rare_class:
-        # Most rows guessed to be in a rare class are not, so guesses would spoil the ranking.
-        if rescaled:
-            return Decision.following(rescaled, "rescaled")
-        return Decision.following(unadapted, "too_far" if is_far else "rare_class")
-    if (decision := _vote(found, goal, adapted)) is None:
-        return Decision.following(unadapted, "too_far" if is_far else "disagreement")
-    if found.overlap > MAX_OVERLAP:
-        decision = _cautious(found, goal, decision, unadapted, new_shares, rescaled)
-    changed = np.mean(goal.labels(decision.probabilities) != goal.labels(unadapted.probabilities))
-    # Candidates that saw only a sample would differ by this much with no shift at all.
-    if decision.verdict == "adapted" and changed < MIN_CHANGE + 2 * found.sampling_loss:
-        return Decision.following(unadapted, "little_change")
-    return decision
+    dissent = 0.0
+    if voters:
+        vote, dissent = _vote(found, goal, voters)
+        if _promises_gain(vote, dissent, found, goal, unadapted):
+            return vote
+    # An offset looks just like a target chosen for its high values, unless it is this large.
+    if rescaled and found.rescaled_z < SHIFT_Z and is_stranded(found, unadapted):
+        return Decision.following(rescaled, "rescaled")
+    if found.distance > MAX_DISTANCE:
+        return Decision.following(unadapted, "too_far")
+    if dissent > MAX_DISSENT:
+        return Decision.following(unadapted, "disagreement")
+    if goal.stated_shares is not None:
+        return Decision.following(new_shares, "moved_with_shares")
+    return Decision.following(unadapted, "no_clear_gain")
 
 
-def _vote(found: Diagnosis, goal: Goal, candidates: Sequence[Candidate]) -> Decision | None:
-    """The candidates' mean, unless they disagree. No score ranked them better than that."""
+def _vote(found: Diagnosis, goal: Goal, candidates: Sequence[Candidate]) -> tuple[Decision, float]:
+    """The candidates' mean, and the share of their labels that differ from it."""
     is_offset = found.rescaled_z < SHIFT_Z
     if is_offset and found.distance > MAX_DISTANCE:
         # Offsets and gains are all of a large shift, so views that keep them can only mislead.
@@ -176,49 +165,33 @@ def _vote(found: Diagnosis, goal: Goal, candidates: Sequence[Candidate]) -> Deci
     weights = weights / weights.sum()
     ballots = np.array([each.probabilities for each in voters])
     vote = np.tensordot(weights, ballots, 1)
-    needed = MIN_AGREEMENT + (0 if is_offset else AGREEMENT_PER_DISTANCE * found.distance)
-    if _agreement(ballots, vote, goal) < needed:
-        return None
-    return Decision("moved", vote, dict(zip((each.name for each in voters), weights, strict=True)))
+    dissent = np.mean((ballots * goal.utility(vote)).argmax(axis=2) != goal.labels(vote))
+    by_name = dict(zip((each.name for each in voters), weights, strict=True))
+    return Decision("moved", vote, by_name), float(dissent)
 
 
-def _cautious(
-    found: Diagnosis,
-    goal: Goal,
-    vote: Decision,
-    unadapted: Candidate,
-    new_shares: Candidate,
-    rescaled: Candidate | None,
-) -> Decision:
-    """The decision where classes overlap, so that no gap shows where the boundary belongs.
+def _promises_gain(
+    vote: Decision, dissent: float, found: Diagnosis, goal: Goal, unadapted: Candidate
+) -> bool:
+    """Whether there is more to win than to lose.
 
-    More high scores may mean inputs that are truly higher, more positives, or a sensor's offset,
-    and these call for no correction or for opposite ones. A boundary's regret is quadratic in its
-    error, so a part of the step gives most of the gain for a small part of the risk.
+    The confidence that the source-only model has lost on the target is what there is to win. The
+    voters' dissent is about how often the vote will be wrong in its turn.
     """
-    start, is_offset = unadapted.probabilities, found.rescaled_z < SHIFT_Z
-    if goal.stated_shares is not None:
-        # With the shares known, the three explanations put the boundary in the same place.
-        pooled = towards(_pooled(start, vote.probabilities, 0.5), goal.stated_shares)
-        return Decision("moved_with_shares", pooled, _blend({unadapted.name: 1}, vote.weights, 0.5))
-    if found.distance > MAX_DISTANCE:
-        # The source-only model is no guide out there, so the risk of a step cannot be bounded.
-        if not is_offset:
-            return Decision.following(unadapted, "too_far")
-        # An offset looks just like a target chosen for its high values, unless it is so large that
-        # the source-only model gives nearly all rows one label.
-        if np.bincount(start.argmax(axis=1)).max() > COLLAPSED * len(start):
-            return Decision.following(rescaled, "rescaled") if rescaled else vote
-    share = 0.0 if is_offset else 0.5
-    aim = (1 - share) * vote.probabilities + share * new_shares.probabilities
-    step = _longest_safe_step(start, aim, goal)
-    weights = _blend({unadapted.name: 1}, _blend(vote.weights, {new_shares.name: 1}, share), step)
-    return Decision("moved_with_overlap", _pooled(start, aim, step), weights)
+    to_win = found.confidence - unadapted.probabilities.max(axis=1).mean()
+    is_agreed = dissent < (1 - MIN_AGREEMENT) * (1 - 1 / vote.probabilities.shape[1])
+    is_plausible = goal.stated_shares is not None or not _has_collapsed(vote.probabilities)
+    return is_agreed and is_plausible and dissent < to_win
+
+
+def _has_collapsed(probabilities: np.ndarray) -> bool:
+    return np.bincount(probabilities.argmax(axis=1)).max() > COLLAPSED * len(probabilities)
 
 
 def weigh_by_labels(
     decision: Decision,
     goal: Goal,
+    corrected: Sequence[Candidate],
     rivals: Sequence[Candidate],
     adapted: Sequence[Candidate],
     rows: np.ndarray,
@@ -226,25 +199,37 @@ def weigh_by_labels(
 ) -> Decision:
     """Weigh the decision and each candidate by how likely it makes the labels y of these rows.
 
+    The first of `corrected` is the decision's own model corrected by those labels, if it has one.
     The `adapted` candidates together start with the weight of one rival.
     """
-    options = [decision, *(Decision.following(each, "labels") for each in (*rivals, *adapted))]
+    rivals = [*rivals, *corrected]
+    first = (
+        Decision.following(corrected[0], "labels") if corrected and decision.followed else decision
+    )
+    options = [first, *(Decision.following(each, "labels") for each in (*rivals, *adapted))]
     prior = (1 - PRIOR_OF_DECISION) / (len(rivals) + 1)
     priors = [PRIOR_OF_DECISION, *(prior for _ in rivals), *(prior / len(adapted) for _ in adapted)]
     fits = [_log_likelihood(option.probabilities, rows, y, goal) for option in options]
     posterior = softmax(np.log(priors) + fits)
 
-    weights: dict[str, float] = defaultdict(float)
-    for share, option in zip(posterior, options, strict=True):
-        for name, weight in option.weights.items():
-            weights[name] += float(share * weight)
-    pooled = np.einsum("k,kij->ij", posterior, [option.probabilities for option in options])
-    chosen, skill = goal.labels(pooled)[rows], Skill.of(pooled[rows], y, np.ones(len(y)))
-    fails = fails_on_labels(pooled[rows], chosen, y)
+    # Candidates that are models already need no refit, and the corrected ones know the labels.
+    is_model = np.array([bool(each.followed and each.followed.fit) for each in options])
+    if corrected and posterior @ is_model >= 0.5:
+        best = max(corrected, key=lambda each: _log_likelihood(each.probabilities, rows, y, goal))
+        result = Decision.following(best, "labels")
+    else:
+        weights: dict[str, float] = defaultdict(float)
+        for share, option in zip(posterior, options, strict=True):
+            for name, weight in option.weights.items():
+                weights[name] += float(share * weight)
+        pooled = np.einsum("k,kij->ij", posterior, [option.probabilities for option in options])
+        result = Decision("labels", pooled, dict(weights))
+
+    said, chosen = result.probabilities[rows], goal.labels(result.probabilities)[rows]
+    skill, fails = Skill.of(said, y, np.ones(len(y))), fails_on_labels(said, chosen, y)
     # A source that could not be learned lends no credit, so the labels have to show some skill.
     fails |= decision.finding == "unlearnable" and (skill.is_unproven or np.isinf(skill.error))
-    finding: Finding = "fails_on_labels" if fails else "labels"
-    return Decision(finding, pooled, dict(weights), float(np.mean(chosen == y)))
+    return replace(result, finding="fails_on_labels") if fails else result
 
 
 def _log_likelihood(
@@ -265,33 +250,3 @@ def _log_likelihood(
     picking = gammaln(sizes + 1).sum() + gammaln(n_classes) - gammaln(len(y) + n_classes)
     by_class = at_random - sizes @ np.log(said.mean(axis=0)) + picking
     return float(np.logaddexp(at_random, by_class + np.log(ODDS_OF_PICKING)))
-
-
-def _agreement(ballots: np.ndarray, vote: np.ndarray, goal: Goal) -> float:
-    """How often candidates side with the vote, where 0 is chance and 1 is always."""
-    chance = 1 / vote.shape[1]
-    agreeing = (ballots * goal.utility(vote)).argmax(axis=2) == goal.labels(vote)
-    return float((agreeing.mean() - chance) / (1 - chance))
-
-
-def _longest_safe_step(start: np.ndarray, aim: np.ndarray, goal: Goal) -> float:
-    """The longest step whose expected loss is within RISK if `start` is the truth."""
-    value = start * goal.utility(start)
-    for step in np.linspace(1, 0, 20, endpoint=False):
-        labels = goal.labels(_pooled(start, aim, step))
-        if np.mean(value.max(axis=1) - value[np.arange(len(value)), labels]) <= RISK:
-            return float(step)
-    return 0.0
-
-
-def _pooled(start: np.ndarray, aim: np.ndarray, step: float) -> np.ndarray:
-    logits = (1 - step) * np.log(start + FLOOR) + step * np.log(aim + FLOOR)
-    return softmax(logits, axis=1)
-
-
-def _blend(first: dict[str, float], second: dict[str, float], share: float) -> dict[str, float]:
-    """Weights by name, of which `second` has this share."""
-    return {
-        name: (1 - share) * first.get(name, 0) + share * second.get(name, 0)
-        for name in first | second
-    }

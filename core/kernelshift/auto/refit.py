@@ -1,4 +1,4 @@
-"""The one SVM that carries a decision: it scores single rows, and is trained on all the data."""
+"""The one model that carries a decision: it scores single rows, and is trained on all the data."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,13 +9,13 @@ from kernelshift.arrays import stack_rows
 from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.policy import MIN_TARGET_ROWS
-from kernelshift.auto.source_only import USUAL_C, described
+from kernelshift.auto.tuning import USUAL_C, described
 from kernelshift.auto.views import View
 from kernelshift.fingerprint import fingerprints
 from kernelshift.learners import Fit
 from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.svm import make_svm
-from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.calibration import Calibration, HeldOut, as_scores
 from kernelshift.model.head import winners
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads
@@ -36,11 +36,9 @@ def adapted(
     data: TrainingData, params: AutoParams, found: Assessment, rng: np.random.Generator
 ) -> Fit:
     """The model for a decision that changes the source-only one."""
-    if found.decision.finding == "new_shares":
-        utility = found.goal.utility(found.decision.probabilities)
-        return _favouring(found.source_only.fit, utility, found.share_ratios)
-    if found.decision.finding == "rescaled" and found.rescaled:
-        return for_goal(found.rescaled, found.goal)
+    if (followed := found.decision.followed) and followed.fit:
+        utility = found.goal.utility(followed.probabilities)
+        return _favouring(followed.fit, utility, followed.share_ratios)
     return _on_both_domains(data, params, found, rng)
 
 
@@ -57,8 +55,8 @@ def _favouring(fit: Fit, utility: np.ndarray, share_ratios: Any = 1.0) -> Fit:
     calibration, held_out = fit.head.calibration, fit.held_out()
     assert calibration is not None
     moves = (calibration.offsets + np.log(share_ratios * utility)) / calibration.slope
-    if len(moves) == 2:
-        offsets, scores = moves, held_out.scores + (moves[1] - moves[0])
+    if len(moves) == 2 or not fit.head.one_vs_one:
+        offsets, scores = moves, held_out.scores + as_scores(moves[None])
     else:  # A pair's output counts for one class and against the other, and so twice.
         offsets, scores = moves / 2, held_out.scores + (moves - moves.mean())
     calibration = Calibration(calibration.slope, -np.log(utility))
@@ -75,15 +73,12 @@ def _on_both_domains(
     decided[sample.labelled] = sample.data.y_target[sample.labelled]
     changed = np.mean(decided != goal.labels(found.candidates[0].probabilities))
     # Guessed labels add only noise to a source-only model that the true ones confirm.
-    is_confirmed = (
-        len(sample.labelled) > 0
-        and found.shift == "none"
-        and changed < MAX_CONFIRMING_CHANGE + 2 * found.diagnosis.sampling_loss
-    )
+    is_confirmed = found.shift == "none" and changed < MAX_CONFIRMING_CHANGE
     uses_guesses = not (goal.has_rare_class or is_confirmed)
-    chosen = found.source_only.chosen
+    assert found.tuning is not None
+    chosen = found.tuning.chosen
     view, kernel, C = chosen.view, chosen.kernel, chosen.C if is_confirmed else params.C or USUAL_C
-    is_free = params.kernel == "rbf" and not params.gamma and len(decided) >= MIN_TARGET_ROWS
+    is_free = not params.fixes_kernel and len(decided) >= MIN_TARGET_ROWS
     if is_free and not is_confirmed:
         # The best view is the one in which a smooth function explains both domains' labels.
         misfits = map_threads(lambda each: each.self_training.misfit(decided), found.learners)
@@ -107,8 +102,7 @@ def _on_both_domains(
     for source_weight in (1.0, OVERRULED_WEIGHT):
         fit = svm.fit(C * np.append(source_weight * source_cost, target_cost)[order])
         if view.is_per_domain:
-            terms = tuple(replace(term, scaling=view.target) for term in fit.scorer.terms)
-            fit = replace(fit, scorer=replace(fit.scorer, terms=terms))
+            fit = replace(fit, scorer=fit.scorer.with_scalings(lambda _: view.target))
         scores = fit.scores(sample.X_target)
         if not uses_guesses or np.mean(winners(scores) == decided) >= fidelity:
             break

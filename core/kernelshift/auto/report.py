@@ -7,16 +7,19 @@ from kernelshift.arrays import Matrix
 from kernelshift.auto import wording
 from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.candidates import Candidate
+from kernelshift.auto.expected import Checked, expected
 from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision
-from kernelshift.auto.source_only import accuracy
+from kernelshift.auto.tuning import accuracy
 from kernelshift.evaluate.skill import fails_on_labels
 from kernelshift.learners import Fit
 from kernelshift.learners.data import balancing_weights
 from kernelshift.learners.least_squares import indicators
 from kernelshift.model.head import winners
+from kernelshift.params import Params
 from kernelshift.report import Figures, Report
 from kernelshift.shift import mmd_test
 
+SETTINGS = ("members", "view", "kernel", "C")
 PERMUTATIONS = 199
 ROWS_TO_SUGGEST = 20
 EDGES = np.linspace(0, 1, 21)
@@ -39,29 +42,60 @@ def on_labels(fit: Fit, X: Matrix, y: np.ndarray) -> Report:
 
 def on_source(found: Assessment) -> Figures:
     """The source-only model. Its scores say nothing about the target, and are named so."""
-    model = found.source_only
-    chosen, held_out = model.chosen, model.fit.held_out()
-    balancing = balancing_weights(held_out.y, held_out.weight, found.sample.data.n_classes)[
-        held_out.y
-    ]
-    tried = [
-        {
-            "view": trial.view.name,
-            "kernel": trial.kernel,
-            "C": trial.C,
-            "source_log_loss": trial.loss,
-        }
-        for trial in model.trials
-    ]
-    return {
-        "view": chosen.view.name,
-        "kernel": chosen.kernel,
-        "C": chosen.C,
+    fit, held_out = found.source_only, found.source_only.held_out()
+    balancing = balancing_weights(held_out.y, held_out.weight, len(fit.head.classes))[held_out.y]
+    said: Figures = {key: value for key, value in fit.report.items() if key in SETTINGS}
+    said |= {
         "source_accuracy": accuracy(held_out),
         "source_balanced_accuracy": accuracy(held_out._replace(weight=held_out.weight * balancing)),
         "class_overlap": found.diagnosis.overlap,
-        "tried": tried,
     }
+    if len(found.sample.labelled):
+        said["labelled_target_accuracy"] = _on_labelled(found.candidates[0].probabilities, found)
+    if found.tuning and "members" not in said:
+        said["tried"] = [
+            {
+                "view": each.view.name,
+                "kernel": each.kernel,
+                "C": each.C,
+                "source_log_loss": each.loss,
+            }
+            for each in found.tuning.trials
+        ]
+    return said
+
+
+def to_expect(found: Assessment, fit: Fit, params: Params, checked: Checked | None) -> Figures:
+    return expected(found, *_answers(fit, params, found.sample.X_target), checked)
+
+
+def held_back(found: Assessment) -> Checked | None:
+    """How the decision did on the labelled rows, each without its own label."""
+    if not len(rows := found.sample.labelled):
+        return None
+    probabilities = found.decision.probabilities
+    chosen = found.goal.labels(probabilities)[rows]
+    return Checked(chosen == found.sample.data.y_target[rows], probabilities[rows, chosen])
+
+
+def answered(fit: Fit, params: Params, X: Matrix, y: np.ndarray) -> Checked:
+    """How a fit does on labelled rows that it has not learned from."""
+    probabilities, chosen = _answers(fit, params, X)
+    return Checked(chosen == y, probabilities[np.arange(len(y)), chosen])
+
+
+def _answers(fit: Fit, params: Params, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities and the labels that users will get, under any threshold of theirs."""
+    head = fit.head.with_threshold(params, fit.held_out())
+    scores = fit.scorer.scores(X, head.scores)
+    return head.probabilities(scores), winners(scores)
+
+
+def _on_labelled(probabilities: np.ndarray, found: Assessment) -> float:
+    rows = found.sample.labelled
+    return float(
+        np.mean(found.goal.labels(probabilities)[rows] == found.sample.data.y_target[rows])
+    )
 
 
 def on_target(found: Assessment, before: Fit, after: Fit | None) -> Report:
@@ -96,8 +130,8 @@ def on_target(found: Assessment, before: Fit, after: Fit | None) -> Report:
             "labelled_target_rows": len(sample.labelled),
         },
     }
-    if decision.labelled_accuracy is not None:
-        report["labelled_target_accuracy"] = decision.labelled_accuracy
+    if len(sample.labelled):
+        report["labelled_target_accuracy"] = _on_labelled(decision.probabilities, found)
     return report
 
 
@@ -119,7 +153,7 @@ def _worth_labelling(found: Assessment) -> list[int]:
     pooled = np.average([each.probabilities for each in candidates], axis=0, weights=weights)
     doubt = entr(pooled).sum(axis=1).astype(np.float32) + np.float32(1e-9)
 
-    geometry, labelled = found.geometry, found.sample.labelled
+    geometry, labelled = found.geometries[-1], found.sample.labelled
     similarity = geometry.K[geometry.n_source :, geometry.n_source :]
     covered = similarity[labelled].max(axis=0, initial=0)
     chosen: list[int] = []
@@ -144,7 +178,7 @@ def _target_shares(decision: Decision) -> np.ndarray:
 def _shift(found: Assessment) -> Figures | None:
     if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
         return None
-    data, view = found.sample.data, found.geometry.view
+    data, view = found.sample.data, found.geometries[-1].view
     rng = np.random.default_rng(found.seed)
     # The sample favours rare classes, which a test of the domains must not see as a shift.
     is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
@@ -174,6 +208,6 @@ def _described(candidate: Candidate, found: Assessment) -> Figures:
         "changed": np.mean(labels != goal.labels(found.candidates[0].probabilities)),
         "source_accuracy": candidate.source_accuracy,
     }
-    if len(rows := sample.labelled):
-        described["labelled_target_accuracy"] = np.mean(labels[rows] == sample.data.y_target[rows])
+    if len(sample.labelled):
+        described["labelled_target_accuracy"] = _on_labelled(candidate.probabilities, found)
     return described

@@ -1,6 +1,7 @@
 """Views: ways to scale the rows, each of which undoes a different kind of shift."""
 
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +9,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels import RBF, SquaredDistance
 from kernelshift.learners.data import TrainingData
+from kernelshift.learners.mix.features import is_binary
 from kernelshift.methods.graph import NEIGHBOURS, neighbour_graph
 from kernelshift.model.scaling import Scaling
 from kernelshift.solver import KernelGram
@@ -49,30 +51,37 @@ def rooted_view() -> View:
 
 
 def per_domain_views(data: TrainingData) -> list[View]:
-    """Each domain's own statistics undo each column's own offset and gain."""
+    """Each domain's own statistics undo each column's own offset and gain. The plainest is first."""
     if sparse.issparse(data.X):
         return []
-    indicators = _indicators(data)
-    rooted = _per_domain("root_unit_per_domain", ROOTED, data, indicators)
+    rooted = _per_domain("root_unit_per_domain", ROOTED, data)
     source, target = (replace(each, unit_rows=True) for each in (rooted.source, rooted.target))
     return [
-        _per_domain("per_domain", Scaling(), data, indicators),
+        _per_domain("per_domain", Scaling(), data),
         rooted,
         replace(rooted, name="root_unit_per_domain_unit", source=source, target=target),
     ]
 
 
+def to_source_units(data: TrainingData) -> tuple[np.ndarray, np.ndarray]:
+    """The gains and shifts that give the target's numbers the source's means and spreads."""
+    view, kept = _per_domain("per_domain", Scaling(), data), _indicators(data)
+    source, target = (cast(Any, each) for each in (view.source, view.target))
+    gain = np.where(kept, 1, target.factor / source.factor)
+    return gain, np.where(kept, 0, source.offset - gain * target.offset)
+
+
 def _indicators(data: TrainingData) -> np.ndarray:
-    """A plain matrix does not say which columns are one-hot, so they are known by their values."""
-    is_binary = ((data.X == 0) | (data.X == 1)).all(axis=0) & data.X.any(axis=0)
-    return is_binary if data.encoder.indicators is None else is_binary | data.encoder.indicators
+    return data.encoder.indicators | (is_binary(data.X) & data.X.any(axis=0))
 
 
 def _shared(name: str, scaling: Scaling) -> View:
     return View(name, scaling, scaling)
 
 
-def _per_domain(name: str, first: Scaling, data: TrainingData, indicators: np.ndarray) -> View:
+def _per_domain(name: str, first: Scaling, data: TrainingData) -> View:
+    indicators = _indicators(data)
+
     def scaling(X: Matrix, weight: np.ndarray | None) -> Scaling:
         standard = Scaling.standardising(first.apply(X), weight, indicators)
         return replace(

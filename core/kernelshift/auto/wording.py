@@ -1,6 +1,9 @@
 """The report's sentences."""
 
+from kernelshift.auto.goal import RARE_SHARE, Goal
 from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision, Finding
+from kernelshift.report import Report
+from kernelshift.tables.columns import counted
 
 NO_TARGET = "There is no target, so the model is trained on the source alone."
 SOURCE_ALONE = "The model is trained on the source alone."
@@ -11,41 +14,41 @@ UNLEARNABLE = (
     "columns or rows that tell the classes apart."
 )
 CHECK_LABELS = "Do not rely on the model there. Check the labels, or label more rows and use auto."
+SWITCHED = (
+    f"One class is under {RARE_SHARE:.0%} of the source, so the labels aim at balanced accuracy: they"
+    " find more of that class, for more false alarms. Set metric to accuracy for the fewest errors."
+)
 TRY_AUTO = "The method auto does better on this source."
 
 FINDINGS: dict[Finding, str] = {
     "few_rows": f"The target has under {MIN_TARGET_ROWS} rows, too few to show a shift.",
     "no_shift": "No shift was found in the columns that the model uses, or in the class shares.",
-    "little_change": "The target differs from the source, but not so as to call for other labels.",
-    "rare_class": "The target differs from the source, but one class is too rare to be followed"
-    " there without labels.",
+    "no_clear_gain": "The target differs from the source, but nothing in its unlabelled rows makes"
+    " a gain from adapting likely.",
     "rescaled": "The columns have other offsets and scales in the target, and no more than that.",
     "new_shares": "The class shares differ, and no other shift was found.",
     "moved": "The classes have moved, and the target's own structure shows where to.",
-    "moved_with_overlap": "The target differs from the source. The classes overlap, so unlabelled"
-    " rows cannot show exactly where the boundary belongs.",
     "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
-    "labels": "The labelled target rows showed which candidates to trust.",
-    "fails_on_labels": "No candidate tells the classes of the labelled target rows apart clearly"
+    "labels": "Some target rows have labels.",
+    "fails_on_labels": "No model that was tried tells the classes of the labelled target rows apart clearly"
     " better than chance.",
     "unlearnable": UNLEARNABLE,
     "too_far": "The target is far from the source, and nothing in it shows where the classes are.",
-    "disagreement": "The classes have moved, and equally plausible ways to adapt disagree.",
+    "disagreement": "The classes have moved, and equally plausible ways to follow them disagree.",
 }
 _ACTIONS: dict[Finding, str] = {
     "new_shares": "The source's model was corrected for the new shares.",
     "rescaled": "The model standardises the columns by the target's own statistics.",
-    "moved": "The model was trained on both domains, with target labels voted by the candidates.",
-    "moved_with_overlap": "The model takes a short step, sized to cost little if the source's"
-    " boundary was right.",
-    "moved_with_shares": "The model was trained on both domains, to match those shares.",
-    "labels": "The model was trained on both domains, those rows included.",
+    "moved": "The model was trained on both domains, with the target's labels inferred from it.",
+    "moved_with_shares": "The source's model was corrected to match those shares.",
+    "labels": "The model learned from the source and from those rows.",
 }
 _PARTS = {
-    "source_only": "an SVM on the source alone",
-    "new_shares": "the source's SVM, corrected for the target's class shares",
+    "source_only": "the model of the source alone",
+    "new_shares": "the source's model, corrected for the target's class shares",
     "multi_ftl_svm": "an SVM for each source, coupled to one for the target",
     "with_labels": "the source with the labelled target rows added",
+    "corrected": "corrected by its errors on the labelled target rows",
     "self_trained": "then self-trained on the target",
     "raw": "columns as given",
     "standardised": "columns standardised by the source",
@@ -66,22 +69,41 @@ def fails(accuracy: float, rows: int) -> str:
     )
 
 
-def summary(decision: Decision, changed: float) -> str:
+def summary(decision: Decision, said: Report) -> str:
     found = FINDINGS[decision.finding]
     if decision.finding == "unlearnable":
         return found
-    if (accuracy := decision.labelled_accuracy) is not None:
-        found += f" Each judged without its own label, {accuracy:.0%} of them came out right."
     if decision.finding == "fails_on_labels":
         return f"{found} {CHECK_LABELS}"
     if decision.verdict == "source_only":
         return f"{found} {SOURCE_ALONE}"
     if decision.verdict == "unreliable":
         return f"{found} {SOURCE_ALONE} Do not rely on it for the target. {GET_LABELS}"
-    done = f"{_ACTIONS[decision.finding]} This changed {changed:.0%} of the target's predictions."
-    if decision.finding == "labels":
-        return f"{found} {done}"
-    return f"{found} {done} Its accuracy on the target is unknown until some rows are labelled."
+    changed = f"This changed {said['changed']:.0%} of the target's predictions."
+    return f"{found} {_ACTIONS[decision.finding]} {changed}"
+
+
+def outlook(said: Report, goal: Goal) -> list[str]:
+    """Sentences on the accuracy to expect, and on a metric that the user did not choose."""
+    words, source_only = [], said["source_only"]
+    if "labelled_target_accuracy" in said:
+        words.append(
+            f"On {counted(said['sample']['labelled_target_rows'], 'labelled target row')}, each held "
+            f"back in turn, it got {said['labelled_target_accuracy']:.0%} right, and the model of "
+            f"the source alone {source_only['labelled_target_accuracy']:.0%}."
+        )
+    if said["verdict"] != "unreliable" and (expected := said.get("expected")):
+        words.append(
+            f"Expect about {expected['estimate']:.0%} of its answers on the target to be right, "
+            f"most likely between {expected['low']:.0%} and {expected['high']:.0%}."
+        )
+    elif said["verdict"] != "unreliable":
+        figure = "source_balanced_accuracy" if goal.is_switched else "source_accuracy"
+        words.append(
+            f"On source rows that it had not seen, its {'balanced ' * goal.is_switched}accuracy was "
+            f"{source_only[figure]:.0%}."
+        )
+    return [*words, SWITCHED] if goal.is_switched else words
 
 
 def candidate(name: str) -> str:

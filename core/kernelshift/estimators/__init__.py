@@ -11,11 +11,11 @@ __all__ = ["KMMSVC", "MMDSVC", "AutoAdaptSVC", "MKLClassifier", "MultiSourceSVC"
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoAdaptSVC(KernelClassifier):
-    """An SVM that adapts to `X_target` as far as the evidence allows, and says what it did.
+    """A kernel model that adapts to `X_target` as far as the evidence allows, and says what it did.
 
-    It chooses the scaling, the bandwidth and C, tests for shift, and lets adapted candidates vote
-    on the target's labels. In doubt it keeps the model of the source alone. Labels in `y_target`,
-    however few, weigh the candidates and join the training.
+    It trains a mix of kernel machines on the source, tests for shift, and changes that model only
+    where a gain is likely. Labels in `y_target`, however few, correct it. Without `X_target` it is
+    the mix alone.
 
     Parameters
     ----------
@@ -25,9 +25,8 @@ class AutoAdaptSVC(KernelClassifier):
     target_proportions : dict, optional
         The target's class shares, if you know them.
     C, gamma : float, optional
-        Chosen if not given.
-    kernel : "rbf", "linear", "poly" or "laplace"
-        Of the final model.
+    kernel : "rbf", "linear", "poly" or "laplace", optional
+        Any of these three selects a single SVM in place of the mix. The others are then chosen.
     class_weight, positive, threshold, target_recall, random_state
         As for `MMDSVC`.
 
@@ -35,6 +34,7 @@ class AutoAdaptSVC(KernelClassifier):
     ----------
     report_ : dict
         Its `verdict` is "adapted", "source_only" or "unreliable", and its `summary` says why.
+        With a target, `expected` is the accuracy to expect there.
     classes_, model_
     """
 
@@ -43,7 +43,7 @@ class AutoAdaptSVC(KernelClassifier):
     metric: str | None = None
     target_proportions: dict[Any, float] | None = None
     C: float | None = None
-    kernel: str = "rbf"
+    kernel: str | None = None
     gamma: float | None = None
 
 

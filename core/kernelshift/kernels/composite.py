@@ -17,7 +17,7 @@ from kernelshift.kernels.combined import (
     SumBasis,
     ViewBasis,
 )
-from kernelshift.kernels.standard import RBF, Laplace, Linear, Polynomial
+from kernelshift.kernels.standard import RBF, Exponential, Laplace, Linear, Polynomial
 
 MAX_KERNELS = 128
 
@@ -53,7 +53,9 @@ class OnColumns(Kernel):
         return ViewBasis(self.kernel, Z, dtype, columns_of(self.columns, Z.shape[1]))
 
 
-Single = Annotated[RBF | Laplace | Linear | Polynomial | OnColumns, Field(discriminator="name")]
+Single = Annotated[
+    RBF | Exponential | Laplace | Linear | Polynomial | OnColumns, Field(discriminator="name")
+]
 Singles = Annotated[tuple[Single, ...], Field(min_length=1, max_length=MAX_KERNELS)]
 
 
@@ -158,6 +160,6 @@ class Pairwise(Kernel):
 
 
 AnyKernel = Annotated[
-    RBF | Laplace | Linear | Polynomial | OnColumns | Sum | Product | Pairwise,
+    RBF | Exponential | Laplace | Linear | Polynomial | OnColumns | Sum | Product | Pairwise,
     Field(discriminator="name"),
 ]

@@ -1,4 +1,4 @@
-"""The linear, polynomial, RBF and Laplace kernels."""
+"""The linear, polynomial, RBF, exponential and Laplace kernels."""
 
 from typing import Annotated, Literal
 
@@ -18,6 +18,8 @@ Gamma = Annotated[FiniteFloat, Field(gt=0)]
 
 # Rows are prepared in pieces that stay in the processor's cache.
 PREPARE_VALUES = 2**16
+# The exponential kernel is exp(TIP - sqrt(TIP^2 + gamma |x - z|^2)). Model files depend on this.
+TIP = 0.125
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,17 @@ class RBF(Kernel):
             # So many bandwidths from the centre, |x|^2 + |z|^2 - 2x'z cancels even in float64.
             return DifferenceBasis(Z, dtype, self.gamma, "sqeuclidean")
         return basis
+
+
+@dataclass(frozen=True)
+class Exponential(Kernel):
+    """exp(-sqrt(gamma |x - z|^2)), with its tip rounded so that float32 resolves it."""
+
+    gamma: Gamma
+    name: Literal["exponential"] = "exponential"
+
+    def basis(self, Z: Matrix, dtype: DTypeLike = np.float64) -> Basis:
+        return ExponentialBasis(Z, dtype, self.gamma)
 
 
 @dataclass(frozen=True)
@@ -202,6 +215,17 @@ def swap_norms(rows: Rows) -> Rows:
     head = rows.head.copy()
     head[:, -2], head[:, -1] = rows.head[:, -1], 1
     return Rows(head, rows.tail)
+
+
+class ExponentialBasis(RBFBasis):
+    def block(self, a: Rows, b: Rows) -> np.ndarray:
+        out = self.exponent(a, b)
+        np.sqrt(np.abs(np.subtract(TIP**2, out, out=out), out=out), out=out)
+        in_range = out.size >= self.loops.min_unclipped and _reach(a) + _reach(b) <= 1000
+        return self.loops.exp(np.subtract(TIP, out, out=out), in_range)
+
+    def rounding(self, a: Rows) -> np.ndarray:
+        return super().rounding(a) / (2 * TIP)
 
 
 class SquaredDistanceBasis(RBFBasis):

@@ -69,6 +69,11 @@ class Ridge:
         return self.K[self.n :, : self.n] @ a + a.sum(axis=0)
 
 
+def whitening(K: np.ndarray) -> np.ndarray:
+    """The W that turns kernel values at some centres into Nystroem features. K is their matrix."""
+    return lapack.dtrtri(np.linalg.cholesky(K.astype(np.float64) + 1e-3 * np.eye(len(K))).T)[0]
+
+
 def inverse_root(K: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
     """The lower triangular W for which W'W is the inverse of K + 1 + diag(ridge), in float32."""
     system = K + np.float32(1)

@@ -36,9 +36,10 @@ class Method:
 
 METHODS = {
     "auto": Method(
-        "Tries several ways to adapt, and keeps the source-only model in doubt.",
+        "A mix of kernel machines, adapted to the target only where a gain is likely.",
         AutoParams,
         "kernelshift.auto:fit_auto",
+        needs_target=False,
         gives_verdict=True,
     ),
     "svm": Method(

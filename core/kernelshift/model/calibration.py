@@ -28,6 +28,16 @@ class HeldOut(NamedTuple):
     """Their positions among the rows that the learner was given, if it has only some."""
 
 
+def as_scores(columns: np.ndarray) -> np.ndarray:
+    """Scores from a column for each class. Two classes have one score, that of the second."""
+    columns = columns.astype(np.float64)
+    return columns[:, 1] - columns[:, 0] if columns.shape[1] == 2 else columns
+
+
+def as_columns(scores: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Probabilities are softmax(slope * scores + offsets). Two classes have scores (0, s)."""
@@ -39,8 +49,7 @@ class Calibration:
     def fit(cls, held_out: HeldOut, n_classes: int) -> "Calibration":
         """Maximum likelihood, with Platt's (1999) smoothed targets so that it stays finite."""
         y, weight = held_out.y, held_out.weight / held_out.weight.mean()
-        scores = held_out.scores.T
-        scores = np.array([np.zeros(len(y)), scores] if scores.ndim == 1 else scores, order="C")
+        scores = np.ascontiguousarray(as_columns(held_out.scores).T)
         unit = float(np.abs(scores).mean()) or 1.0
         # About one wrong label in each of two classes; more classes share less than that.
         doubt = 1 / (np.bincount(y, minlength=n_classes)[y] + 2.0) / (n_classes - 1) ** 2

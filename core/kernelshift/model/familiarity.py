@@ -12,7 +12,6 @@ from kernelshift.kernels import RBF, Laplace, make_kernel
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import FarRows, Segment, Term
-from kernelshift.parallel import map_threads, slices
 
 FAR_SHARE = 0.01
 OUT_OF_RANGE_SHARE = 0.002
@@ -37,7 +36,9 @@ class Familiarity:
     """How many features of an ordinary row may lie outside their range."""
 
     def marks(self, X: Matrix, far: FarRows) -> np.ndarray:
-        unfamiliar = np.zeros(X.shape[0], bool) if far.marks is None else far.marks
+        unfamiliar = (
+            np.zeros(X.shape[0], bool) if far.nearest is None else far.nearest < far.threshold
+        )
         if not self.knows_empty_rows:
             unfamiliar |= is_empty(X)
         if self.ranges is not None and isinstance(X, np.ndarray):
@@ -52,11 +53,11 @@ def with_familiarity(
     """The scorer with a distance kernel in its first term. The last domain is the ordinary one."""
     ordinary = sample_rows(domains[-1], ORDINARY_ROWS, rng)
     terms = sorted(scorer.terms, key=lambda term: not _measures_distance(term))
-    if not _measures_distance(terms[0]):
-        terms.insert(0, _probe(ordinary, indicators, terms[0].n_outputs, rng))
-    familiarity = Familiarity(
-        _nearest_from(terms[0], ordinary), any(is_empty(X).any() for X in domains)
-    )
+    if not (terms and _measures_distance(terms[0])):
+        terms.insert(0, _probe(ordinary, indicators, len(scorer.bias), rng))
+    nearest_from = np.quantile(terms[0].nearest_others(ordinary), FAR_SHARE, method="lower")
+    knows_empty_rows = any(is_empty(X).any() for X in domains)
+    familiarity = Familiarity(float(nearest_from) * (1 - 1e-5), knows_empty_rows)
     if not sparse.issparse(ordinary):
         ranges = np.array([[X.min(axis=0), X.max(axis=0)] for X in domains], np.float64)
         ranges = np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
@@ -67,19 +68,6 @@ def with_familiarity(
         allowed = max(1, min(int(allowed), ordinary.shape[1] // 2))
         familiarity = replace(familiarity, ranges=ranges, outside_allowed=allowed)
     return replace(scorer, terms=tuple(terms)), familiarity
-
-
-def _nearest_from(first: Term, ordinary: Matrix) -> float:
-    def nearest_other(rows: slice) -> np.ndarray:
-        prepared = first.basis.prepare(first.scaling.apply(ordinary[rows]))
-        values = first.basis.matrix(prepared, first.basis.rows)
-        # A new row is not a centre itself, so these must not be either.
-        top = np.arange(len(values)), values.argmax(axis=1)
-        values[top] *= values[top] < 1 - 10 * first.basis.rounding(prepared)
-        return values.max(axis=1)
-
-    nearest = np.concatenate(map_threads(nearest_other, slices(ordinary.shape[0], 128)))
-    return float(np.quantile(nearest, FAR_SHARE, method="lower")) * (1 - 1e-5)
 
 
 def _measures_distance(term: Term) -> bool:

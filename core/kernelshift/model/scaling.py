@@ -18,7 +18,7 @@ STRAY_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Scaling:
-    """Optional steps, in this order: root, unit_input, bounds, (x - offset) * factor, unit_rows."""
+    """Optional steps: columns, root, unit_input, bounds, (x - offset) * factor, and unit_rows."""
 
     offset: Array | None = None
     factor: Array | None = None
@@ -30,6 +30,8 @@ class Scaling:
     """Give each row length 1 before the columns are scaled."""
     bounds: Array | None = None
     """Each column's least and greatest value, to which others are moved."""
+    columns: Array | None = None
+    """The columns to take first. One taken several times, with adjoining bounds, gives ramps."""
 
     @classmethod
     def standardising(
@@ -78,12 +80,24 @@ class Scaling:
         is_magnified = is_flat & (spread > 1) & np.isfinite(spread)
         return replace(self, factor=self.factor / np.where(is_magnified, spread, 1))
 
+    def after(self, gain: np.ndarray, shift: np.ndarray) -> "Scaling":
+        """The scaling of `gain * x + shift`, for positive gains. No root or length may be taken."""
+        if self.columns is not None:
+            gain, shift = gain[self.columns], shift[self.columns]
+        offset = ((0 if self.offset is None else self.offset) - shift) / gain
+        bounds = None if self.bounds is None else (self.bounds - shift) / gain
+        factor = gain if self.factor is None else self.factor * gain
+        return replace(self, offset=offset, factor=factor, bounds=bounds)
+
     @property
     def is_identity(self) -> bool:
         steps = self.root or self.unit_input or self.unit_rows
         return self.offset is None and self.factor is None and not steps
 
     def apply(self, X: Matrix) -> Matrix:
+        if self.columns is not None:
+            is_small = not sparse.issparse(X) or X.shape[0] * X.shape[1] <= 2**16
+            X = dense(X).take(self.columns, axis=1) if is_small else dense(X[:, self.columns])
         if self.root:
             X = X.sign() * abs(X).sqrt() if sparse.issparse(X) else np.sign(X) * np.sqrt(np.abs(X))
         if self.unit_input:
@@ -98,12 +112,19 @@ class Scaling:
             X = _times(X, self.factor)
         return _unit_length(X) if self.unit_rows else X
 
-    def check(self, width: int) -> None:
+    def check(self, width: int) -> int:
+        """Raise ValueError unless it takes `width` features. Returns how many it gives."""
+        if (columns := self.columns) is not None:
+            is_inside = columns.ndim == 1 and ((columns >= 0) & (columns < width)).all()
+            if columns.dtype.kind != "i" or not is_inside:
+                raise ValueError("a scaling names a feature that does not exist")
+            width = len(columns)
         for values in (self.offset, self.factor):
             if values is not None and (sparse.issparse(values) or values.shape != (width,)):
                 raise ValueError(f"a scaling has shape {values.shape} for {width} features")
         if self.bounds is not None and self.bounds.shape != (2, width):
             raise ValueError(f"a scaling's bounds have shape {self.bounds.shape}")
+        return width
 
 
 def _times(X: Matrix, factor: np.ndarray) -> Matrix:

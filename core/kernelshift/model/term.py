@@ -12,7 +12,7 @@ from kernelshift.kernels import AnyKernel, Basis, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
 from kernelshift.kernels.loops import Loops
 from kernelshift.model.scaling import Scaling
-from kernelshift.parallel import slices
+from kernelshift.parallel import map_threads, slices
 
 # Below this, float32 saves no time worth having.
 MIN_FLOAT32_CENTRES = 256
@@ -30,18 +30,19 @@ class Segment:
 
 
 class FarRows:
-    """Marks the rows none of whose kernel values reaches `threshold`."""
+    """Each row's largest kernel value, which is exact only for rows below `threshold`."""
 
-    marks: np.ndarray | None = None
+    nearest: Any = None
 
     def __init__(self, threshold: float) -> None:
         self.threshold = np.float64(threshold)
 
     def see(self, values: np.ndarray) -> None:
-        if self.marks is None:
-            self.marks = np.maximum.reduce(values, axis=1) < self.threshold
+        if self.nearest is None:
+            self.nearest = np.maximum.reduce(values, axis=1)
         else:  # Most rows have met a neighbour in the first tile.
-            self.marks[self.marks] = values[self.marks].max(axis=1) < self.threshold
+            far = self.nearest < self.threshold
+            self.nearest[far] = np.maximum(self.nearest[far], values[far].max(axis=1))
 
 
 class _Tile(NamedTuple):
@@ -137,6 +138,18 @@ class Term:
             return sums.T
         return (sums[: self.n_outputs] + self.mix.T @ sums[self.n_outputs :]).T
 
+    def nearest_others(self, X: Matrix) -> np.ndarray:
+        """Each row's largest kernel value, as if it were new and so not a centre itself."""
+
+        def of_strip(rows: slice) -> np.ndarray:
+            prepared = self.basis.prepare(self.scaling.apply(X[rows]))
+            values = self.basis.matrix(prepared, self.basis.rows)
+            top = np.arange(len(values)), values.argmax(axis=1)
+            values[top] *= values[top] < 1 - 10 * self.basis.rounding(prepared)
+            return values.max(axis=1)
+
+        return np.concatenate(map_threads(of_strip, slices(X.shape[0], 128)))
+
     @cached_property
     def basis(self) -> Basis:
         return self.kernel.basis(self.centres, np.float32 if self.float32 else np.float64)
@@ -152,7 +165,7 @@ class Term:
 
     def check(self, width: int) -> None:
         """Raise ValueError unless the shapes fit each other and `width` features."""
-        self.scaling.check(width)
+        width = self.scaling.check(width)
         covered = sum(part.coef.shape[0] for part in self.segments) or self.n_outputs
         if self.centres.shape != (covered, width):
             raise ValueError(f"centres have shape {self.centres.shape}, not {(covered, width)}")

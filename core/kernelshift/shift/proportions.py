@@ -21,20 +21,25 @@ def reweighted(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
 
 
 def towards(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The probabilities, with each class's odds scaled until they average to about `shares`.
+    """The probabilities, with each class's odds scaled until they average to about `shares`."""
+    return reweighted(probabilities + 1e-12, matching_factors(probabilities, shares))
 
-    They may stay a standard error away, as the shares of these very rows would.
+
+def matching_factors(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The factors of `towards`.
+
+    The means may stay a standard error away from `shares`, as the shares of these very rows would.
     """
     probabilities = probabilities.astype(np.float64) + 1e-12
     error = np.sqrt(shares * (1 - shares) / len(probabilities))
     shares = probabilities.mean(axis=0).clip(shares - error, shares + error)
-    shares /= shares.sum()
+    shares, factors = shares / shares.sum(), np.ones(len(shares))
     for _ in range(MAX_MATCHING_ROUNDS):
-        means = probabilities.mean(axis=0)
+        means = factors * (1 / (probabilities @ factors) @ probabilities) / len(probabilities)
         if np.abs(means - shares).max() < 1e-4:
             break
-        probabilities = reweighted(probabilities, shares / means)
-    return probabilities
+        factors = np.maximum(factors * shares / means, 1e-12 * factors.max())
+    return factors
 
 
 def em_proportions(

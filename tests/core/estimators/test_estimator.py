@@ -217,4 +217,4 @@ def test_a_row_is_far_if_no_centre_in_any_tile_is_near():
     expected = term.kernel.matrix(new, term.centres).max(axis=1) < far.threshold
     assert len(term.centres) > 2048
     assert 0 < expected.mean() < 0.2
-    assert (far.marks == expected).all()
+    assert ((far.nearest < far.threshold) == expected).all()

@@ -1,4 +1,4 @@
-"""The SVM of the source alone, with its scaling, bandwidth and C chosen by cross-validation."""
+"""A single SVM of the source, with its scaling, bandwidth and C chosen by cross-validation."""
 
 from dataclasses import asdict, replace
 from typing import Any, Literal, NamedTuple
@@ -45,32 +45,34 @@ class Trial(NamedTuple):
     """The held-out accuracy, weighted likewise."""
 
 
-class TunedSVM(NamedTuple):
-    fit: Fit
-    """The calibrated SVM of the whole source."""
+class Tuning(NamedTuple):
     chosen: Trial
     trials: list[Trial]
 
 
-def tuned_svm(
+def tune(
     data: TrainingData,
-    sample: Sample,
     geometries: list[Geometry],
     params: AutoParams,
     goal: Goal,
     rng: np.random.Generator,
     shift: Shift,
-) -> TunedSVM:
-    """Choose the settings on the sample, and then train on all of `data`."""
-    trials = _trials(sample.data, geometries, params, goal, rng)
-    chosen = _choose(trials, shift, params.C or USUAL_C)
+) -> Tuning:
+    """Choose the settings on a sample."""
+    trials = _trials(data, geometries, params, goal, rng)
+    return Tuning(_choose(trials, shift, params.C or USUAL_C), trials)
+
+
+def fit_tuned(
+    data: TrainingData, sample: Sample, chosen: Trial, goal: Goal, rng: np.random.Generator
+) -> Fit:
+    """The calibrated SVM of the whole source."""
     scalings = (chosen.view.source, chosen.view.target)
     svm = make_svm(data.without_target(), chosen.kernel, scalings, rng, C=chosen.C)
     weight = data.weight * sample.weight_unit
     fit = svm.fit(chosen.C * weight * goal.training_weights(data.y, weight)[data.y])
     fit = described(fit, chosen.view, chosen.kernel, chosen.C)
-    held_out = chosen.held_out if sample.is_whole_source else None
-    return TunedSVM(fit.calibrated(held_out), chosen, trials)
+    return fit.calibrated(chosen.held_out if sample.is_whole_source else None)
 
 
 def described(fit: Fit, view: View, kernel: Any, C: float) -> Fit:
@@ -104,10 +106,10 @@ def _trials(
     def along_kernels(geometry: Geometry) -> list[Trial]:
         """The trials in one view. Like C, the kernel is tightened only while that helps."""
         view, trials = geometry.view, list[Trial]()
-        if params.kernel != "rbf" or params.gamma:
+        if params.fixes_kernel:
             rows = view.source.apply(data.X)
             kernel = make_kernel(
-                params.kernel, [rows], np.random.default_rng(0), gamma=params.gamma
+                params.kernel or "rbf", [rows], np.random.default_rng(0), gamma=params.gamma
             )
             return along_costs(view, kernel, 1, kernel.matrix(rows))
         for gamma_factor in GAMMA_FACTORS:

@@ -1,0 +1,143 @@
+"""The mix: a weighted sum of a few kernel machines, which is the source-only model of `auto`.
+
+| Member   | Features                                    | Kernel      | Loss     |
+|----------|---------------------------------------------|-------------|----------|
+| linear   | standardised                                | linear      | logistic |
+| additive | ramps                                       | linear      | logistic |
+| smooth   | standardised                                | exponential | logistic |
+| ramps    | ramps, scaled by how much each one matters  | exponential | logistic |
+| svm      | standardised or raw; for many numbers only  | RBF         | hinge    |
+
+Kernel members have a bounded number of centres. All members give logits on the same folds.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import expit, softmax
+
+from kernelshift.arrays import dense, sample_indices
+from kernelshift.kernels import Linear
+from kernelshift.learners import Fit
+from kernelshift.learners.data import TrainingData
+from kernelshift.learners.mix import features
+from kernelshift.learners.mix.members import Member, Rows
+from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.scaling import Scaling
+from kernelshift.model.scorer import FadingSum, Scorer
+from kernelshift.model.term import Segment, Term
+from kernelshift.parallel import map_threads
+
+MIN_ROWS, MAX_FEATURES = 20, 1500
+"""Fewer distinct rows cannot weigh members, and the mix is cubic in the features."""
+FEWEST_CENTRES, MOST_CENTRES, ROWS_PER_CENTRE = 500, 2000, 10
+MAX_VALUES = 2**27
+"""A member holds at most so many feature values, and so learns from a sample of a large source."""
+ADDITIVE_RAMPS, KERNEL_RAMPS, MOST_CODES = 16, 8, 64
+MAX_RAMPS = 1000
+"""The additive member has fewer ramps a column where there would be more than this in all."""
+KERNEL_FEATURES = 96
+"""A kernel member sees about so many indicators or ramps: those that matter most."""
+SMOOTH_GAMMA, RAMPS_GAMMA = 0.25, 1.0
+"""These are divided by the mean squared distance between centres."""
+SHAPING_ROWS = 5000
+"""Quantiles and importances come from a sample of so many rows."""
+GRADIENT_METRIC_ROWS = 4000
+"""From this many rows on, the ramps are scaled again by the gradients of their member."""
+EVEN_SHARE = 0.5
+"""This share of the weight is spread evenly. The best member on the source may not travel best."""
+SVM_NUMBERS, MAX_SVM_CLASSES, MIN_SVM_WEIGHT = 32, 40, 0.25
+"""The SVM is tried on rows of so many numbers, such as spectra and images, and must earn this."""
+FADING_FROM, FADING_RATE = 0.9, 30.0
+"""Outputs fade for rows further from the centres than this share of the source's rows."""
+
+
+def can_mix(data: TrainingData) -> bool:
+    """Whether the mix suits these rows. An SVM is better for the others, such as word counts."""
+    is_sized = len(np.unique(data.fingerprints)) >= MIN_ROWS and data.X.shape[1] <= MAX_FEATURES
+    return is_sized and bool(data.class_shares.all())
+
+
+def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1.0) -> Fit:
+    """The mix of the source, whose scores are logits. `weight_unit` scales the rows' weights."""
+    count = int(np.clip(len(data.y) / ROWS_PER_CENTRE, FEWEST_CENTRES, MOST_CENTRES))
+    few = dense(data.X[sample_indices(len(data.y), SHAPING_ROWS, rng)])
+    rows = Rows.of(data, few, MAX_VALUES // count, weight_unit, rng)
+    places = [rows.some(count, rng) for _ in range(2)]
+    indicators = data.encoder.indicators | features.is_binary(few)
+    standard, numbers = features.standardised(few, indicators), int(np.sum(~indicators))
+
+    def on_standard() -> dict[str, Member]:
+        linear = rows.linear(standard)
+        # Of indicators, those that the linear member needs most are kept. Numbers always are.
+        spreads = standard.apply(few).std(axis=0) * np.linalg.norm(linear.term.centres, axis=0)
+        most = max(KERNEL_FEATURES, numbers + KERNEL_FEATURES // 2)
+        kept = features.largest(np.where(indicators, spreads, np.inf), most)
+        smooth = rows.kernel(features.weighted(standard, kept), SMOOTH_GAMMA, places[0])
+        return {"smooth": smooth, "linear": linear}
+
+    def on_ramps() -> dict[str, Member]:
+        most = int(np.clip((MAX_RAMPS - indicators.sum() / 2) / max(numbers, 1), 1, ADDITIVE_RAMPS))
+        fine = features.ramps(few, most, MOST_CODES if most == ADDITIVE_RAMPS else 0)
+        additive, coarse = rows.linear(fine), features.ramps(few, min(most, KERNEL_RAMPS))
+        metric = features.metric_of_columns(additive.term, few, data.encoder)[coarse.columns]
+        metric *= features.largest(metric * coarse.apply(few).std(axis=0), 2 * KERNEL_FEATURES)
+        scaling = features.weighted(coarse, metric)
+        if len(rows.y) >= GRADIENT_METRIC_ROWS:
+            pilot = rows.kernel(scaling, RAMPS_GAMMA, places[1][:: 1 + count // FEWEST_CENTRES])
+            scaling = features.weighted(scaling, features.metric_of_slopes(pilot.term, few[::2]))
+        return {"additive": additive, "ramps": rows.kernel(scaling, RAMPS_GAMMA, places[1])}
+
+    first, second = map_threads(lambda fit: fit(), (on_standard, on_ramps))
+    members = first | second
+    weights = {
+        name: EVEN_SHARE / len(members) + (1 - EVEN_SHARE) * earned
+        for name, earned in _earned(members, rows).items()
+    }
+    if numbers >= SVM_NUMBERS and data.n_classes <= MAX_SVM_CLASSES:
+        svm = rows.svm([Scaling(), standard], rng)
+        if (earned := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
+            members["svm"] = svm
+            weights = {name: (1 - earned) * each for name, each in weights.items()}
+            weights["svm"] = earned
+
+    shares = np.array(list(weights.values()))
+    held_out = rows.held_out(np.tensordot(shares, [each.held_out for each in members.values()], 1))
+    calibration, prior = Calibration.fit(held_out, data.n_classes), np.log(data.class_shares)
+    slope, offsets = calibration.slope, calibration.offsets
+    if data.n_classes == 2:
+        offsets, prior = np.diff(offsets), np.diff(prior)
+    scorer = _summed(list(members.values()), slope * shares, offsets, prior, few)
+    head = data.head(one_vs_one=data.n_classes == 2)
+    head = replace(head, calibration=Calibration(1.0, np.zeros(data.n_classes)))
+    held_out = held_out._replace(scores=slope * held_out.scores + offsets)
+    return Fit(scorer, head, partial(HeldOut, *held_out), {"solver": "mix", "members": weights})
+
+
+def _earned(members: dict[str, Member], rows: Rows) -> dict[str, float]:
+    """The weights, summing to 1, under which the members' held-out probabilities fit best."""
+    Y, root = rows.Y[rows.folds >= 0], np.sqrt(rows.weight[rows.folds >= 0])[:, None]
+    link = expit if Y.shape[1] == 1 else partial(softmax, axis=1)
+    A = np.array([(link(member.held_out) * root).ravel() for member in members.values()])
+    weights = nnls(A.T, (Y * root).ravel())[0] + 1e-9
+    return dict(zip(members, (weights / weights.sum()).tolist(), strict=True))
+
+
+def _summed(
+    members: list[Member], weights: np.ndarray, bias: np.ndarray, prior: np.ndarray, X: np.ndarray
+) -> Scorer:
+    """The members' weighted sum, which fades to the logits `prior` far from the rows X."""
+    terms, scalings, coefs = [], [], []
+    for weight, (term, own_bias, _) in zip(weights, members, strict=True):
+        bias = bias + weight * own_bias
+        if term.segments:
+            terms.append(replace(term, segments=(Segment(weight * term.segments[0].coef),)))
+        else:
+            scalings.append(term.scaling)
+            coefs.append(weight * term.centres)
+    terms.append(Term(Linear(), features.side_by_side(scalings), np.hstack(coefs), (), len(bias)))
+    nearest = terms[0].nearest_others(X[:: 1 + len(X) // 500])
+    usual = -np.log(np.quantile(nearest, 1 - FADING_FROM).clip(1e-9, 1))
+    return Scorer((), prior, FadingSum(tuple(terms), bias - prior, float(usual), FADING_RATE))
