@@ -85,31 +85,37 @@ def assess(
     start = partial(Assessment, sample, goal, seed, plain, shift, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})
-        return start(tuning, diagnose(data, sample, source_only, None, 1.0), kept)
+        return start(tuning, diagnose(data, sample, source_only, None, None), kept)
 
     progress.report("comparing candidates", 0.5)
     unadapted = candidates.of_fit("source_only", source_only, sample, goal)
-    shares, p_value = estimate_shares(unadapted.probabilities, few)
-    found = diagnose(data, sample, source_only, mixture, p_value)
+    found = diagnose(data, sample, source_only, mixture, unadapted.probabilities)
     found = replace(found, is_learnable=found.is_learnable or is_learnable)
     has_moved, votes = policy.has_moved(found), policy.calls_for_vote(found, goal)
     if has_moved and goal.stated_shares is not None:
         new_shares = candidates.matched("new_shares", unadapted, goal)
     else:
-        ratios = share_ratios(shares if goal.stated_shares is None else goal.stated_shares, few)
-        new_shares = candidates.with_shares("new_shares", unadapted, ratios)
+        shares = goal.stated_shares
+        shares = estimate_shares(unadapted.probabilities, few) if shares is None else shares
+        new_shares = candidates.with_shares("new_shares", unadapted, share_ratios(shares, few))
 
-    rows, learners, voters, per_domain, rescaled = sample.labelled, [], [], [], None
-    needs_views = votes or len(rows) > 0
-    if needs_views or policy.is_stranded(found, unadapted):
-        own_views = per_domain_views(few)[: None if needs_views and not is_quick else 1]
-        per_domain = map_threads(geometry_of, own_views)
-    if has_moved and per_domain:
-        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
+    rows, y, rescaled = sample.labelled, few.y_target[sample.labelled], None
     if has_moved and shift != "none" and isinstance(few.X, np.ndarray):
         rescaled = candidates.rescaled(source_only, sample, goal)
-    multi_source = []
-    if needs_views:
+    corrected = []
+    if len(rows) and is_mix:
+        progress.report("learning from the target's labels", 0.55)
+        bases = filter(None, (unadapted, rescaled))
+        corrected = [candidates.corrected(each, data, sample, goal, seed) for each in bases]
+    has_rivals = len(rows) > 0 and policy.calls_for_rivals(found, goal, corrected, sample)
+
+    learners, voters, multi_source, per_domain = [], [], [], []
+    if votes or has_rivals or policy.is_stranded(found, unadapted):
+        count = None if (votes or has_rivals) and not is_quick else 1
+        per_domain = map_threads(geometry_of, per_domain_views(few)[:count])
+    if has_moved and per_domain:
+        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
+    if votes or has_rivals:
         tuning = tuning or tune(few, plain, params, goal, rng, shift)
         geometries = plain + ([] if is_quick else [geometry_of(rooted_view())]) + per_domain
         factor = tuning.chosen.gamma_factor
@@ -120,14 +126,11 @@ def assess(
     decision = policy.decide(found, goal, unadapted, new_shares, voters, rescaled)
 
     added = [rescaled] if rescaled and decision.finding == "rescaled" else []
-    if len(rows):
-        progress.report("weighing the target's labels", 0.8)
-        bases = [*added, unadapted] if added or not rescaled else [unadapted, rescaled]
-        correct = partial(candidates.corrected, data=data, sample=sample, goal=goal, seed=seed)
-        corrected = list(map(correct, bases)) if is_mix else []
+    if has_rivals:
+        progress.report("learning from the target's labels", 0.8)
         added += candidates.labelled_candidates(learners, goal, seed, has_rows) + multi_source
-        rivals, y = [unadapted, new_shares, *added], few.y_target[rows]
+    if len(rows):
+        rivals = [unadapted, new_shares, *added]
         decision = policy.weigh_by_labels(decision, goal, corrected, rivals, voters, rows, y)
-        added += corrected
-    tried = [unadapted, new_shares, *voters, *added]
+    tried = [unadapted, new_shares, *voters, *added, *corrected]
     return start(tuning, found, decision, tried, learners, rescaled)

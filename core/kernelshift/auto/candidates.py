@@ -75,7 +75,8 @@ def corrected(
     candidate: Candidate, data: TrainingData, sample: Sample, goal: Goal, seed: int
 ) -> Candidate:
     """A candidate of the mix, with a correction learned from its errors on the labelled rows."""
-    assert candidate.fit is not None and data.X_target is not None
+    assert candidate.fit is not None
+    assert data.X_target is not None
     rng, sampled = np.random.default_rng(seed), sample.target_rows[sample.labelled]
     others = np.setdiff1d(np.flatnonzero(data.y_target != UNLABELLED), sampled)
     rows = np.append(sampled, others[sample_indices(len(others), MOST_LABELS, rng)])

@@ -1,6 +1,6 @@
 """The diagnosis: what can be measured of the source and the target without the target's labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import chi2
@@ -29,6 +29,8 @@ class Diagnosis:
     """How often it finds a held-out row likelier under another class than under its own."""
     confidence: float = 1.0
     """Its mean top probability on those rows."""
+    lost_confidence: float = 0.0
+    """How much lower that is on the target."""
     shares_p_value: float = 1.0
     """The p-value of equal class shares in both domains."""
     z: float = 0.0
@@ -46,20 +48,28 @@ def diagnose(
     sample: Sample,
     source_only: Fit,
     mixture: Mixture | None,
-    shares_p_value: float,
+    on_target: np.ndarray | None,
 ) -> Diagnosis:
     held_out = source_only.held_out()
     probabilities = source_only.head.probabilities(held_out.scores)
     skill = Skill.of(probabilities, held_out.y, held_out.weight)
     tuned = Skill(skill.overlap, BEST_OF_MANY * skill.error).or_by_repeats(data)
-    return Diagnosis(
+    confidence = float(np.average(probabilities.max(axis=1), weights=held_out.weight))
+    found = Diagnosis(
         len(sample.target_rows),
         not tuned.is_unproven and bool(np.isfinite(tuned.error)),
         skill.overlap,
-        float(np.average(probabilities.max(axis=1), weights=held_out.weight)),
-        shares_p_value,
-        *((mixture.z, mixture.distance, mixture.explained) if mixture else ()),
+        confidence,
     )
+    if on_target is not None:
+        lost, p_value = (
+            confidence - on_target.max(axis=1).mean(),
+            _shares_p_value(on_target, sample.data),
+        )
+        found = replace(found, lost_confidence=float(lost), shares_p_value=p_value)
+    if mixture:
+        found = replace(found, z=mixture.z, distance=mixture.distance, explained=mixture.explained)
+    return found
 
 
 def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) -> Mixture:
@@ -75,14 +85,16 @@ def rescaled_z(per_domain: Geometry, data: TrainingData, seed: int) -> float:
     return clearest_mixture([per_domain.with_gamma_times(FINE_DETAIL)], data, seed).z
 
 
-def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> tuple[np.ndarray, float]:
-    """The target's class shares, and the p-value of a likelihood ratio test that they are new."""
-    shares = em_proportions(probabilities, data.class_shares, PRIOR_ROWS)
+def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> np.ndarray:
+    return em_proportions(probabilities, data.class_shares, PRIOR_ROWS)
+
+
+def _shares_p_value(probabilities: np.ndarray, data: TrainingData) -> float:
+    """That of a likelihood ratio test of the estimated class shares against the source's."""
+    shares = estimate_shares(probabilities, data)
     ratio = 2 * np.log(probabilities @ share_ratios(shares, data)).sum()
     # Both samples add noise.
-    return shares, float(
-        chi2.sf(ratio / (1 + len(probabilities) / len(data.y)), data.n_classes - 1)
-    )
+    return float(chi2.sf(ratio / (1 + len(probabilities) / len(data.y)), data.n_classes - 1))
 
 
 def share_ratios(shares: np.ndarray, data: TrainingData) -> np.ndarray:

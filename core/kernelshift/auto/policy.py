@@ -11,6 +11,7 @@ from scipy.special import gammaln, softmax
 from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.diagnose import Diagnosis
 from kernelshift.auto.goal import Goal
+from kernelshift.auto.sample import Sample
 from kernelshift.auto.tuning import Shift
 from kernelshift.evaluate.skill import Skill, fails_on_labels
 from kernelshift.report import Verdict
@@ -52,6 +53,10 @@ MAX_SOURCE_LOSS = 0.05
 """A candidate has no vote if its accuracy on the source is this far below the best one's."""
 MODEST_VOTES = 2.0
 """A candidate that assumes nothing about the class shares has this many votes, and others one."""
+CLEAR_CONFIDENCE = 0.95
+"""Classes are clear if the mean top probability on held-out source rows is at least this."""
+MIN_TO_WIN = 0.03
+"""A vote is not worth its time and risk if the source-only model has lost less confidence."""
 MIN_AGREEMENT = 0.5
 """The voters must side with their vote this often, where 0 is chance and 1 is always."""
 MAX_DISSENT = 0.2
@@ -60,6 +65,8 @@ COLLAPSED = 0.9
 """A model has collapsed if it gives more than this share of the target one label."""
 PRIOR_OF_DECISION = 0.5
 """What was decided without labels has this prior weight. Its rivals share the rest."""
+KEEP_THE_MIX = 0.2
+"""With this much of the labels' support the mix is corrected, as it ranks rows better than a refit."""
 DOUBT = 0.2
 """Candidates are overconfident under shift, so this share of each probability is spread evenly."""
 ODDS_OF_PICKING = 0.1
@@ -109,7 +116,22 @@ def calls_for_vote(found: Diagnosis, goal: Goal) -> bool:
     Where classes overlap, no gap shows the boundary: more high scores may mean inputs that are truly
     higher, more positives or a sensor's offset. And most rows guessed to be in a rare class are not.
     """
-    return has_moved(found) and found.overlap <= MAX_OVERLAP and not goal.has_rare_class
+    is_separate = found.overlap <= MAX_OVERLAP and not goal.has_rare_class
+    return has_moved(found) and is_separate and _to_win(found) >= MIN_TO_WIN
+
+
+def calls_for_rivals(
+    found: Diagnosis, goal: Goal, corrected: Sequence[Candidate], sample: Sample
+) -> bool:
+    """Whether labelled rows should also weigh candidates other than the corrected mix.
+
+    They end in a single SVM, which gains where classes are apart or where the source misleads.
+    """
+    if not (corrected and found.is_learnable) or len(sample.data.domain_names) > 1:
+        return True
+    rows, probabilities = sample.labelled, corrected[0].probabilities
+    said, chosen = probabilities[rows], goal.labels(probabilities)[rows]
+    return found.overlap <= MAX_OVERLAP or fails_on_labels(said, chosen, sample.data.y_target[rows])
 
 
 def is_stranded(found: Diagnosis, unadapted: Candidate) -> bool:
@@ -137,7 +159,7 @@ def decide(
     dissent = 0.0
     if voters:
         vote, dissent = _vote(found, goal, voters)
-        if _promises_gain(vote, dissent, found, goal, unadapted):
+        if _promises_gain(vote, dissent, found, goal):
             return vote
     # An offset looks just like a target chosen for its high values, unless it is this large.
     if rescaled and found.rescaled_z < SHIFT_Z and is_stranded(found, unadapted):
@@ -170,18 +192,18 @@ def _vote(found: Diagnosis, goal: Goal, candidates: Sequence[Candidate]) -> tupl
     return Decision("moved", vote, by_name), float(dissent)
 
 
-def _promises_gain(
-    vote: Decision, dissent: float, found: Diagnosis, goal: Goal, unadapted: Candidate
-) -> bool:
-    """Whether there is more to win than to lose.
-
-    The confidence that the source-only model has lost on the target is what there is to win. The
-    voters' dissent is about how often the vote will be wrong in its turn.
-    """
-    to_win = found.confidence - unadapted.probabilities.max(axis=1).mean()
+def _promises_gain(vote: Decision, dissent: float, found: Diagnosis, goal: Goal) -> bool:
+    """Whether there is more to win than the voters' dissent, which is about how often they err."""
     is_agreed = dissent < (1 - MIN_AGREEMENT) * (1 - 1 / vote.probabilities.shape[1])
     is_plausible = goal.stated_shares is not None or not _has_collapsed(vote.probabilities)
-    return is_agreed and is_plausible and dissent < to_win
+    return is_agreed and is_plausible and dissent < _to_win(found)
+
+
+def _to_win(found: Diagnosis) -> float:
+    """The accuracy that the source-only model may have lost on the target."""
+    # Far from a source whose classes are this clear, it is sure of wrong answers too.
+    is_unbounded = found.distance > MAX_DISTANCE and found.confidence >= CLEAR_CONFIDENCE
+    return 1.0 if is_unbounded else found.lost_confidence
 
 
 def _has_collapsed(probabilities: np.ndarray) -> bool:
@@ -199,13 +221,13 @@ def weigh_by_labels(
 ) -> Decision:
     """Weigh the decision and each candidate by how likely it makes the labels y of these rows.
 
-    The first of `corrected` is the decision's own model corrected by those labels, if it has one.
+    If the decision follows one model, the `corrected` form of that model takes its place.
     The `adapted` candidates together start with the weight of one rival.
     """
     rivals = [*rivals, *corrected]
-    first = (
-        Decision.following(corrected[0], "labels") if corrected and decision.followed else decision
-    )
+    own = [each for each in corrected if each.name.split("/")[0] in decision.weights]
+    first = Decision.following((own or corrected)[0], "labels") if corrected else decision
+    first = first if decision.followed else decision
     options = [first, *(Decision.following(each, "labels") for each in (*rivals, *adapted))]
     prior = (1 - PRIOR_OF_DECISION) / (len(rivals) + 1)
     priors = [PRIOR_OF_DECISION, *(prior for _ in rivals), *(prior / len(adapted) for _ in adapted)]
@@ -214,8 +236,8 @@ def weigh_by_labels(
 
     # Candidates that are models already need no refit, and the corrected ones know the labels.
     is_model = np.array([bool(each.followed and each.followed.fit) for each in options])
-    if corrected and posterior @ is_model >= 0.5:
-        best = max(corrected, key=lambda each: _log_likelihood(each.probabilities, rows, y, goal))
+    if corrected and posterior @ is_model >= KEEP_THE_MIX:
+        best = max(corrected, key=lambda each: posterior @ [o.followed is each for o in options])
         result = Decision.following(best, "labels")
     else:
         weights: dict[str, float] = defaultdict(float)

@@ -1,12 +1,12 @@
-"""A correction of a model's logits, learned from its errors on labelled target rows.
+"""A correction of the mix's logits, learned from its errors on labelled target rows.
 
     corrected = (1 + b) logits + c + g(x)
 
 The slope b, the constants c and the function g have Gaussian priors, g that of a Gaussian process.
-A few such priors are averaged by how well they predict held-out labels.
+A few such priors are averaged by their evidence, under Laplace's approximation.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,20 +14,21 @@ from scipy.special import log_softmax, softmax
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.fingerprint import fingerprints
-from kernelshift.kernels import Exponential, SquaredDistance
+from kernelshift.kernels import Exponential
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import out_of_fold, stratified_folds, stratified_sample
 from kernelshift.learners.least_squares import whitening
 from kernelshift.learners.logistic import minimise
-from kernelshift.learners.mix.features import is_binary, standardised, weighted
+from kernelshift.learners.mix import features, importance
 from kernelshift.model.calibration import Calibration, HeldOut, as_columns
 from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads
 
-PRIORS = np.array([(0.1, 0.3, 0.3), (0.2, 0.7, 1.0), (0.4, 1.0, 2.5), (0.6, 1.5, 7.0)])
+PRIORS = np.array([(b, c, g) for b, c in ((0.1, 0.25), (0.4, 1.0)) for g in (0.3, 1.0, 2.5, 7.0)])
 """The standard deviations of b, c and g, from a model that nearly holds to one that does not."""
+PRIOR_ODDS = np.tile([8.0, 4.0, 2.0, 1.0], 2)
 MOST_CENTRES = 500
 LEAST_SLOPE = 0.05
 PICKED_Z = 3.0
@@ -46,40 +47,28 @@ def correct(
 
     `target` is a random sample of the rows that X is from.
     """
-    assert mix.scorer.fading is not None
     logits, typical = as_columns(mix.scores(X)), mix.head.probabilities(mix.scores(target))
     few = dense(target)
-    scaling = standardised(few, source.encoder.indicators | is_binary(few))
-    assert mix.scorer.fading.terms[0].scaling.columns is not None
-    scaling = weighted(
-        scaling, np.isin(scaling.columns, mix.scorer.fading.terms[0].scaling.columns)
-    )
-    Y, spread = np.eye(logits.shape[1])[y], scaling.apply(target[:: 1 + target.shape[0] // 200])
-    kernel = Exponential(1 / (SquaredDistance().matrix(spread).mean() or 1.0))
+    standard = features.standardised(few, source.encoder.indicators | features.is_binary(few))
+    scaling = features.weighted(standard, importance(mix.scorer, few.shape[1]))
+    spread = scaling.apply(few[:: 1 + len(few) // 300])
+    kernel = Exponential(1 / (2 * spread.var(axis=0).sum() or 1.0))
     centres = scaling.apply(X[stratified_sample(y, MOST_CENTRES, rng)[0]])
-    W = whitening(kernel.matrix(centres))
-    # Centring the process on the target leaves the class shares to the constants.
-    middle = kernel.matrix(spread, centres).mean(axis=0)
-    F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
+    # Centring g and the logits on the target leaves the class shares to the constants.
+    W, middle = whitening(kernel.matrix(centres)), kernel.matrix(spread, centres).mean(axis=0)
     level = np.log(typical + 1e-9).mean(axis=0)
-    varying = logits - level
-    varying -= varying.mean(axis=1, keepdims=True)
+    F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
+    Y, varying = np.eye(source.n_classes)[y], logits - level
     base = logits + _selection(Y, softmax(logits, axis=1), typical)
-    folds = stratified_folds(y, fingerprints(X), rng)
+    rows = _Rows(base, varying - varying.mean(axis=1, keepdims=True), F, Y)
 
-    def fit(prior: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return _most_probable(base[rows], varying[rows], F[rows], Y[rows], prior)
+    values, weights = rows.averaged(np.arange(len(PRIORS)))
+    likely = np.flatnonzero(weights > 1e-4)
 
-    def change(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return values[0, 0] * varying[rows] + F[rows] @ values[1:]
+    def held_out(is_out: np.ndarray) -> np.ndarray:
+        return logits[is_out] + rows[is_out].change(rows[~is_out].averaged(likely)[0])
 
-    def held_out(prior: np.ndarray) -> np.ndarray:
-        return out_of_fold(folds, lambda out: change(fit(prior, ~out), out))[1]
-
-    changes = np.array(map_threads(held_out, PRIORS))
-    weights = softmax((log_softmax(base + changes, axis=2) * Y).sum(axis=(1, 2)))
-    everything = np.ones(len(y), bool)
-    values = sum(w * fit(p, everything) for w, p in zip(weights, PRIORS, strict=True) if w > 1e-3)
+    corrected = out_of_fold(stratified_folds(y, fingerprints(X), rng), held_out, side_by_side=True)
     slope, coef = 1 + float(values[0, 0]), W @ values[2:]
     constants = values[1] - (slope - 1) * level - middle @ coef
     if source.n_classes == 2:
@@ -92,7 +81,7 @@ def correct(
     added = Scorer((term,), bias).scores(source.X[before.rows], head.scores)
     report = mix.report | {"correction": {"labels": len(y), "slope": slope}}
     fit = Fit(scorer, head, partial(HeldOut, before.scores + added, *before[1:]), report)
-    return fit, softmax(logits + np.tensordot(weights, changes, 1), axis=1)
+    return fit, softmax(corrected[1], axis=1)
 
 
 def _selection(Y: np.ndarray, probabilities: np.ndarray, typical: np.ndarray) -> np.ndarray:
@@ -107,25 +96,48 @@ def _selection(Y: np.ndarray, probabilities: np.ndarray, typical: np.ndarray) ->
     return np.log(given / (shares + 1e-9)) if is_picked else np.zeros(len(shares))
 
 
-def _most_probable(
-    base: np.ndarray, varying: np.ndarray, F: np.ndarray, Y: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """The posterior mode: b in the first row, and then the weights of F for each class."""
-    scale = np.concatenate([prior[:2], np.full(F.shape[1] - 1, prior[2])])[:, None]
-    lowest = (LEAST_SLOPE - 1) / prior[0]
+@dataclass(frozen=True)
+class _Rows:
+    """Labelled rows. A correction's values hold b in their first row, and then F's weights."""
 
-    def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
-        values = scale * u
-        logs = log_softmax(base + values[0, 0] * varying + F @ values[1:], axis=1)
-        misses = np.exp(logs) - Y
-        gradient = np.vstack([np.eye(1, Y.shape[1]) * np.vdot(misses, varying), F.T @ misses])
-        return float(np.vdot(u, u) / 2 - np.vdot(logs, Y)), u + scale * gradient
+    logits: np.ndarray
+    varying: np.ndarray
+    """The part of the logits that b scales."""
+    F: np.ndarray
+    """A constant, and the features of g."""
+    Y: np.ndarray
 
-    curvatures = (
-        1 + 0.2 * np.square(scale) * np.append(np.vdot(varying, varying), (F * F).sum(0))[:, None]
-    )
-    u = minimise(
-        objective, lambda gradient: gradient / curvatures, np.zeros((len(scale), Y.shape[1]))
-    )
-    u[0, 0] = max(u[0, 0], lowest)
-    return scale * u
+    def __getitem__(self, rows: np.ndarray) -> "_Rows":
+        return _Rows(self.logits[rows], self.varying[rows], self.F[rows], self.Y[rows])
+
+    def change(self, values: np.ndarray) -> np.ndarray:
+        return values[0, 0] * self.varying + self.F @ values[1:]
+
+    def averaged(self, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of the most probable values under these priors, and the priors' weights."""
+        values, evidence = zip(*map_threads(self._most_probable, PRIORS[priors]), strict=True)
+        weights = softmax(np.log(PRIOR_ODDS[priors]) + evidence)
+        return np.tensordot(weights, values, 1), weights
+
+    def _most_probable(self, prior: np.ndarray) -> tuple[np.ndarray, float]:
+        """The posterior mode and the log evidence. The search is in units of the prior."""
+        F, Y, varying = self.F, self.Y, self.varying
+        scale = np.concatenate([prior[:2], np.full(F.shape[1] - 1, prior[2])])[:, None]
+
+        def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
+            logs = log_softmax(self.logits + self.change(scale * u), axis=1)
+            misses = np.exp(logs) - Y
+            gradient = np.vstack([np.eye(1, Y.shape[1]) * np.vdot(misses, varying), F.T @ misses])
+            return float(np.vdot(u, u) / 2 - np.vdot(logs, Y)), u + scale * gradient
+
+        squares = np.append(np.vdot(varying, varying), np.square(F).sum(axis=0))[:, None]
+        curvatures = 1 + 0.2 * np.square(scale) * squares
+        u = minimise(objective, lambda step: step / curvatures, np.zeros((len(scale), Y.shape[1])))
+        u[0, 0] = max(u[0, 0], (LEAST_SLOPE - 1) / prior[0])
+
+        # Each contrast of the classes is given their mean curvature, which is exact for two.
+        p, contrasts = softmax(self.logits + self.change(scale * u), axis=1), Y.shape[1] - 1
+        A = F * scale[1:].T * np.sqrt(np.vecdot(p, 1 - p) / contrasts)[:, None]
+        along_slope = np.sum(np.vecdot(p, np.square(varying)) - np.square(np.vecdot(p, varying)))
+        volume = contrasts * np.linalg.slogdet(np.eye(A.shape[1]) + A.T @ A)[1]
+        return scale * u, -objective(u)[0] - (volume + np.log1p(along_slope * prior[0] ** 2)) / 2

@@ -13,6 +13,7 @@ Kernel members have a bounded number of centres. All members give logits on the 
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
@@ -114,6 +115,16 @@ def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1
     head = replace(head, calibration=Calibration(1.0, np.zeros(data.n_classes)))
     held_out = held_out._replace(scores=slope * held_out.scores + offsets)
     return Fit(scorer, head, partial(HeldOut, *held_out), {"solver": "mix", "members": weights})
+
+
+def importance(mix: Scorer, width: int) -> np.ndarray:
+    """The factor that a mix has learned for each encoded feature, or 0 for one it did without."""
+    smooth, ramps = (cast(Any, term.scaling) for term in cast(FadingSum, mix.fading).terms[:2])
+    heights = np.bincount(ramps.columns, np.square(np.ptp(ramps.bounds, 0) * ramps.factor), width)
+    factors = heights / np.bincount(ramps.columns, minlength=width).clip(1, features.FULL_RAMPS)
+    return np.sqrt(
+        np.maximum(factors, features.LEAST_IMPORTANCE * np.isin(range(width), smooth.columns))
+    )
 
 
 def _earned(members: dict[str, Member], rows: Rows) -> dict[str, float]:
