@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, FiniteFloat
@@ -12,6 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.kernels.base import TILE_ROWS, strips
+from kernelshift.model.cells import Cells
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import FarRows, Term
 from kernelshift.parallel import map_threads
@@ -32,15 +33,16 @@ class FadingSum:
     1 / sqrt(1 + rate (u^2 - usual^2)) from u = `usual` on.
     """
 
-    terms: tuple[Term, ...]
+    terms: Annotated[tuple[Term, ...], Field(min_length=1)]
     bias: Array
     usual: Annotated[FiniteFloat, Field(ge=0)]
     rate: Annotated[FiniteFloat, Field(ge=0)]
+    cells: tuple[Cells, ...] = ()
 
     def evaluate(self, X: Matrix) -> np.ndarray:
         far = FarRows(math.exp(-self.usual))
         outputs = self.terms[0].evaluate(X, far) + self.bias
-        for term in self.terms[1:]:
+        for term in self.terms[1:] + self.cells:
             outputs += term.evaluate(X)
         excess = np.square(np.log(far.nearest, dtype=np.float64)) - self.usual**2
         outputs /= np.sqrt(1 + self.rate * np.maximum(excess, 0))[:, None]
@@ -82,15 +84,16 @@ class Scorer:
         return tuple(map(np.concatenate, zip(*results, strict=True)))
 
     def with_scalings(self, change: Callable[[Scaling], Scaling]) -> "Scorer":
-        def changed(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        def changed(terms: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(replace(term, scaling=change(term.scaling)) for term in terms)
 
-        fading = self.fading and replace(self.fading, terms=changed(self.fading.terms))
+        if fading := self.fading:
+            fading = replace(fading, terms=changed(fading.terms), cells=changed(fading.cells))
         return Scorer(changed(self.terms), self.bias, fading)
 
     @property
-    def all_terms(self) -> tuple[Term, ...]:
-        return self.terms + (self.fading.terms[::-1] if self.fading else ())
+    def all_terms(self) -> tuple[Term | Cells, ...]:
+        return self.terms + (self.fading.cells + self.fading.terms[::-1] if self.fading else ())
 
     @cached_property
     def cost(self) -> int:

@@ -17,19 +17,23 @@ from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from kernelshift.arrays import dense, sample_indices
 from kernelshift.kernels import Linear
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
+from kernelshift.learners.folds import out_of_fold
+from kernelshift.learners.logistic import targets_of
 from kernelshift.learners.mix import features
+from kernelshift.learners.mix.interactions import Tables, factors_of, levels_of
 from kernelshift.learners.mix.members import Member, Rows
-from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.calibration import Calibration, HeldOut, as_columns
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import FadingSum, Scorer
 from kernelshift.model.term import Segment, Term
 from kernelshift.parallel import map_threads
+from kernelshift.report import Report
 
 MIN_ROWS, MAX_FEATURES = 20, 1500
 """Fewer distinct rows cannot weigh members, and the mix is cubic in the features."""
@@ -51,6 +55,8 @@ EVEN_SHARE = 0.5
 """This share of the weight is spread evenly. The best member on the source may not travel best."""
 SVM_NUMBERS, MAX_SVM_CLASSES, MIN_SVM_WEIGHT = 32, 40, 0.25
 """The SVM is tried on rows of so many numbers, such as spectra and images, and must earn this."""
+INTERACTION_ROWS, MAX_INTERACTION_CLASSES, MAX_INTERACTION_VALUES = 4000, 12, 400_000
+"""Interactions are looked for from so many rows on, in a sample of at most so many logits."""
 FADING_FROM, FADING_RATE = 0.9, 30.0
 """Outputs fade for rows further from the centres than this share of the source's rows."""
 
@@ -114,7 +120,60 @@ def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1
     head = data.head(one_vs_one=data.n_classes == 2)
     head = replace(head, calibration=Calibration(1.0, np.zeros(data.n_classes)))
     held_out = held_out._replace(scores=slope * held_out.scores + offsets)
-    return Fit(scorer, head, partial(HeldOut, *held_out), {"solver": "mix", "members": weights})
+    report: Report = {"solver": "mix", "members": weights}
+    if len(data.y) >= INTERACTION_ROWS and data.n_classes <= MAX_INTERACTION_CLASSES:
+        scorer, held_out = _with_interactions(scorer, held_out, data, rows, few, weight_unit, rng)
+    return Fit(scorer, head, partial(HeldOut, *held_out), report)
+
+
+def _with_interactions(
+    scorer: Scorer,
+    held_out: HeldOut,
+    data: TrainingData,
+    rows: Rows,
+    few: np.ndarray,
+    weight_unit: float,
+    rng: np.random.Generator,
+) -> tuple[Scorer, HeldOut]:
+    """The mix with tables of interactions, if they improve its held-out scores."""
+    factors = factors_of(few, importance(scorer, few.shape[1]), data.encoder)
+    most = MAX_INTERACTION_VALUES // len(scorer.bias)
+    used = np.union1d(sample_indices(len(data.y), most, rng), rows.positions)
+    X, prior, is_out = data.X[used], scorer.bias, rows.folds >= 0
+    base = scorer.scores(X, lambda outputs: outputs - prior)
+    Y, weight = targets_of(data.y[used], data.n_classes), data.weight[used] * weight_unit
+    tables = Tables.found(factors, levels_of(X, factors), base, prior, Y, weight)
+    if not tables.values:
+        return scorer, held_out
+
+    places, before = np.searchsorted(used, rows.positions[is_out]), held_out.scores
+    logits, folds = before.reshape(len(before), -1), rows.folds[is_out]
+
+    def score_fold(out: np.ndarray) -> np.ndarray:
+        share = np.bincount(places[out], held_out.weight[out], len(used))
+        whole = np.bincount(np.searchsorted(used, rows.positions), rows.weight, len(used))
+        others = tables.without(weight * share / np.where(whole > 0, whole, 1))
+        cells = others.as_cells().evaluate(X[places[out]])
+        return prior + others.slope * (logits[out] - prior) + cells
+
+    after = rows.held_out(out_of_fold(folds, score_fold, side_by_side=True)[1])
+    if _log_loss(after) >= _log_loss(held_out):
+        return scorer, held_out
+    fading = cast(FadingSum, scorer.fading)
+    terms = tuple(_times(term, tables.slope) for term in fading.terms)
+    bias, cells = tables.slope * fading.bias, (tables.as_cells(),)
+    return replace(scorer, fading=replace(fading, terms=terms, bias=bias, cells=cells)), after
+
+
+def _log_loss(held_out: HeldOut) -> float:
+    logs = log_softmax(as_columns(held_out.scores), axis=1)
+    return -float(held_out.weight @ logs[np.arange(len(logs)), held_out.y])
+
+
+def _times(term: Term, factor: float) -> Term:
+    if term.segments:
+        return replace(term, segments=(Segment(factor * term.segments[0].coef),))
+    return replace(term, centres=factor * term.centres)
 
 
 def importance(mix: Scorer, width: int) -> np.ndarray:
@@ -140,15 +199,11 @@ def _summed(
     members: list[Member], weights: np.ndarray, bias: np.ndarray, prior: np.ndarray, X: np.ndarray
 ) -> Scorer:
     """The members' weighted sum, which fades to the logits `prior` far from the rows X."""
-    terms, scalings, coefs = [], [], []
-    for weight, (term, own_bias, _) in zip(weights, members, strict=True):
-        bias = bias + weight * own_bias
-        if term.segments:
-            terms.append(replace(term, segments=(Segment(weight * term.segments[0].coef),)))
-        else:
-            scalings.append(term.scaling)
-            coefs.append(weight * term.centres)
-    terms.append(Term(Linear(), features.side_by_side(scalings), np.hstack(coefs), (), len(bias)))
+    scaled = [_times(each.term, weight) for weight, each in zip(weights, members, strict=True)]
+    terms, linear = ([t for t in scaled if bool(t.segments) == kind] for kind in (True, False))
+    scaling, coef = features.side_by_side([t.scaling for t in linear]), [t.centres for t in linear]
+    terms.append(Term(Linear(), scaling, np.hstack(coef), (), len(bias)))
+    bias = bias + weights @ [each.bias for each in members]
     nearest = terms[0].nearest_others(X[:: 1 + len(X) // 500])
     usual = -np.log(np.quantile(nearest, 1 - FADING_FROM).clip(1e-9, 1))
     return Scorer((), prior, FadingSum(tuple(terms), bias - prior, float(usual), FADING_RATE))
