@@ -36,7 +36,7 @@ from kernelshift.tables import (
     feature_columns,
     merge_classes,
 )
-from kernelshift.tables.columns import counted
+from kernelshift.tables.columns import counted, match_names
 from kernelshift.tables.labels import has_label
 
 # More unlabelled rows than this tell no method anything new, and only take memory.
@@ -58,6 +58,8 @@ class Training:
     labelled: tuple[Matrix, np.ndarray] | None
     """Target rows and the numbers of their classes, to check the model on."""
     identifiers: np.ndarray | None
+    target_identifiers: dict[str, pa.ChunkedArray]
+    """The identifier columns of the target's rows in use."""
 
     @classmethod
     def of(
@@ -107,7 +109,7 @@ class Training:
         )
         params.check_classes(data.classes.tolist())
 
-        labelled, identifiers = None, None
+        labelled, identifiers, named = None, None, {}
         if y_target is not None and not METHODS[method].gives_verdict:
             numbers = class_numbers(y_target[: len(target_rows)], data.classes.tolist())
             if len(known := np.flatnonzero(numbers < data.n_classes)):
@@ -119,12 +121,16 @@ class Training:
             inputs["columns"] = describe_columns(encoder, source, parts[0] if parts else None)
             inputs["notes"][:0] = [f"Source: {note}" for note in table.notes]
             inputs["notes"] += column_notes(inputs["columns"])
+            if targets:
+                names = {c.name for c in (*encoder.columns, *targets[0].columns) if c.kind == "id"}
+                found = match_names(names, [column.name for column in targets[0].columns])
+                named = {name: targets[0].cells(name) for name in sorted(found.values())}
             if any(column.kind == "id" for column in encoder.columns):
                 identifiers = row_keys(encoder, table, source.X)
                 if target and len(used):
                     rows = concat(targets, encoder.columns).take(used)
                     identifiers = np.vstack([identifiers, row_keys(encoder, rows, target.X[used])])
-        return cls(method, params, seed, data, inputs, target_rows, labelled, identifiers)
+        return cls(method, params, seed, data, inputs, target_rows, labelled, identifiers, named)
 
     @cached_property
     @single_threaded_blas()
@@ -135,7 +141,7 @@ class Training:
     @property
     def report(self) -> Report:
         """The method's own report. The model's also has the checks of a named method."""
-        return self.fit.report | self.inputs
+        return self._located(self.fit.report) | self.inputs
 
     @cached_property
     @single_threaded_blas()
@@ -175,11 +181,23 @@ class Training:
         if not method.gives_verdict:
             with progress.part(0.5, 1, "checking"):
                 adapts, fit = method.adapts(self.params), self.calibrated
-                report |= check_fit(fit, self.data, self.params, self.seed, adapts, self.labelled)
-        if rows := report.get("worth_labelling"):
-            own = self.target_rows
-            report["worth_labelling"] = [int(own[row]) for row in rows if row < len(own)]
+                found = check_fit(fit, self.data, self.params, self.seed, adapts, self.labelled)
+                report |= self._located(found)
         return report
+
+    def _located(self, report: Report) -> Report:
+        """The report with its rows worth labelling as the user knows them, in the whole target."""
+        if "worth_labelling" not in report:
+            return report
+        rows = np.array(
+            [row for row in report["worth_labelling"] if row < len(self.target_rows)], int
+        )
+        located: Report = {"worth_labelling": self.target_rows[rows].tolist()}
+        if named := self.target_identifiers:
+            located["worth_labelling_identifiers"] = {
+                name: cells.take(rows).to_pylist() for name, cells in named.items()
+            }
+        return report | located
 
 
 def train(

@@ -31,6 +31,8 @@ RESTART_SECONDS = 30
 
 OnProgress = Callable[[Job], None]
 
+SVM_PARAMS = frozenset({"C", "kernel", "gamma", "degree", "coef0", "scaling", "tol"})
+
 
 class Client:
     """A kernelshift service. The defaults are KERNELSHIFT_URL and KERNELSHIFT_API_KEY.
@@ -131,7 +133,7 @@ class Client:
 
         `sources` is one table or a list of them, with the label column `label`. The target's
         column of that name is used only with `use_target_labels`, as it is often meant for scoring.
-        The method is `auto` by default, and `svm` without a target.
+        The method is `auto` by default, and `svm` if there is no target and `params` are an SVM's.
         """
         with ExitStack() as uploads:
 
@@ -143,12 +145,13 @@ class Client:
                 return dataset.id
 
             payloads.check_options(options)
+            is_svm = target is None and not SVM_PARAMS.isdisjoint(params or ())
             target_label = label if use_target_labels else None
             request = {
                 "model": model,
                 "sources": [id_of(source, label) for source in _tables(sources)],
                 "target": None if target is None else id_of(target, target_label),
-                "method": method or ("svm" if target is None else "auto"),
+                "method": method or ("svm" if is_svm else "auto"),
                 "params": dict(params or {}),
                 "ignore": _names(ignore),
                 "weight": weight,

@@ -21,7 +21,7 @@ def train(
         list[Path],
         options.file_argument(
             "Labelled files, then the one from where the model will work. A single file is a "
-            "source, for an ordinary SVM.",
+            "source, and gives a model of it alone.",
             "SOURCE... TARGET",
         ),
     ],

@@ -13,7 +13,7 @@ MAX_TAGS = 200
 
 
 class ModelCard(BaseModel):
-    """What a model file says of itself. It holds no training row."""
+    """What a model file says of itself. Of stored rows it holds only a few identifiers."""
 
     method: str
     params: dict[str, Any]
@@ -46,9 +46,12 @@ class VersionRead(ModelCard):
     created_at: datetime
 
     @classmethod
-    def of(cls, version: Version) -> Self:
+    def of(cls, version: Version, *, with_identifiers: bool = False) -> Self:
+        report = dict(version.card["report"])
+        if not with_identifiers:
+            report.pop("worth_labelling_identifiers", None)
         return cls(
-            **version.card,
+            **version.card | {"report": report},
             model=version.model,
             version=version.number,
             aliases=[alias.name for alias in version.aliases],

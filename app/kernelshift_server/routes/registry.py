@@ -119,8 +119,9 @@ async def upload_version(
 
 
 @router.get("/{ref}", dependencies=[needs("read")])
-def get_version(ref: RefInPath, db: Db) -> VersionRead:
-    return VersionRead.of(service.resolve(db, ref))
+def get_version(ref: RefInPath, db: Db, caller: CurrentCaller) -> VersionRead:
+    """With the scope `data`, the report also has the identifiers of the rows worth labelling."""
+    return VersionRead.of(service.resolve(db, ref), with_identifiers=caller.may("data"))
 
 
 @router.patch("/{ref}", dependencies=[needs("write")])

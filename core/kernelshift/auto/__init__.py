@@ -1,8 +1,8 @@
 """The method `auto`: adaptation that is chosen without target labels, and declined in doubt.
 
-It first trains a model of the source alone, which as a rule is the mix. Then `diagnose` measures the
-shift, `candidates` offers labels for the target, `policy` decides among them, and `refit` makes the
-one model that follows. `assessment` runs all but the refit, for a named method's `checks` too.
+It first trains a model of the source alone, which as a rule is the mix. Then `diagnose` measures
+the shift, `candidates` offers labels for the target, `policy` decides among them, and `refit` makes
+the one model that follows. `assessment` runs all but the refit, for a named method's `checks` too.
 """
 
 from dataclasses import replace

@@ -91,7 +91,11 @@ def assess(
     unadapted = candidates.of_fit("source_only", source_only, sample, goal)
     found = diagnose(data, sample, source_only, mixture, unadapted.probabilities)
     found = replace(found, is_learnable=found.is_learnable or is_learnable)
-    has_moved, votes = policy.has_moved(found), policy.calls_for_vote(found, goal)
+    has_moved, per_domain = policy.has_moved(found), []
+    if policy.may_be_offset(found):
+        per_domain = list(map(geometry_of, per_domain_views(few)[:1]))
+    if per_domain:
+        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
     if has_moved and goal.stated_shares is not None:
         new_shares = candidates.matched("new_shares", unadapted, goal)
     else:
@@ -109,15 +113,11 @@ def assess(
         corrected = [candidates.corrected(each, data, sample, goal, seed) for each in bases]
     has_rivals = len(rows) > 0 and policy.calls_for_rivals(found, goal, corrected, sample)
 
-    learners, voters, multi_source, per_domain = [], [], [], []
-    if votes or has_rivals or policy.is_stranded(found, unadapted):
-        count = None if (votes or has_rivals) and not is_quick else 1
-        per_domain = map_threads(geometry_of, per_domain_views(few)[:count])
-    if has_moved and per_domain:
-        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
+    votes, learners, voters, multi_source = policy.calls_for_vote(found, goal), [], [], []
     if votes or has_rivals:
         tuning = tuning or tune(few, plain, params, goal, rng, shift)
-        geometries = plain + ([] if is_quick else [geometry_of(rooted_view())]) + per_domain
+        others = [*per_domain_views(few)[len(per_domain) :], rooted_view()]
+        geometries = plain + per_domain + ([] if is_quick else map_threads(geometry_of, others))
         factor = tuning.chosen.gamma_factor
         learners = [ViewLearner(each.with_gamma_times(factor), sample) for each in geometries]
         multi_source = candidates.multi_source_candidates(sample, tuning.chosen.view, seed)

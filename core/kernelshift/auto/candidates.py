@@ -56,7 +56,7 @@ def with_shares(name: str, candidate: Candidate, share_ratios: np.ndarray) -> Ca
 
 
 def matched(name: str, candidate: Candidate, goal: Goal) -> Candidate:
-    """The candidate with its mean probabilities at the class shares that the user stated, if any."""
+    """The candidate with its mean probabilities at any class shares that the user stated."""
     if goal.stated_shares is None:
         return replace(candidate, name=name)
     factors = matching_factors(candidate.probabilities, goal.stated_shares)

@@ -61,10 +61,13 @@ def check_fit(
         words[1] = (
             f"This model differs from a source-only one on {said['changed']:.0%} of the target."
         )
-        value = decision.probabilities * found.goal.utility(decision.probabilities)
-        rows, X = np.arange(len(value)), sample.X_target
-        gains = value[rows, winners(fit.scores(X))] - value[rows, winners(before.scores(X))]
-        if gains.mean() < -TOLERANCE:
+        rows, X = np.arange(len(decision.probabilities)), sample.X_target
+        own, unadapted = winners(fit.scores(X)), winners(before.scores(X))
+        # Where `auto` saw no clear gain, a change of units is still a fair reading of the target.
+        readings = [decision.probabilities]
+        readings += [found.rescaled.probabilities] if found.rescaled and decision.followed else []
+        values = (reading * found.goal.utility(reading) for reading in readings)
+        if max(np.mean(value[rows, own] - value[rows, unadapted]) for value in values) < -TOLERANCE:
             verdict = "unreliable"
             words.append("The evidence is against those changes. Try the method auto.")
     elif decision.verdict == "adapted":

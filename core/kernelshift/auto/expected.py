@@ -1,7 +1,8 @@
 """The accuracy to expect on the target, with a range that should hold it nine times in ten.
 
-Under shift no one set of probabilities can be trusted. Each plausible reading of the target gives
-the model's labels another chance of being right, and the estimate is the mean of those chances.
+Without shift it is the model's mean confidence, which under shift is too high. It is then lowered
+by half of what it has already lost against the source, and by half of what it would lose under the
+least favourable reading of the target. Labelled rows measure how far that is still off.
 """
 
 from typing import NamedTuple
@@ -14,10 +15,13 @@ from kernelshift.report import Figures
 from kernelshift.shift.proportions import towards
 
 NINE_IN_TEN = 1.645
-"""The range reaches so many standard deviations to either side."""
-UNSEEN_DRIFT, ANY_SHIFT, PER_LOSS, PER_DISTANCE = 0.015, 0.05, 0.3, 0.1
-"""The standard deviation has these parts: for labels that change their meaning unseen, for any shift
-that is seen, for each point that the estimate is below the source, and for a far target."""
+"""A normal range reaches so many standard deviations to either side."""
+UNSEEN_DRIFT = 0.015
+"""The standard deviation for what no test of the inputs shows."""
+SELF_CONFIRMING = 0.05
+"""A model that learned from its own guesses is about this much too confident."""
+BELOW, ABOVE = (0.16, 0.5), (0.07, 1.5)
+"""Under shift the range reaches this far, and further for each point that the estimate fell."""
 
 
 class Checked(NamedTuple):
@@ -33,52 +37,51 @@ def expected(
 ) -> Figures:
     """`own` has the model's probabilities for the sample's target rows, and `chosen` its labels."""
     diagnosis, rows = found.diagnosis, np.arange(len(chosen))
-    has_moved = policy.has_moved(diagnosis) or diagnosis.target_rows < policy.MIN_TARGET_ROWS
-    chances = [each[rows, chosen].mean() for each in _readings(found, own)]
-    estimate = float(np.mean(chances))
-    counted = min(len(chosen), len(found.source_only.held_out().y))
-    variance = (2 * estimate * (1 - estimate) + 1 / counted) / counted + UNSEEN_DRIFT**2
-    if has_moved:
-        loss = max(diagnosis.confidence - min(chances), 0)
-        far = min(diagnosis.distance, 1)
-        variance += (ANY_SHIFT + PER_LOSS * loss + PER_DISTANCE * far) ** 2
-    DEBUG.update(
-        chances=chances,
-        conf=own.max(axis=1).mean(),
-        moved=has_moved,
-        counted=counted,
-        d=diagnosis.distance,
-        sconf=diagnosis.confidence,
-        z=diagnosis.z,
-    )
+    estimate = confidence = float(own[rows, chosen].mean())
+    count = min(len(chosen), len(found.source_only.held_out().y))
+    noise = (2 * confidence * (1 - confidence) + 1 / count) / count
+    below = above = NINE_IN_TEN * np.sqrt(noise + UNSEEN_DRIFT**2)
+    if policy.has_moved(diagnosis) or diagnosis.target_rows < policy.MIN_TARGET_ROWS:
+        least = min(each[rows, chosen].mean() for each in _readings(found, own))
+        lost = max(diagnosis.confidence - own.max(axis=1).mean(), 0)
+        fall = (confidence - least + lost) / 2 + SELF_CONFIRMING * (
+            found.decision.finding == "moved"
+        )
+        estimate = max(confidence - fall, min(confidence, 1 / own.shape[1]))
+        fall = max(fall, diagnosis.lost_confidence / 2)
+        below, above = (np.hypot(below, base + rate * fall) for base, rate in (BELOW, ABOVE))
     if checked:
-        # The labels measure how far the probabilities are off, also if hard rows were picked.
-        count, misses = len(checked.chance), checked.is_right - checked.chance
-        right = (checked.is_right.sum() + 1) / (count + 2)
-        noise = (right * (1 - right) + np.mean(checked.chance * (1 - checked.chance))) / 2 / count
-        variance = max(variance, misses.mean() ** 2 - noise)
-        trust = variance / (variance + noise)
-        estimate = float(own[rows, chosen].mean() + trust * misses.mean())
-        variance = trust * noise + right * (1 - right) / len(chosen)
-    reach = NINE_IN_TEN * np.sqrt(variance)
-    low, estimate, high = np.clip([estimate - reach, estimate, estimate + reach], 0, 1)
+        estimate, deviation = _with_labels(estimate, (below + above) / 2, confidence, checked)
+        below = above = NINE_IN_TEN * np.sqrt(deviation**2 + noise)
+    low, estimate, high = np.clip([estimate - below, estimate, estimate + above], 0, 1)
+    used = len(checked.chance) if checked else 0
     return {
         "metric": "accuracy",
         "estimate": estimate,
         "low": low,
         "high": high,
-        "labels_used": len(checked.chance) if checked else 0,
+        "labels_used": used,
     }
-
-
-DEBUG = {}
 
 
 def _readings(found: Assessment, own: np.ndarray) -> list[np.ndarray]:
     """The model is right; or the class shares are the source's; or the columns' units changed."""
     if found.decision.changes_model:
         return [own, found.decision.probabilities]
-    if not policy.has_moved(found.diagnosis):
-        return [own]
     others = [found.rescaled.probabilities] if found.rescaled else []
     return [own, towards(own, found.sample.data.class_shares), *others]
+
+
+def _with_labels(
+    estimate: float, reach: float, confidence: float, checked: Checked
+) -> tuple[float, float]:
+    """The estimate once the labels are weighed in, and its standard deviation."""
+    # Labels are set against the model's own confidence in them, so hard rows may have been picked.
+    count = len(checked.chance)
+    measured = confidence + float(np.mean(checked.is_right - checked.chance))
+    right = (checked.is_right.sum() + 1) / (count + 2)
+    noise = max(right * (1 - right), np.mean(checked.chance * (1 - checked.chance))) / count
+    # A measurement that the range did not allow for shows that the range was too narrow.
+    variance = max((reach / NINE_IN_TEN) ** 2, (measured - estimate) ** 2)
+    trust = variance / (variance + noise)
+    return estimate + trust * (measured - estimate), float(np.sqrt(trust * noise))

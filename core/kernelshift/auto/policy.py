@@ -55,6 +55,8 @@ MODEST_VOTES = 2.0
 """A candidate that assumes nothing about the class shares has this many votes, and others one."""
 CLEAR_CONFIDENCE = 0.95
 """Classes are clear if the mean top probability on held-out source rows is at least this."""
+ROWS_TO_SEE_SHAPE = 100
+"""With fewer target rows, new class shares can pass for a plain offset."""
 MIN_TO_WIN = 0.03
 """A vote is not worth its time and risk if the source-only model has lost less confidence."""
 MIN_AGREEMENT = 0.5
@@ -66,7 +68,7 @@ COLLAPSED = 0.9
 PRIOR_OF_DECISION = 0.5
 """What was decided without labels has this prior weight. Its rivals share the rest."""
 KEEP_THE_MIX = 0.2
-"""With this much of the labels' support the mix is corrected, as it ranks rows better than a refit."""
+"""With this much of the labels' support the mix is kept, as it ranks rows better than a refit."""
 DOUBT = 0.2
 """Candidates are overconfident under shift, so this share of each probability is spread evenly."""
 ODDS_OF_PICKING = 0.1
@@ -113,8 +115,8 @@ def has_moved(found: Diagnosis) -> bool:
 def calls_for_vote(found: Diagnosis, goal: Goal) -> bool:
     """Whether the target's own structure could show where its classes have moved to.
 
-    Where classes overlap, no gap shows the boundary: more high scores may mean inputs that are truly
-    higher, more positives or a sensor's offset. And most rows guessed to be in a rare class are not.
+    Where classes overlap, no gap shows the boundary: more high scores may mean truly higher inputs,
+    more positives or a sensor's offset. And most rows guessed to be in a rare class are not.
     """
     is_separate = found.overlap <= MAX_OVERLAP and not goal.has_rare_class
     return has_moved(found) and is_separate and _to_win(found) >= MIN_TO_WIN
@@ -134,9 +136,9 @@ def calls_for_rivals(
     return found.overlap <= MAX_OVERLAP or fails_on_labels(said, chosen, sample.data.y_target[rows])
 
 
-def is_stranded(found: Diagnosis, unadapted: Candidate) -> bool:
-    """Whether the target is so far away that the source-only model gives it all one label."""
-    return found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
+def may_be_offset(found: Diagnosis) -> bool:
+    """Whether `rescaled_z` could change the decision, and so is worth measuring."""
+    return has_moved(found) and (found.overlap <= MAX_OVERLAP or found.distance > MAX_DISTANCE)
 
 
 def decide(
@@ -162,7 +164,8 @@ def decide(
         if _promises_gain(vote, dissent, found, goal):
             return vote
     # An offset looks just like a target chosen for its high values, unless it is this large.
-    if rescaled and found.rescaled_z < SHIFT_Z and is_stranded(found, unadapted):
+    is_stranded = found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
+    if rescaled and is_stranded and found.rescaled_z < SHIFT_Z:
         return Decision.following(rescaled, "rescaled")
     if found.distance > MAX_DISTANCE:
         return Decision.following(unadapted, "too_far")
@@ -201,9 +204,10 @@ def _promises_gain(vote: Decision, dissent: float, found: Diagnosis, goal: Goal)
 
 def _to_win(found: Diagnosis) -> float:
     """The accuracy that the source-only model may have lost on the target."""
-    # Far from a source whose classes are this clear, it is sure of wrong answers too.
-    is_unbounded = found.distance > MAX_DISTANCE and found.confidence >= CLEAR_CONFIDENCE
-    return 1.0 if is_unbounded else found.lost_confidence
+    # A model stays sure of wrong answers under a plain offset, and far from very clear classes.
+    is_offset = found.rescaled_z < SHIFT_Z and found.target_rows >= ROWS_TO_SEE_SHAPE
+    is_beyond = found.distance > MAX_DISTANCE and found.confidence >= CLEAR_CONFIDENCE
+    return 1.0 if is_offset or is_beyond else found.lost_confidence
 
 
 def _has_collapsed(probabilities: np.ndarray) -> bool:

@@ -70,12 +70,13 @@ def to_expect(found: Assessment, fit: Fit, params: Params, checked: Checked | No
 
 
 def held_back(found: Assessment) -> Checked | None:
-    """How the decision did on the labelled rows, each without its own label."""
-    if not len(rows := found.sample.labelled):
+    """How the decision did on the target's own labelled rows, each without its label."""
+    rows, data = found.sample.labelled, found.sample.data
+    if not len(rows := rows[data.target_positions[rows] < data.inputs.own_target_rows]):
         return None
     probabilities = found.decision.probabilities
     chosen = found.goal.labels(probabilities)[rows]
-    return Checked(chosen == found.sample.data.y_target[rows], probabilities[rows, chosen])
+    return Checked(chosen == data.y_target[rows], probabilities[rows, chosen])
 
 
 def answered(fit: Fit, params: Params, X: Matrix, y: np.ndarray) -> Checked:

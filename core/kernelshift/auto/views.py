@@ -51,7 +51,7 @@ def rooted_view() -> View:
 
 
 def per_domain_views(data: TrainingData) -> list[View]:
-    """Each domain's own statistics undo each column's own offset and gain. The plainest is first."""
+    """Each domain's own statistics undo each column's offset and gain. The plainest is first."""
     if sparse.issparse(data.X):
         return []
     rooted = _per_domain("root_unit_per_domain", ROOTED, data)

@@ -15,23 +15,24 @@ UNLEARNABLE = (
 )
 CHECK_LABELS = "Do not rely on the model there. Check the labels, or label more rows and use auto."
 SWITCHED = (
-    f"One class is under {RARE_SHARE:.0%} of the source, so the labels aim at balanced accuracy: they"
-    " find more of that class, for more false alarms. Set metric to accuracy for the fewest errors."
+    f"One class is under {RARE_SHARE:.0%} of the source, so the model aims at balanced accuracy: "
+    "it finds more of that class, for more false alarms. For the fewest errors, set metric to "
+    "accuracy."
 )
 TRY_AUTO = "The method auto does better on this source."
 
 FINDINGS: dict[Finding, str] = {
     "few_rows": f"The target has under {MIN_TARGET_ROWS} rows, too few to show a shift.",
     "no_shift": "No shift was found in the columns that the model uses, or in the class shares.",
-    "no_clear_gain": "The target differs from the source, but nothing in its unlabelled rows makes"
-    " a gain from adapting likely.",
+    "no_clear_gain": "The target differs from the source, but its unlabelled rows do not show that"
+    " adapting would help.",
     "rescaled": "The columns have other offsets and scales in the target, and no more than that.",
     "new_shares": "The class shares differ, and no other shift was found.",
     "moved": "The classes have moved, and the target's own structure shows where to.",
     "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
     "labels": "Some target rows have labels.",
-    "fails_on_labels": "No model that was tried tells the classes of the labelled target rows apart clearly"
-    " better than chance.",
+    "fails_on_labels": "No model that was tried tells the classes of the labelled target rows apart"
+    " clearly better than chance.",
     "unlearnable": UNLEARNABLE,
     "too_far": "The target is far from the source, and nothing in it shows where the classes are.",
     "disagreement": "The classes have moved, and equally plausible ways to follow them disagree.",
@@ -87,10 +88,10 @@ def outlook(said: Report, goal: Goal) -> list[str]:
     """Sentences on the accuracy to expect, and on a metric that the user did not choose."""
     words, source_only = [], said["source_only"]
     if "labelled_target_accuracy" in said:
+        rows = counted(said["sample"]["labelled_target_rows"], "labelled target row")
         words.append(
-            f"On {counted(said['sample']['labelled_target_rows'], 'labelled target row')}, each held "
-            f"back in turn, it got {said['labelled_target_accuracy']:.0%} right, and the model of "
-            f"the source alone {source_only['labelled_target_accuracy']:.0%}."
+            f"On {rows}, held back in turn, it got {said['labelled_target_accuracy']:.0%} right, "
+            f"and the model of the source alone {source_only['labelled_target_accuracy']:.0%}."
         )
     if said["verdict"] != "unreliable" and (expected := said.get("expected")):
         words.append(
@@ -98,11 +99,9 @@ def outlook(said: Report, goal: Goal) -> list[str]:
             f"most likely between {expected['low']:.0%} and {expected['high']:.0%}."
         )
     elif said["verdict"] != "unreliable":
-        figure = "source_balanced_accuracy" if goal.is_switched else "source_accuracy"
-        words.append(
-            f"On source rows that it had not seen, its {'balanced ' * goal.is_switched}accuracy was "
-            f"{source_only[figure]:.0%}."
-        )
+        metric = "balanced accuracy" if goal.is_switched else "accuracy"
+        figure = source_only[f"source_{metric.replace(' ', '_')}"]
+        words.append(f"On source rows that it had not seen, its {metric} was {figure:.0%}.")
     return [*words, SWITCHED] if goal.is_switched else words
 
 

@@ -8,13 +8,15 @@ A few such priors are averaged by their evidence, under Laplace's approximation.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from kernelshift.arrays import Matrix, dense
 from kernelshift.fingerprint import fingerprints
-from kernelshift.kernels import Exponential
+from kernelshift.kernels import Exponential, Linear
+from kernelshift.kernels.composite import Sum
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import out_of_fold, stratified_folds, stratified_sample
@@ -26,9 +28,26 @@ from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads
 
-PRIORS = np.array([(b, c, g) for b, c in ((0.1, 0.25), (0.4, 1.0)) for g in (0.3, 1.0, 2.5, 7.0)])
-"""The standard deviations of b, c and g, from a model that nearly holds to one that does not."""
-PRIOR_ODDS = np.tile([8.0, 4.0, 2.0, 1.0], 2)
+
+class Prior(NamedTuple):
+    """The standard deviations of b, c and g."""
+
+    b: float
+    c: float
+    g: float
+    odds: float
+    is_afresh: bool = False
+    """Whether b and c are expected to cancel the mix, which then says nothing of the target."""
+
+
+PRIORS = [
+    *(
+        Prior(b, c, g, odds)
+        for b, c in ((0.1, 0.25), (0.4, 1.0))
+        for g, odds in ((0.3, 8), (1, 4), (2.5, 2), (7, 1))
+    ),
+    *(Prior(0.1, 1.0, g, 0.5, is_afresh=True) for g in (2.5, 7)),
+]
 MOST_CENTRES = 500
 LEAST_SLOPE = 0.05
 PICKED_Z = 3.0
@@ -52,7 +71,9 @@ def correct(
     standard = features.standardised(few, source.encoder.indicators | features.is_binary(few))
     scaling = features.weighted(standard, importance(mix.scorer, few.shape[1]))
     spread = scaling.apply(few[:: 1 + len(few) // 300])
-    kernel = Exponential(1 / (2 * spread.var(axis=0).sum() or 1.0))
+    gamma = 1 / (2 * spread.var(axis=0).sum() or 1.0)
+    # The linear part carries what the labels show to rows that are far from any labelled one.
+    kernel = Sum((Exponential(gamma), Linear()), (1.0, gamma / 2))
     centres = scaling.apply(X[stratified_sample(y, MOST_CENTRES, rng)[0]])
     # Centring g and the logits on the target leaves the class shares to the constants.
     W, middle = whitening(kernel.matrix(centres)), kernel.matrix(spread, centres).mean(axis=0)
@@ -60,10 +81,10 @@ def correct(
     F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
     Y, varying = np.eye(source.n_classes)[y], logits - level
     base = logits + _selection(Y, softmax(logits, axis=1), typical)
-    rows = _Rows(base, varying - varying.mean(axis=1, keepdims=True), F, Y)
+    rows = _Rows(base, varying - varying.mean(axis=1, keepdims=True), F, Y, level - level.mean())
 
-    values, weights = rows.averaged(np.arange(len(PRIORS)))
-    likely = np.flatnonzero(weights > 1e-4)
+    values, weights = rows.averaged(PRIORS)
+    likely = [prior for prior, weight in zip(PRIORS, weights, strict=True) if weight > 1e-4]
 
     def held_out(is_out: np.ndarray) -> np.ndarray:
         return logits[is_out] + rows[is_out].change(rows[~is_out].averaged(likely)[0])
@@ -106,38 +127,44 @@ class _Rows:
     F: np.ndarray
     """A constant, and the features of g."""
     Y: np.ndarray
+    level: np.ndarray
+    """The rest of the logits: their mean on the target."""
 
     def __getitem__(self, rows: np.ndarray) -> "_Rows":
-        return _Rows(self.logits[rows], self.varying[rows], self.F[rows], self.Y[rows])
+        return _Rows(self.logits[rows], self.varying[rows], self.F[rows], self.Y[rows], self.level)
 
     def change(self, values: np.ndarray) -> np.ndarray:
         return values[0, 0] * self.varying + self.F @ values[1:]
 
-    def averaged(self, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def averaged(self, priors: list[Prior]) -> tuple[np.ndarray, np.ndarray]:
         """The mean of the most probable values under these priors, and the priors' weights."""
-        values, evidence = zip(*map_threads(self._most_probable, PRIORS[priors]), strict=True)
-        weights = softmax(np.log(PRIOR_ODDS[priors]) + evidence)
+        values, evidence = zip(*map_threads(self._most_probable, priors), strict=True)
+        weights = softmax(np.log([prior.odds for prior in priors]) + evidence)
         return np.tensordot(weights, values, 1), weights
 
-    def _most_probable(self, prior: np.ndarray) -> tuple[np.ndarray, float]:
+    def _most_probable(self, prior: Prior) -> tuple[np.ndarray, float]:
         """The posterior mode and the log evidence. The search is in units of the prior."""
         F, Y, varying = self.F, self.Y, self.varying
-        scale = np.concatenate([prior[:2], np.full(F.shape[1] - 1, prior[2])])[:, None]
+        scale = np.concatenate([[prior.b, prior.c], np.full(F.shape[1] - 1, prior.g)])[:, None]
+        mean = np.zeros((len(scale), Y.shape[1]))
+        if prior.is_afresh:
+            mean[0, 0], mean[1] = LEAST_SLOPE - 1, (LEAST_SLOPE - 1) * self.level
 
         def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
-            logs = log_softmax(self.logits + self.change(scale * u), axis=1)
+            logs = log_softmax(self.logits + self.change(mean + scale * u), axis=1)
             misses = np.exp(logs) - Y
             gradient = np.vstack([np.eye(1, Y.shape[1]) * np.vdot(misses, varying), F.T @ misses])
             return float(np.vdot(u, u) / 2 - np.vdot(logs, Y)), u + scale * gradient
 
         squares = np.append(np.vdot(varying, varying), np.square(F).sum(axis=0))[:, None]
         curvatures = 1 + 0.2 * np.square(scale) * squares
-        u = minimise(objective, lambda step: step / curvatures, np.zeros((len(scale), Y.shape[1])))
-        u[0, 0] = max(u[0, 0], (LEAST_SLOPE - 1) / prior[0])
+        u = minimise(objective, lambda step: step / curvatures, np.zeros_like(mean))
+        u[0, 0] = max(u[0, 0], (LEAST_SLOPE - 1 - mean[0, 0]) / prior.b)
+        values = mean + scale * u
 
         # Each contrast of the classes is given their mean curvature, which is exact for two.
-        p, contrasts = softmax(self.logits + self.change(scale * u), axis=1), Y.shape[1] - 1
+        p, contrasts = softmax(self.logits + self.change(values), axis=1), Y.shape[1] - 1
         A = F * scale[1:].T * np.sqrt(np.vecdot(p, 1 - p) / contrasts)[:, None]
         along_slope = np.sum(np.vecdot(p, np.square(varying)) - np.square(np.vecdot(p, varying)))
         volume = contrasts * np.linalg.slogdet(np.eye(A.shape[1]) + A.T @ A)[1]
-        return scale * u, -objective(u)[0] - (volume + np.log1p(along_slope * prior[0] ** 2)) / 2
+        return values, -objective(u)[0] - (volume + np.log1p(along_slope * prior.b**2)) / 2

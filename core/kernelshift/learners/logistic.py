@@ -52,7 +52,8 @@ def fit_logistic(
     parts = list(map(slice, edges[:-1], edges[1:]))
     grams = [F[part].T @ F[part] for part in parts]
     pulls = [F[part].T @ ((Y[part] - shares) * root[part]) for part in parts]
-    gram, pull, held = sum(grams), sum(pulls), [i for i, p in enumerate(parts) if folds[p][0] >= 0]
+    gram, pull = sum(grams[1:], grams[0]), sum(pulls[1:], pulls[0])
+    held = [i for i, part in enumerate(parts) if folds[part][0] >= 0]
 
     @cache
     def ridge(step: int) -> tuple[float, list[np.ndarray]]:

@@ -49,10 +49,7 @@ def test_the_report_counts_the_changed_predictions_and_claims_no_target_accuracy
     assert sum(candidate["weight"] for candidate in votes.values()) == pytest.approx(1)
     shares = [entry["target"] for entry in report["class_proportions"]]
     assert_allclose(shares, np.bincount(y_target) / len(y_target), atol=0.06)
-    text = json.dumps(report, allow_nan=False)
-    assert text.count('accuracy":') == text.count('source_accuracy":') + text.count(
-        'source_balanced_accuracy":'
-    )
+    assert "labelled_target_accuracy" not in json.dumps(report, allow_nan=False)
     assert len(set(report["worth_labelling"])) == 20
     assert max(report["worth_labelling"]) < len(X_target)
 
@@ -284,8 +281,33 @@ def test_a_target_of_constants_or_noise_is_unreliable(spread):
     assert (model.report_["verdict"], model.report_["changed"]) == ("unreliable", 0)
 
 
-def test_labels_that_confirm_an_unshifted_source_join_it_without_any_guessed_ones():
+def test_labels_that_confirm_an_unshifted_svm_join_it_without_any_guessed_ones():
     (X, y), (X_target, y_target) = blobs(300, seed=0), blobs(300, seed=1)
-    model = AutoAdaptSVC().fit(X, y, X_target=X_target, y_target=few_labels(y_target, 10))
+    model = AutoAdaptSVC(C=1).fit(X, y, X_target=X_target, y_target=few_labels(y_target, 10))
     assert model.report_["target_rows"] == 10
     assert model.score(X_target, y_target) > 0.96
+
+
+@pytest.mark.parametrize("params", [{}, {"C": 1}, {"gamma": 0.1}, {"kernel": "rbf"}])
+def test_without_a_target_it_is_the_mix_unless_a_parameter_selects_an_svm(params):
+    report = AutoAdaptSVC(**params).fit(*blobs(200, seed=0)).report_
+    assert ("members" in report, "C" in report) == (not params, bool(params))
+    assert f"{report['source_only']['source_accuracy']:.0%}" in report["summary"]
+    assert "expected" not in report
+
+
+def test_the_summary_names_a_metric_that_the_user_did_not_choose():
+    X, y = blobs(600, seed=0, shares=[0.97, 0.03])
+    switched, chosen = (AutoAdaptSVC(metric=m).fit(X, y).report_ for m in (None, "accuracy"))
+    assert "aims at balanced accuracy" in switched["summary"]
+    assert "balanced" not in chosen["summary"]
+
+
+@pytest.mark.parametrize("params", [{}, {"kernel": "rbf"}])
+def test_a_target_stranded_by_new_units_is_brought_back_to_the_sources(params):
+    domain = {"shares": [0.5, 0.5], "gap": 2}
+    (X, y), (X_target, y_target) = blobs(500, seed=0, **domain), blobs(500, seed=1, **domain)
+    X_target[:, 0] = 1.8 * X_target[:, 0] + 32
+    model = AutoAdaptSVC(**params).fit(X, y, X_target=X_target)
+    assert model.report_["finding"] == "rescaled"
+    assert model.score(X_target, y_target) > 0.8  # Bayes reaches 0.841.

@@ -26,26 +26,27 @@ UNADAPTED = saying("source_only", WRONG_IN_PART, 0.52)
 NEW_SHARES = saying("new_shares", Y)
 AGREEING = [saying("a", Y), saying("b", Y)]
 DIVIDED = [saying("a", Y), saying("b", 1 - Y, 0.8)]
+SOME_DISSENT = [*AGREEING, saying("c", WRONG_IN_PART)]
+ONE_CLASS = [saying("a", np.ones(200, int))]
+MOVED = {"z": 9, "confidence": 0.9, "lost_confidence": 0.2}
 CASES = {
-    "unlearnable": ({"is_learnable": False, "z": 9}, GOAL, AGREEING),
+    "unlearnable": (MOVED | {"is_learnable": False}, GOAL, AGREEING),
     "few_rows": ({"target_rows": 10, "z": 9, "shares_p_value": 0}, GOAL, []),
     "no_shift": ({"z": 3}, GOAL, []),
     "new_shares": ({"shares_p_value": 0.001}, GOAL, []),
-    "little_change": ({"z": 9}, GOAL, [saying("a", WRONG_IN_PART)]),
-    "rare_class": ({"z": 9}, RARE, []),
-    "rescaled": ({"z": 9, "rescaled_z": 1}, RARE, []),
-    "moved": ({"z": 9}, GOAL, AGREEING),
-    "moved_with_overlap": ({"z": 9, "overlap": 0.2}, GOAL, AGREEING),
-    "moved_with_shares": ({"z": 9, "overlap": 0.2}, STATED, AGREEING),
-    "too_far": ({"z": 9, "overlap": 0.2, "distance": 0.8}, GOAL, AGREEING),
-    "disagreement": ({"z": 9}, GOAL, DIVIDED),
+    "no_clear_gain": (MOVED | {"overlap": 0.2}, GOAL, AGREEING),
+    "rescaled": (MOVED | {"rescaled_z": 1, "distance": 2}, RARE, [], ONE_CLASS[0]),
+    "moved": (MOVED, GOAL, AGREEING),
+    "moved_with_shares": (MOVED | {"overlap": 0.2}, STATED, AGREEING),
+    "too_far": (MOVED | {"overlap": 0.2, "rescaled_z": 1, "distance": 2}, GOAL, AGREEING),
+    "disagreement": (MOVED, GOAL, DIVIDED),
 }
 
 
-def decided(numbers, goal, adapted):
+def decided(numbers, goal, voters, unadapted=UNADAPTED):
     found = Diagnosis(**{"target_rows": 200} | numbers)
-    rescaled = saying("per_domain", Y) if policy.may_rescale(found, goal) else None
-    return policy.decide(found, goal, UNADAPTED, NEW_SHARES, adapted, rescaled)
+    voters = voters if policy.calls_for_vote(found, goal) else []
+    return policy.decide(found, goal, unadapted, NEW_SHARES, voters, saying("per_domain", Y))
 
 
 @pytest.mark.parametrize(
@@ -63,21 +64,36 @@ def test_a_finding_without_labels(finding):
 def test_overlapping_classes_need_a_cleaner_fit_before_their_shares_are_corrected():
     numbers = {"z": 3, "shares_p_value": 0.001}
     assert decided(numbers, GOAL, AGREEING).finding == "new_shares"
-    assert decided(numbers | {"overlap": 0.2}, GOAL, AGREEING).finding == "moved_with_overlap"
+    assert decided(numbers | {"overlap": 0.2}, GOAL, AGREEING).finding == "no_clear_gain"
+
+
+@pytest.mark.parametrize(
+    ("numbers", "voters", "finding"),
+    [
+        ({}, SOME_DISSENT, "moved"),
+        ({"lost_confidence": 0.04}, SOME_DISSENT, "no_clear_gain"),
+        ({"lost_confidence": 0.01}, AGREEING, "no_clear_gain"),
+        ({"lost_confidence": 0.04, "distance": 1}, SOME_DISSENT, "too_far"),
+        ({"lost_confidence": 0.04, "distance": 1, "confidence": 0.99}, SOME_DISSENT, "moved"),
+        ({}, ONE_CLASS, "no_clear_gain"),
+    ],
+)
+def test_a_vote_counts_only_with_more_to_win_than_to_lose(numbers, voters, finding):
+    assert decided(MOVED | numbers, GOAL, voters).finding == finding
 
 
 def test_labels_give_the_weight_to_the_candidate_that_explains_them():
     rows, kept = np.arange(40), decided(*CASES["no_shift"])
 
-    decision = policy.weigh_by_labels(kept, GOAL, [UNADAPTED], DIVIDED, rows, Y[rows])
+    decision = policy.weigh_by_labels(kept, GOAL, [], [UNADAPTED], DIVIDED, rows, Y[rows])
 
-    assert (decision.finding, decision.labelled_accuracy) == ("labels", 1)
+    assert decision.finding == "labels"
     assert decision.weights["a"] > 0.99
 
 
 def test_labels_that_no_candidate_explains_are_a_failure():
     rows, kept = np.arange(100, 200), decided(*CASES["no_shift"])
 
-    decision = policy.weigh_by_labels(kept, GOAL, [UNADAPTED], AGREEING, rows, rows // 2 % 2)
+    decision = policy.weigh_by_labels(kept, GOAL, [], [UNADAPTED], AGREEING, rows, rows // 2 % 2)
 
     assert (decision.finding, decision.verdict) == ("fails_on_labels", "unreliable")

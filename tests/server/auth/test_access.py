@@ -15,6 +15,7 @@ from kernelshift_server.settings import Settings
 from tests.server.keys import KEY, bearer, key_with
 from tests.server.models import named, numbers, register, upload
 from tests.server.process import environment, wait_until
+from tests.server.training import finish, submit
 
 HEALTH_CHECKS = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 
@@ -80,6 +81,26 @@ def test_without_the_data_scope_no_reply_holds_a_stored_cell(client):
     assert client.get("/v1/models/m/artifact").status_code == 403
     shown = client.get(f"/v1/datasets/{dataset}/rows", headers=key_with(client, "data", "read"))
     assert digits.search(shown.text)
+
+
+def test_only_the_data_scope_shows_which_rows_are_worth_labelling_by_identifier(client):
+    X, names = numbers(), [f"patient-{i}" for i in range(120)]
+    source = upload(client, named(X) | {"y": (X[:, 0] > 0).tolist()}, label="y")
+    target = upload(client, named(X[::-1] + 0.5) | {"id": names})
+    finish(client, submit(client, {"model": "m", "sources": [source], "target": target}))
+
+    report = client.get("/v1/models/m").json()["report"]
+    expected = [names[row] for row in report["worth_labelling"]]
+    assert (len(expected), report["worth_labelling_identifiers"]) == (20, {"id": expected})
+
+    client.headers.update(key_with(client, "read", "write"))
+    replies = [
+        client.get("/v1/models/m"),
+        client.get("/v1/models/m/versions"),
+        client.patch("/v1/models/m", json={"description": "Checked."}),
+        client.put("/v1/models/m/aliases/other", json={"version": 1}),
+    ]
+    assert all("worth_labelling" in r.text and "patient-" not in r.text for r in replies)
 
 
 def test_a_key_from_creation_to_revocation(client, base_settings):

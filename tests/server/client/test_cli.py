@@ -50,7 +50,7 @@ def test_a_job_can_be_queued_and_followed(run, write, source):
     job = json.loads(run(*command, "--no-wait", "--json").out)
 
     version = json.loads(run("jobs", "wait", job["id"], "--json").out)
-    assert (version["job"], version["method"]) == (job["id"], "svm")
+    assert (version["job"], version["method"]) == (job["id"], "auto")
     assert "succeeded" in run("jobs", "show", job["id"]).out
     assert "succeeded" in run("jobs", "cancel", job["id"], status=1).err
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from kernelshift import load
+from kernelshift.params import Params, SVMParams
 from kernelshift_server.client import (
     ApiError,
     Client,
@@ -22,6 +23,7 @@ from kernelshift_server.client import (
     JobFailed,
     Unreachable,
 )
+from kernelshift_server.client.api import SVM_PARAMS
 from tests.server.models import mixed_model, numbers, numeric_model, records, register
 from tests.server.process import free_port, wait_until
 
@@ -256,9 +258,17 @@ def test_a_single_table_trains_and_its_notes_say_what_became_of_the_labels(api, 
     dataset = api.upload(source, label="y")
     version = api.train("single", dataset)
 
-    assert (version.method, version.classes) == ("svm", ["long", "short"])
+    assert (version.method, version.classes) == ("auto", ["long", "short"])
     for notes in (dataset.notes, api.dataset(dataset.id).notes, version.report["notes"]):
         assert all(word in " ".join(notes) for word in ("'LONG'", "'shortt'", "'n/a'"))
+
+
+def test_a_parameter_of_the_svm_selects_it_for_a_single_table(api, source):
+    assert set(SVMParams.model_fields) - set(Params.model_fields) == SVM_PARAMS
+    versions = [
+        api.train("one", source, label="y", params=p) for p in ({"tol": 0.01}, {"threshold": 0.4})
+    ]
+    assert [version.method for version in versions] == ["svm", "auto"]
 
 
 def test_a_submitted_jobs_datasets_are_never_asked_to_be_deleted(api, source, monkeypatch):

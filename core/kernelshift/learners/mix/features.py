@@ -21,7 +21,7 @@ MOST_OUTPUTS = 12
 
 
 def is_binary(X: np.ndarray) -> np.ndarray:
-    """A plain matrix does not say which columns are indicators, so they are known by their values."""
+    """A plain matrix does not say which columns are indicators, so their values have to."""
     return ((X == 0) | (X == 1)).all(axis=0)
 
 

@@ -6,6 +6,7 @@ one is clear, and each table that is added is then tried with one more column.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -140,12 +141,14 @@ class Tables:
         for _ in range(ROUNDS):
             candidates = [axes for axes in dict.fromkeys(candidates) if self._is_allowed(axes)]
             slopes = self._derivatives()
-            evidence = map_threads(lambda axes, at=slopes: self._evidence(axes, at)[0], candidates)  # type: ignore[misc]
+            evidence = [
+                found[0] for found in map_threads(partial(self._evidence, slopes), candidates)
+            ]
             best = np.argsort(np.negative(evidence))[:KEPT_CANDIDATES]
             candidates, added = [candidates[i] for i in best if evidence[i] > 0], list[Axes]()
             for axes in candidates:
                 # Tables overlap, so each must still hold once the better ones are in.
-                support, precision = self._evidence(axes, slopes)
+                support, precision = self._evidence(slopes, axes)
                 if support > CLEAR_EVIDENCE and len(added) < TABLES_A_ROUND:
                     self.precisions[axes] = precision
                     self._step(axes)
@@ -178,7 +181,7 @@ class Tables:
         sums = np.array([np.bincount(cells, each, self._size(axes)) for each in derivatives])
         return cells, *np.split(sums, 2)
 
-    def _evidence(self, axes: Axes, derivatives: np.ndarray) -> tuple[float, float]:
+    def _evidence(self, derivatives: np.ndarray, axes: Axes) -> tuple[float, float]:
         """The log evidence for this table under its best prior, and that prior."""
         _, slopes, curvatures = self._sums(axes, derivatives)
         slopes, curvatures, prior = slopes[curvatures > 0], curvatures[curvatures > 0], PRECISIONS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelshift.arrays import Matrix
-from kernelshift.kernels import Exponential, Linear, make_kernel
+from kernelshift.kernels import Exponential, Kernel, Linear, make_kernel
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import (
     ENOUGH_OF_A_CLASS,
@@ -113,7 +113,7 @@ class Rows:
         """An SVM for each output against the rest, in the scaling that suits a ridge regression."""
         pilot = self.some(PILOT_ROWS, rng)
 
-        def trial(scaling: Scaling) -> tuple[float, Scaling, object]:
+        def trial(scaling: Scaling) -> tuple[float, Scaling, Kernel]:
             Z = scaling.apply(self.X[pilot])
             kernel = make_kernel("rbf", [Z], np.random.default_rng(0))
             K = kernel.matrix(Z).astype(np.float32)

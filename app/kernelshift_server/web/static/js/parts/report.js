@@ -24,7 +24,8 @@ export function reportView(version) {
     h(
       "div.grid",
       classShares(report),
-      kernelWeights(report),
+      weighing(report.kernel_weights, "Kernel weights", "How much each measure of likeness counts."),
+      weighing(report.members, "Members of the mix", "How much each kernel machine counts."),
       sourceWeights(version),
       worthLabelling(report),
     ),
@@ -38,11 +39,16 @@ export const datasetNames = ({ datasets }, role) =>
   datasets.filter((use) => use.role === role).map((use) => use.name);
 
 function overview(version) {
-  const { rows, shift, changed, algorithm } = version.report;
+  const { rows, shift, changed, algorithm, expected } = version.report;
   return figures(
     ["Method", version.method, algorithm],
     rows && ["Source rows", count(rows.source), listed(datasetNames(version, "source"))],
     rows?.target && ["Target rows", count(rows.target), listed(datasetNames(version, "target"))],
+    expected && [
+      "Expected accuracy",
+      percent(expected.estimate),
+      `${percent(expected.low)} to ${percent(expected.high)} on the target`,
+    ],
     shift?.separability != null && [
       "Separability",
       shift.separability.toFixed(2),
@@ -82,11 +88,11 @@ const classShares = ({ class_proportions: shares }) =>
     ),
   );
 
-const kernelWeights = ({ kernel_weights: weights }) =>
+const weighing = (weights, title, hint) =>
   weights &&
   card(
-    "Kernel weights",
-    "How much each measure of likeness counts.",
+    title,
+    hint,
     bars(
       Object.entries(weights).sort((a, b) => b[1] - a[1]),
       { format: number },
@@ -109,16 +115,21 @@ function sourceWeights(version) {
   );
 }
 
-const worthLabelling = ({ worth_labelling: rows }) =>
-  rows?.length > 0 &&
-  card(
-    "Rows worth labelling",
-    "Labels for these rows of the target would tell the most. Add them and train again. Row 1 is the first below the header.",
-    h(
-      "div.row",
-      rows.map((position) => badge(count(position + 1))),
-    ),
+function worthLabelling({ worth_labelling: rows, worth_labelling_identifiers: identifiers }) {
+  const [name, values] = Object.entries(identifiers ?? {})[0] ?? [];
+  const known = name ? `They are listed by ${name}.` : "Row 1 is the first below the header.";
+  return (
+    rows?.length > 0 &&
+    card(
+      "Rows worth labelling",
+      `Labels for these rows of the target would tell the most. Add them and train again. ${known}`,
+      h(
+        "div.row",
+        rows.map((position, i) => badge(String(values?.[i] ?? count(position + 1)))),
+      ),
+    )
   );
+}
 
 /** A named method is checked against what `auto` would have done, so the choice is not its own. */
 function candidates(tried, method) {
