@@ -37,8 +37,11 @@ def unaided(task):
     model = AutoAdaptSVC().fit(task.X, task.y, X_target=task.X_target)
     return {
         "auto": percent(model.predict(task.X_test), task),
+        "alone": percent(AutoAdaptSVC().fit(task.X, task.y).predict(task.X_test), task),
         "confidence": 100 * float(model.predict_proba(task.X_test).max(axis=1).mean()),
-        **{key: model.report_[key] for key in ("verdict", "finding", "worth_labelling")},
+        **{
+            key: model.report_[key] for key in ("verdict", "finding", "expected", "worth_labelling")
+        },
     }
 
 
@@ -130,27 +133,38 @@ def print_details(found, gains):
             for family, names in sorted(by_family.items())
         ]
     )
-    by_verdict = grouped(
-        {name: name for name in gains},
-        lambda name: (found[name]["verdict"], found[name]["finding"]),
+    print_verdicts(found)
+    if shifted := [each for name, each in found.items() if name.startswith(SHIFTED)]:
+        print_table([expectations([each | {"accuracy": each["auto"]} for each in shifted])])
+
+
+def print_verdicts(found):
+    """What each finding gains over `auto` without a target."""
+    rows = []
+    findings = grouped(found, lambda name: (found[name]["verdict"], found[name]["finding"]))
+    for (verdict, finding), results in sorted(findings.items()):
+        gains = np.array([each["auto"] - each["alone"] for each in results])
+        row = {"verdict": verdict, "finding": finding, "tasks": len(gains)}
+        row |= {"gain": f"{gains.mean():+.1f}", "lose over 5": (gains < -5).sum()}
+        rows.append(row | {"worst": f"{gains.min():+.1f}"})
+    print_table(rows)
+
+
+def expectations(results):
+    """How `expected` did, in points, beside the mean confidence as an estimate."""
+    truth, confidence = np.array([[each["accuracy"], each["confidence"]] for each in results]).T
+    low, estimate, high = 100 * np.array(
+        [[each["expected"][key] for each in results] for key in ("low", "estimate", "high")]
     )
-    print_table(
-        [
-            {
-                "verdict": verdict,
-                "finding": finding,
-                "tasks": len(names),
-                "accuracy": np.mean([found[name]["auto"] for name in names]),
-                "mean top probability": np.mean([found[name]["confidence"] for name in names]),
-                "gain": f"{np.mean([gains[name] for name in names]):+.1f}",
-                "worst": f"{min(gains[name] for name in names):+.1f}",
-            }
-            for (verdict, finding), names in sorted(by_verdict.items())
-        ]
-    )
-    for name, gain in gains.items():
-        if gain < -5 or "4v7" in name:
-            print(f"{name}: {found[name]['auto']:.1f}%, {gain:+.1f}, {found[name]['finding']}")
+    error, naive = np.abs(estimate - truth).mean(), np.abs(confidence - truth).mean()
+    return {
+        "tasks": len(results),
+        "error": error,
+        "of mean confidence": naive,
+        "ratio": error / naive,
+        "range holds, %": 100 * np.mean((low <= truth) & (truth <= high)),
+        "median width": np.median(high - low),
+    }
 
 
 def print_rare(results):
@@ -168,7 +182,7 @@ def main():
     parser.add_argument("folder")
     parts = ("gain", "labels", "suggested", "shares", "skada", "rare")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--only", default="*", help="a pattern of task names")
+    parser.add_argument("--only", default="*", help="a regular expression for task names")
     parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
     args = parser.parse_args()
     files = task_files(args.folder, args.only)

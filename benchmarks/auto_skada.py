@@ -1,4 +1,7 @@
-"""skada's methods with their defaults, around SVC(C=10). Runs in skada's own environment."""
+"""skada's methods with their defaults, around SVC(C=10). Runs in skada's own environment.
+
+They get the scaling of the columns that the baseline chooses.
+"""
 
 import sys
 import warnings
@@ -10,6 +13,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.svm import SVC
 
+from benchmarks.auto_baseline import preferred_scaling
 from benchmarks.auto_tasks import results_of, task_files
 
 METHODS = {
@@ -21,7 +25,8 @@ COMPONENTS = 100
 
 
 def accuracies(task):
-    parts = [task.X, task.X_target, task.X_test]
+    scaler = preferred_scaling(task.X, task.y, task.X_target)[0]
+    parts = map(scaler.transform, (task.X, task.X_target, task.X_test))
     X, X_target, X_test = (part.toarray() if sparse.issparse(part) else part for part in parts)
     both = np.vstack([X, X_target]).astype(np.float64)
     if X.shape[1] > COMPONENTS:

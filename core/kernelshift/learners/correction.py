@@ -38,15 +38,15 @@ class Prior(NamedTuple):
     odds: float
     is_afresh: bool = False
     """Whether b and c are expected to cancel the mix, which then says nothing of the target."""
+    is_picked: bool = False
+    """Whether the user picked the rows by their class, so that their shares teach nothing."""
 
 
+# A g that is large enough to undo the mix only does so near the labels, so it starts afresh.
 PRIORS = [
-    *(
-        Prior(b, c, g, odds)
-        for b, c in ((0.1, 0.25), (0.4, 1.0))
-        for g, odds in ((0.3, 8), (1, 4), (2.5, 2), (7, 1))
-    ),
-    *(Prior(0.1, 1.0, g, 0.5, is_afresh=True) for g in (2.5, 7)),
+    *(Prior(0.1, 0.25, g, odds) for g, odds in ((0.3, 8), (1, 4), (2.5, 2))),
+    *(Prior(0.4, 1.0, g, odds) for g, odds in ((0.3, 8), (1, 4), (2.5, 2))),
+    *(Prior(0.3, 1.0, g, 1, is_afresh=True) for g in (2.5, 7)),
 ]
 MOST_CENTRES = 500
 LEAST_SLOPE = 0.05
@@ -80,11 +80,13 @@ def correct(
     level = np.log(typical + 1e-9).mean(axis=0)
     F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
     Y, varying = np.eye(source.n_classes)[y], logits - level
-    base = logits + _selection(Y, softmax(logits, axis=1), typical)
-    rows = _Rows(base, varying - varying.mean(axis=1, keepdims=True), F, Y, level - level.mean())
-
-    values, weights = rows.averaged(PRIORS)
-    likely = [prior for prior, weight in zip(PRIORS, weights, strict=True) if weight > 1e-4]
+    picking, priors = _picking(Y, softmax(logits, axis=1), typical), PRIORS
+    if picking.any():
+        priors = priors + [each._replace(is_picked=True) for each in priors if not each.is_afresh]
+    varying -= varying.mean(axis=1, keepdims=True)
+    rows = _Rows(logits, varying, F, Y, level - level.mean(), picking)
+    values, weights = rows.averaged(priors)
+    likely = [prior for prior, weight in zip(priors, weights, strict=True) if weight > 1e-4]
 
     def held_out(is_out: np.ndarray) -> np.ndarray:
         return logits[is_out] + rows[is_out].change(rows[~is_out].averaged(likely)[0])
@@ -105,8 +107,8 @@ def correct(
     return fit, softmax(corrected[1], axis=1)
 
 
-def _selection(Y: np.ndarray, probabilities: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """What picking the rows by their class has added to each logit; zeros if they were not.
+def _picking(Y: np.ndarray, probabilities: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """What picking the rows by their class would add to each logit; zeros if they were not.
 
     Ten rows that were picked for being positive must not teach that every row is positive. Unlike
     new class shares, picking also makes the rows look more positive than the target's others.
@@ -129,9 +131,11 @@ class _Rows:
     Y: np.ndarray
     level: np.ndarray
     """The rest of the logits: their mean on the target."""
+    picking: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "_Rows":
-        return _Rows(self.logits[rows], self.varying[rows], self.F[rows], self.Y[rows], self.level)
+        own = self.logits[rows], self.varying[rows], self.F[rows], self.Y[rows]
+        return _Rows(*own, self.level, self.picking)
 
     def change(self, values: np.ndarray) -> np.ndarray:
         return values[0, 0] * self.varying + self.F @ values[1:]
@@ -145,13 +149,14 @@ class _Rows:
     def _most_probable(self, prior: Prior) -> tuple[np.ndarray, float]:
         """The posterior mode and the log evidence. The search is in units of the prior."""
         F, Y, varying = self.F, self.Y, self.varying
+        logits = self.logits + prior.is_picked * self.picking
         scale = np.concatenate([[prior.b, prior.c], np.full(F.shape[1] - 1, prior.g)])[:, None]
         mean = np.zeros((len(scale), Y.shape[1]))
         if prior.is_afresh:
             mean[0, 0], mean[1] = LEAST_SLOPE - 1, (LEAST_SLOPE - 1) * self.level
 
         def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
-            logs = log_softmax(self.logits + self.change(mean + scale * u), axis=1)
+            logs = log_softmax(logits + self.change(mean + scale * u), axis=1)
             misses = np.exp(logs) - Y
             gradient = np.vstack([np.eye(1, Y.shape[1]) * np.vdot(misses, varying), F.T @ misses])
             return float(np.vdot(u, u) / 2 - np.vdot(logs, Y)), u + scale * gradient
@@ -163,7 +168,7 @@ class _Rows:
         values = mean + scale * u
 
         # Each contrast of the classes is given their mean curvature, which is exact for two.
-        p, contrasts = softmax(self.logits + self.change(values), axis=1), Y.shape[1] - 1
+        p, contrasts = softmax(logits + self.change(values), axis=1), Y.shape[1] - 1
         A = F * scale[1:].T * np.sqrt(np.vecdot(p, 1 - p) / contrasts)[:, None]
         along_slope = np.sum(np.vecdot(p, np.square(varying)) - np.square(np.vecdot(p, varying)))
         volume = contrasts * np.linalg.slogdet(np.eye(A.shape[1]) + A.T @ A)[1]

@@ -55,6 +55,15 @@ def test_rows_picked_for_being_positive_do_not_make_every_row_positive():
     assert model.predict(logistic(4000, 2)[0]).mean() == pytest.approx(0.5, abs=0.12)
 
 
+def test_labels_of_only_the_highest_scoring_rows_are_taken_at_their_word():
+    X_target, _ = logistic(600, 1, bias=1)
+    model, (X, y) = (
+        fitted(0, rows=lambda _: np.argsort(-X_target[:, 0])[:250], bias=1),
+        logistic(4000, 2, bias=1),
+    )
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.07)
+
+
 @pytest.mark.parametrize("estimator", [AutoAdaptSVC(), AutoAdaptSVC(threshold=0.95), MMDSVC()])
 def test_without_shift_the_expected_accuracy_is_close_and_its_range_narrow(estimator):
     held = 0
