@@ -19,8 +19,6 @@ FIRST_PENALTY = 4
 MAX_STEPS, MEMORY = 30, 8
 SETTLED = 2e-4
 """The steps end when one lowers the objective by less than this share."""
-MAX_LOGISTIC_CLASSES = 40
-"""With more classes the steps cost more than all else, and least squares stands."""
 
 
 class LogisticFit(NamedTuple):
@@ -68,12 +66,10 @@ def fit_logistic(
         step += way
     # The last of these fits has all rows.
     W = np.stack([*ridge(step)[1], _solve(gram, PENALTIES[step], pull)], axis=1)
-    B = np.tile(shares, (W.shape[1], 1))
-    if Y.shape[1] <= MAX_LOGISTIC_CLASSES:
-        trains = np.ones((len(F), W.shape[1], 1), np.float32)
-        for number, i in enumerate(held):
-            trains[parts[i], number] = 0
-        W, B = _logistic(F, root, Y, trains, gram, PENALTIES[step], W, shares)
+    trains = np.ones((len(F), W.shape[1], 1), np.float32)
+    for number, i in enumerate(held):
+        trains[parts[i], number] = 0
+    W, B = _logistic(F, root, Y, trains, gram, PENALTIES[step], W, shares)
     held_out = [F[parts[i]] @ W[:, k] / root[parts[i]] + B[k] for k, i in enumerate(held)]
     coef = W[:, -1].astype(np.float64) / length
     return LogisticFit(coef, B[-1] - mean @ coef, np.concatenate(held_out).astype(np.float64))

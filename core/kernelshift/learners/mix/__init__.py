@@ -6,7 +6,7 @@
 | additive | ramps                                       | linear      | logistic |
 | smooth   | standardised                                | exponential | logistic |
 | ramps    | ramps, scaled by how much each one matters  | exponential | logistic |
-| svm      | standardised or raw; for many numbers only  | RBF         | hinge    |
+| svm      | standardised or raw, where it earns weight  | RBF         | hinge    |
 
 Kernel members have a bounded number of centres. All members give logits on the same folds.
 """
@@ -35,8 +35,8 @@ from kernelshift.model.term import Segment, Term
 from kernelshift.parallel import map_threads
 from kernelshift.report import Report
 
-MIN_ROWS, MAX_FEATURES = 20, 1500
-"""Fewer distinct rows cannot weigh members, and the mix is cubic in the features."""
+MIN_ROWS, MAX_FEATURES, MAX_CLASSES = 20, 1500, 40
+"""Fewer rows cannot weigh members. Past the others the mix is slow, or short of centres."""
 FEWEST_CENTRES, MOST_CENTRES, ROWS_PER_CENTRE = 500, 2000, 10
 MAX_VALUES = 2**27
 """A member holds at most so many feature values, and so learns from a sample of a large source."""
@@ -53,8 +53,8 @@ GRADIENT_METRIC_ROWS = 4000
 """From this many rows on, the ramps are scaled again by the gradients of their member."""
 EVEN_SHARE = 0.5
 """This share of the weight is spread evenly. The best member on the source may not travel best."""
-SVM_NUMBERS, MAX_SVM_CLASSES, MIN_SVM_WEIGHT = 32, 40, 0.25
-"""The SVM is tried on rows of so many numbers, such as spectra and images, and must earn this."""
+SVM_NUMBERS, MIN_SVM_WEIGHT = 32, 0.25
+"""The SVM must earn this weight. It is tried if `smooth` has, or on rows of so many numbers."""
 INTERACTION_ROWS, MAX_INTERACTION_CLASSES, MAX_INTERACTION_VALUES = 4000, 12, 400_000
 """Interactions are looked for from so many rows on, in a sample of at most so many logits."""
 FADING_FROM, FADING_RATE = 0.9, 30.0
@@ -64,7 +64,7 @@ FADING_FROM, FADING_RATE = 0.9, 30.0
 def can_mix(data: TrainingData) -> bool:
     """Whether the mix suits these rows. An SVM is better for the others, such as word counts."""
     is_sized = len(np.unique(data.fingerprints)) >= MIN_ROWS and data.X.shape[1] <= MAX_FEATURES
-    return is_sized and bool(data.class_shares.all())
+    return is_sized and data.n_classes <= MAX_CLASSES and bool(data.class_shares.all())
 
 
 def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1.0) -> Fit:
@@ -99,16 +99,16 @@ def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1
 
     first, second = map_threads(lambda fit: fit(), (on_standard, on_ramps))
     members = first | second
+    earned = _earned(members, rows)
     weights = {
-        name: EVEN_SHARE / len(members) + (1 - EVEN_SHARE) * earned
-        for name, earned in _earned(members, rows).items()
+        name: EVEN_SHARE / len(members) + (1 - EVEN_SHARE) * earned[name] for name in members
     }
-    if numbers >= SVM_NUMBERS and data.n_classes <= MAX_SVM_CLASSES:
+    if numbers >= SVM_NUMBERS or (numbers and earned["smooth"] >= MIN_SVM_WEIGHT):
         svm = rows.svm([Scaling(), standard], rng)
-        if (earned := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
+        if (own := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
             members["svm"] = svm
-            weights = {name: (1 - earned) * each for name, each in weights.items()}
-            weights["svm"] = earned
+            weights = {name: (1 - own) * each for name, each in weights.items()}
+            weights["svm"] = own
 
     shares = np.array(list(weights.values()))
     held_out = rows.held_out(np.tensordot(shares, [each.held_out for each in members.values()], 1))

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from kernelshift.arrays import Matrix
-from kernelshift.kernels import Exponential, Kernel, Linear, make_kernel
+from kernelshift.kernels import RBF, Exponential, Kernel, Linear, make_kernel
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import (
     ENOUGH_OF_A_CLASS,
@@ -29,7 +30,7 @@ from kernelshift.solver import KernelGram, solve_svm
 from kernelshift.solver.loops import COMPILED
 
 SVM_ROWS, SVM_C, SVM_TOL = 8000, 10.0, 0.02
-PILOT_ROWS = 500
+PILOT_ROWS, SVM_GAMMA_FACTORS = 500, (1, 3)
 LEAST_CHANCE = 1e-3
 """Equal rows are copies of one record if a row has less chance than this to meet its equal."""
 
@@ -110,17 +111,19 @@ class Rows:
         return Member(Term.of(kernel, scaling, centres, W @ coef, tol=0.01), bias, held_out)
 
     def svm(self, scalings: list[Scaling], rng: np.random.Generator) -> Member:
-        """An SVM for each output against the rest, in the scaling that suits a ridge regression."""
+        """An SVM for each output against the rest, with the kernel that suits a ridge regression."""
         pilot = self.some(PILOT_ROWS, rng)
 
-        def trial(scaling: Scaling) -> tuple[float, Scaling, Kernel]:
+        def trial(scaling: Scaling, times: int) -> tuple[float, Scaling, Kernel]:
             Z = scaling.apply(self.X[pilot])
-            kernel = make_kernel("rbf", [Z], np.random.default_rng(0))
+            median = cast(RBF, make_kernel("rbf", [Z], np.random.default_rng(0)))
+            kernel = RBF(times * median.gamma)
             K = kernel.matrix(Z).astype(np.float32)
             ridge = Ridge(K, self.y[pilot], self.weight[pilot], self.n_classes)
             return float(np.square(ridge.plain()[0] - ridge.Y).sum()), scaling, kernel
 
-        _, scaling, kernel = min(map_threads(trial, scalings), key=lambda found: found[0])
+        trials = map_threads(lambda each: trial(*each), product(scalings, SVM_GAMMA_FACTORS))
+        _, scaling, kernel = min(trials, key=lambda found: found[0])
         used, stands_for = stratified_sample(self.y, SVM_ROWS, rng)
         Z, C = (
             scaling.apply(self.X[used]),
