@@ -66,8 +66,12 @@ def assess(
     progress.report("training on the source", 0)
     seed, goal, few = int(rng.integers(2**31)), Goal.of(data, params), sample.data
     has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-    is_mix = not (is_quick or params.selects_svm) and can_mix(data)
-    views = [] if is_mix and few.X_target is None else plain_views(few)[-1 if is_quick else 0 :]
+    tries_mix = not (is_quick or params.selects_svm) and can_mix(data)
+    # The mix sees only a table's commonest words, so with text the SVM may be the better model.
+    tries_svm = not tries_mix or any(column.kind == "text" for column in data.encoder.columns)
+    views = (
+        plain_views(few)[-1 if is_quick else 0 :] if tries_svm or few.X_target is not None else []
+    )
     geometry_of = partial(Geometry.of, data=few)
     plain = map_threads(geometry_of, views)
     if is_quick:
@@ -75,13 +79,13 @@ def assess(
     mixture = clearest_mixture(plain, few, seed) if has_rows else None
     shift, tuning = policy.shift_of(mixture), None
     with progress.part(0, 0.5, "training on the source"):
-        if is_mix:
-            source_only = fit_mix(data, rng, sample.weight_unit)
-        else:
+        fits = [fit_mix(data, rng, sample.weight_unit)] if tries_mix else []
+        if tries_svm:
             # Under shift, the model to fall back on is one that a user would have trained.
             rooted = [geometry_of(rooted_view())] if shift == "none" and not params.gamma else []
             tuning = tune(few, plain + rooted, params, goal, rng, shift)
-            source_only = fit_tuned(data, sample, tuning.chosen, goal, rng)
+            fits.append(fit_tuned(data, sample, tuning.chosen, goal, rng))
+    source_only = min(fits, key=_held_out_loss)
     start = partial(Assessment, sample, goal, seed, plain, shift, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})
@@ -107,7 +111,7 @@ def assess(
     if has_moved and shift != "none" and isinstance(few.X, np.ndarray):
         rescaled = candidates.rescaled(source_only, sample, goal)
     corrected = []
-    if len(rows) and is_mix:
+    if len(rows) and "members" in source_only.report:
         progress.report("learning from the target's labels", 0.55)
         bases = filter(None, (unadapted, rescaled))
         corrected = [candidates.corrected(each, data, sample, goal, seed) for each in bases]
@@ -134,3 +138,8 @@ def assess(
         decision = policy.weigh_by_labels(decision, goal, corrected, rivals, voters, rows, y)
     tried = [unadapted, new_shares, *voters, *added, *corrected]
     return start(tuning, found, decision, tried, learners, rescaled)
+
+
+def _held_out_loss(fit: Fit) -> float:
+    assert fit.head.calibration is not None
+    return fit.head.calibration.log_loss(fit.held_out())

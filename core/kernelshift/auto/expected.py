@@ -19,7 +19,7 @@ NINE_IN_TEN = 1.645
 UNSEEN_DRIFT = 0.015
 """The standard deviation for what no test of the inputs shows."""
 SELF_CONFIRMING = 0.05
-"""A model that learned from its own guesses is about this much too confident."""
+"""A model that learned from its own guesses can be this much further off."""
 BELOW, ABOVE = (0.16, 0.5), (0.07, 1.5)
 """Under shift the range reaches this far, and further for each point that the estimate fell."""
 
@@ -41,15 +41,14 @@ def expected(
     count = min(len(chosen), len(found.source_only.held_out().y))
     noise = (2 * confidence * (1 - confidence) + 1 / count) / count
     below = above = NINE_IN_TEN * np.sqrt(noise + UNSEEN_DRIFT**2)
-    if policy.has_moved(diagnosis) or diagnosis.target_rows < policy.MIN_TARGET_ROWS:
+    is_unseen = diagnosis.target_rows < policy.MIN_TARGET_ROWS
+    if found.shift != "none" or policy.has_moved(diagnosis) or is_unseen:
         least = min(each[rows, chosen].mean() for each in _readings(found, own))
-        lost = max(diagnosis.confidence - own.max(axis=1).mean(), 0)
-        fall = (confidence - least + lost) / 2 + SELF_CONFIRMING * (
-            found.decision.finding == "moved"
-        )
+        fall = (confidence - least + max(diagnosis.confidence - own.max(axis=1).mean(), 0)) / 2
         estimate = max(confidence - fall, min(confidence, 1 / own.shape[1]))
         fall = max(fall, diagnosis.lost_confidence / 2)
         below, above = (np.hypot(below, base + rate * fall) for base, rate in (BELOW, ABOVE))
+        below += SELF_CONFIRMING * (found.decision.finding == "moved")
     if checked:
         estimate, deviation = _with_labels(estimate, (below + above) / 2, confidence, checked)
         below = above = NINE_IN_TEN * np.sqrt(deviation**2 + noise)

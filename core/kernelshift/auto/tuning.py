@@ -135,11 +135,9 @@ def _best(trials: list[Trial]) -> Trial:
 
 
 def _loss_and_accuracy(held_out: HeldOut, n_classes: int) -> tuple[float, float]:
-    probabilities = Calibration.fit(held_out, n_classes).probabilities(held_out.scores)
-    own = probabilities[np.arange(len(held_out.y)), held_out.y]
-    is_right = own >= probabilities.max(axis=1)
-    loss, right = np.average([-np.log(own + 1e-4), is_right], axis=1, weights=held_out.weight)
-    return float(loss), float(right)
+    calibration = Calibration.fit(held_out, n_classes)
+    calibrated = held_out._replace(scores=calibration.probabilities(held_out.scores))
+    return calibration.log_loss(held_out), accuracy(calibrated)
 
 
 def accuracy(held_out: HeldOut) -> float:

@@ -51,7 +51,7 @@ PRIORS = [
 MOST_CENTRES = 500
 LEAST_SLOPE = 0.05
 PICKED_Z = 3.0
-"""Rows were picked by class if a class's mean probability is this far above the target's."""
+"""So many standard errors show that the labelled rows were not drawn at random."""
 
 
 def correct(
@@ -66,18 +66,19 @@ def correct(
 
     `target` is a random sample of the rows that X is from.
     """
-    logits, typical = as_columns(mix.scores(X)), mix.head.probabilities(mix.scores(target))
-    few = dense(target)
-    standard = features.standardised(few, source.encoder.indicators | features.is_binary(few))
-    scaling = features.weighted(standard, importance(mix.scorer, few.shape[1]))
-    spread = scaling.apply(few[:: 1 + len(few) // 300])
+    logits, typical = as_columns(mix.scores(X)), mix.head.probabilities(mix.scores(target)) + 1e-9
+    factors = importance(mix.scorer, target.shape[1])
+    few = dense(target[:, (used := np.flatnonzero(factors))])
+    standard = features.standardised(few, source.encoder.indicators[used] | features.is_binary(few))
+    scaling = features.weighted(standard, factors[used]).among(used)
+    spread = scaling.apply(target[:: 1 + len(few) // 300])
     gamma = 1 / (2 * spread.var(axis=0).sum() or 1.0)
     # The linear part carries what the labels show to rows that are far from any labelled one.
     kernel = Sum((Exponential(gamma), Linear()), (1.0, gamma / 2))
     centres = scaling.apply(X[stratified_sample(y, MOST_CENTRES, rng)[0]])
     # Centring g and the logits on the target leaves the class shares to the constants.
     W, middle = whitening(kernel.matrix(centres)), kernel.matrix(spread, centres).mean(axis=0)
-    level = np.log(typical + 1e-9).mean(axis=0)
+    level = np.log(typical).mean(axis=0)
     F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
     Y, varying = np.eye(source.n_classes)[y], logits - level
     picking, priors = _picking(Y, softmax(logits, axis=1), typical), PRIORS
@@ -110,13 +111,15 @@ def correct(
 def _picking(Y: np.ndarray, probabilities: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """What picking the rows by their class would add to each logit; zeros if they were not.
 
-    Ten rows that were picked for being positive must not teach that every row is positive. Unlike
-    new class shares, picking also makes the rows look more positive than the target's others.
+    Ten rows that were picked for being positive must not teach that every row is positive. Such
+    rows score higher than random ones, but unlike rows picked for their scores, no higher than the
+    target's other positives.
     """
     shares, given = typical.mean(axis=0), (Y.sum(axis=0) + 0.05) / len(Y)
-    z = (probabilities.mean(axis=0) - shares) / (typical.std(axis=0) / np.sqrt(len(Y)) + 1e-9)
-    is_picked = ((z > PICKED_Z) & (given > probabilities.mean(axis=0))).any()
-    return np.log(given / (shares + 1e-9)) if is_picked else np.zeros(len(shares))
+    if_picked = Y.mean(axis=0) @ (typical.T @ typical / typical.sum(axis=0)[:, None])
+    seen, noise = probabilities.mean(axis=0), PICKED_Z * typical.std(axis=0) / np.sqrt(len(Y))
+    is_picked = ((shares + noise < seen) & (seen < if_picked + noise)).any()
+    return np.log(given / shares) if is_picked else np.zeros(len(shares))
 
 
 @dataclass(frozen=True)

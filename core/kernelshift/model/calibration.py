@@ -80,6 +80,10 @@ class Calibration:
         odds = np.exp(logits - top[:, None])
         return odds / odds.sum(axis=1, keepdims=True)
 
+    def log_loss(self, held_out: HeldOut) -> float:
+        own = self.probabilities(held_out.scores)[np.arange(len(held_out.y)), held_out.y]
+        return -float(np.average(np.log(own + 1e-4), weights=held_out.weight))
+
     def score_at(self, probability: float) -> float:
         """The score at which the second of two classes has this probability."""
         logit = np.log(probability) - np.log1p(-probability)

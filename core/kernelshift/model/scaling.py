@@ -89,6 +89,10 @@ class Scaling:
         factor = gain if self.factor is None else self.factor * gain
         return replace(self, offset=offset, factor=factor, bounds=bounds)
 
+    def among(self, columns: np.ndarray) -> "Scaling":
+        """This scaling of these `columns` alone, as a scaling of the whole rows."""
+        return replace(self, columns=columns if self.columns is None else columns[self.columns])
+
     @property
     def is_identity(self) -> bool:
         steps = self.root or self.unit_input or self.unit_rows

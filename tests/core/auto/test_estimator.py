@@ -265,7 +265,10 @@ def test_choices_are_made_on_a_bounded_sample_and_the_fit_uses_every_row():
     X, y = blobs(4000, seed=0)
     X_target, y_target = blobs(4000, seed=1, offset=4)
     given = hidden_but(y_target, np.arange(900))
-    model = AutoAdaptSVC().fit(X, y, X_target=X_target, y_target=given)
+    mix, model = (
+        AutoAdaptSVC(C=C).fit(X, y, X_target=X_target, y_target=given) for C in (None, 10)
+    )
+    assert mix.report_["correction"]["labels"] == 900
     sample = model.report_["sample"]
     assert max(sample.values()) <= 1500
     unsampled_labels = 900 - sample["labelled_target_rows"]

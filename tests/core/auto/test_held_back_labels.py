@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from benchmarks import auto as benchmark
+from benchmarks import auto_tables
 from kernelshift import AutoAdaptSVC
 from tests.core.auto.domains import blobs
 
@@ -17,7 +18,9 @@ def test_the_benchmark_fits_the_same_model_whatever_the_hidden_labels(revealed, 
     fit, scores = AutoAdaptSVC.fit, []
 
     def recording_fit(self, *args, **kwargs):
-        scores.append(fit(self, *args, **kwargs).decision_function(X_target))
+        fit(self, *args, **kwargs)
+        if "X_target" in kwargs:
+            scores.append(self.decision_function(X_target))
         return self
 
     monkeypatch.setattr(AutoAdaptSVC, "fit", recording_fit)
@@ -32,3 +35,18 @@ def test_the_benchmark_fits_the_same_model_whatever_the_hidden_labels(revealed, 
         )
     assert_array_equal(*scores)
     assert accuracies[0] > 90 > 15 > accuracies[1]
+
+
+@pytest.mark.parametrize("revealed", [0, 10])
+def test_nor_do_they_reach_the_benchmark_on_tables(revealed):
+    (X, y), (X_target, y_target) = blobs(120, seed=0), blobs(120, seed=1, offset=3)
+    scrambled = np.where(np.arange(120) < revealed, y_target, (y_target + 1) % 3)
+    tasks = [
+        SimpleNamespace(
+            X=X, y=y, X_target=X_target, y_target=labels, X_test=X_target, y_test=labels
+        )
+        for labels in (y_target, scrambled)
+    ]
+    right, wrong = (auto_tables.auto(task, revealed) for task in tasks)
+    assert (right["confidence"], right["expected"]) == (wrong["confidence"], wrong["expected"])
+    assert right["accuracy"] > 90 > 15 > wrong["accuracy"]

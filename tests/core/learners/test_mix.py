@@ -55,7 +55,7 @@ def test_the_logistic_fit_and_its_folds_match_scikit_learn(n_classes, monkeypatc
 @given(st.lists(st.integers(-50, 50), min_size=2, max_size=200), st.integers(1, 16))
 def test_ramps_rise_with_their_column_and_rest_outside_its_range(values, most):
     X = np.sort(np.array(values, float))[:, None]
-    scaling = features.ramps(X, most)
+    scaling = features.ramps(X, np.zeros(1, bool), most)
     found = scaling.apply(np.vstack([[-1e9], X, [1e9]]))
     assert (np.diff(found, axis=0) >= 0).all()
     assert_array_equal(found[[0, -1]], found[[1, -2]])
@@ -65,7 +65,7 @@ def test_ramps_rise_with_their_column_and_rest_outside_its_range(values, most):
 def test_a_scaling_after_new_units_scales_as_if_they_were_undone():
     rng = np.random.default_rng(0)
     X, gain, shift = rng.normal(size=(50, 3)), rng.uniform(0.5, 2, 3), rng.normal(size=3)
-    for scaling in (Scaling(), Scaling.standardising(X), features.ramps(X, 4)):
+    for scaling in (Scaling(), Scaling.standardising(X), features.ramps(X, np.zeros(3, bool), 4)):
         assert_allclose(
             scaling.after(gain, shift).apply(X), scaling.apply(gain * X + shift), atol=1e-9
         )
@@ -111,6 +111,23 @@ def test_a_label_that_one_category_of_many_levels_decides_is_learned():
     model = train("auto", {}, [as_table(columns, "y")])
     assert "members" in model.report
     assert (model.predict(as_table(columns)) == is_bad[level]).all()
+
+
+@pytest.mark.parametrize("decides", ["numbers", "rare words"])
+def test_a_table_with_thousands_of_words_gets_the_mix_or_the_svm_as_is_better(decides):
+    X, y = steps_and_waves(2500, 0)
+    words = np.random.default_rng(0).integers(2000, size=(2500, 12))
+    if decides == "rare words":
+        X, words = X[::-1, :1], 2 * words + y[:, None]
+    notes = [" ".join(f"w{word}" for word in row) for row in words]
+    table = as_table({f"x{i}": x for i, x in enumerate(X.T)} | {"note": notes, "y": y}, "y")
+    source, target, new = (table.take(rows) for rows in np.split(np.arange(2500), [2000, 2030]))
+
+    model = train("auto", {}, [source], target)
+
+    assert model.encoder.width > 1500
+    assert ("members" in model.report["source_only"]) == (decides == "numbers")
+    assert np.mean(model.predict(new) == y[2030:]) > 0.68
 
 
 def test_codes_without_an_order_are_learned_as_numbers_too():

@@ -17,7 +17,7 @@ from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, softmax
 
 from kernelshift.arrays import dense, sample_indices
 from kernelshift.kernels import Linear
@@ -26,9 +26,9 @@ from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import out_of_fold
 from kernelshift.learners.logistic import targets_of
 from kernelshift.learners.mix import features
-from kernelshift.learners.mix.interactions import Tables, factors_of, levels_of
+from kernelshift.learners.mix.interactions import Factor, Tables, factors_of, levels_of
 from kernelshift.learners.mix.members import Member, Rows
-from kernelshift.model.calibration import Calibration, HeldOut, as_columns
+from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import FadingSum, Scorer
 from kernelshift.model.term import Segment, Term
@@ -63,17 +63,38 @@ FADING_FROM, FADING_RATE = 0.9, 30.0
 
 def can_mix(data: TrainingData) -> bool:
     """Whether the mix suits these rows. An SVM is better for the others, such as word counts."""
-    is_sized = len(np.unique(data.fingerprints)) >= MIN_ROWS and data.X.shape[1] <= MAX_FEATURES
-    return is_sized and data.n_classes <= MAX_CLASSES and bool(data.class_shares.all())
+    kinds = {c.kind for c in data.encoder.columns if c.name in data.encoder.spans}
+    is_table = kinds not in ({"text"}, {"number"})
+    is_sized = data.n_classes <= MAX_CLASSES and (is_table or data.X.shape[1] <= MAX_FEATURES)
+    has_rows = len(np.unique(data.fingerprints)) >= MIN_ROWS and data.class_shares.all()
+    return is_sized and bool(has_rows)
 
 
 def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1.0) -> Fit:
     """The mix of the source, whose scores are logits. `weight_unit` scales the rows' weights."""
+    owners, indicators = features.owners(data.encoder), data.encoder.indicators
+    if data.X.shape[1] <= MAX_FEATURES:
+        return _fit(data, owners, indicators, rng, weight_unit)
+    # Of many levels and words, the mix sees the commonest.
+    uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
+    kept = np.flatnonzero(features.largest(uses, MAX_FEATURES))
+    fit = _fit(replace(data, X=data.X[:, kept]), owners[kept], indicators[kept], rng, weight_unit)
+    return replace(fit, scorer=fit.scorer.with_scalings(lambda scaling: scaling.among(kept)))
+
+
+def _fit(
+    data: TrainingData,
+    owners: np.ndarray,
+    indicators: np.ndarray,
+    rng: np.random.Generator,
+    weight_unit: float,
+) -> Fit:
+    """`owners` has the number of the user's column that each feature comes of."""
     count = int(np.clip(len(data.y) / ROWS_PER_CENTRE, FEWEST_CENTRES, MOST_CENTRES))
     few = dense(data.X[sample_indices(len(data.y), SHAPING_ROWS, rng)])
     rows = Rows.of(data, few, MAX_VALUES // count, weight_unit, rng)
     places = [rows.some(count, rng) for _ in range(2)]
-    indicators = data.encoder.indicators | features.is_binary(few)
+    indicators = indicators | features.is_binary(few)
     standard, numbers = features.standardised(few, indicators), int(np.sum(~indicators))
 
     def on_standard() -> dict[str, Member]:
@@ -86,10 +107,11 @@ def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1
         return {"smooth": smooth, "linear": linear}
 
     def on_ramps() -> dict[str, Member]:
-        most = int(np.clip((MAX_RAMPS - indicators.sum() / 2) / max(numbers, 1), 1, ADDITIVE_RAMPS))
-        fine = features.ramps(few, most, MOST_CODES if most == ADDITIVE_RAMPS else 0)
-        additive, coarse = rows.linear(fine), features.ramps(few, min(most, KERNEL_RAMPS))
-        metric = features.metric_of_columns(additive.term, few, data.encoder)[coarse.columns]
+        room = (MAX_RAMPS - indicators.sum() / 2) / max(numbers, 1)
+        most = int(np.clip(room, 1, ADDITIVE_RAMPS))
+        additive = rows.linear(features.ramps(few, indicators, most, min(int(room), MOST_CODES)))
+        coarse = features.ramps(few, indicators, min(most, KERNEL_RAMPS))
+        metric = features.metric_of_columns(additive.term, few, owners)[coarse.columns]
         metric *= features.largest(metric * coarse.apply(few).std(axis=0), 2 * KERNEL_FEATURES)
         scaling = features.weighted(coarse, metric)
         if len(rows.y) >= GRADIENT_METRIC_ROWS:
@@ -122,7 +144,10 @@ def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1
     held_out = held_out._replace(scores=slope * held_out.scores + offsets)
     report: Report = {"solver": "mix", "members": weights}
     if len(data.y) >= INTERACTION_ROWS and data.n_classes <= MAX_INTERACTION_CLASSES:
-        scorer, held_out = _with_interactions(scorer, held_out, data, rows, few, weight_unit, rng)
+        factors = factors_of(few, importance(scorer, few.shape[1]), owners)
+        scorer, held_out = _with_interactions(
+            scorer, held_out, data, rows, factors, weight_unit, rng
+        )
     return Fit(scorer, head, partial(HeldOut, *held_out), report)
 
 
@@ -131,12 +156,13 @@ def _with_interactions(
     held_out: HeldOut,
     data: TrainingData,
     rows: Rows,
-    few: np.ndarray,
+    factors: list[Factor],
     weight_unit: float,
     rng: np.random.Generator,
 ) -> tuple[Scorer, HeldOut]:
     """The mix with tables of interactions, if they improve its held-out scores."""
-    factors = factors_of(few, importance(scorer, few.shape[1]), data.encoder)
+    if not factors:
+        return scorer, held_out
     most = MAX_INTERACTION_VALUES // len(scorer.bias)
     used = np.union1d(sample_indices(len(data.y), most, rng), rows.positions)
     X, prior, is_out = data.X[used], scorer.bias, rows.folds >= 0
@@ -157,17 +183,13 @@ def _with_interactions(
         return prior + others.slope * (logits[out] - prior) + cells
 
     after = rows.held_out(out_of_fold(folds, score_fold, side_by_side=True)[1])
-    if _log_loss(after) >= _log_loss(held_out):
+    as_they_are = Calibration(1.0, np.zeros(data.n_classes))
+    if as_they_are.log_loss(after) >= as_they_are.log_loss(held_out):
         return scorer, held_out
     fading = cast(FadingSum, scorer.fading)
     terms = tuple(_times(term, tables.slope) for term in fading.terms)
     bias, cells = tables.slope * fading.bias, (tables.as_cells(),)
     return replace(scorer, fading=replace(fading, terms=terms, bias=bias, cells=cells)), after
-
-
-def _log_loss(held_out: HeldOut) -> float:
-    logs = log_softmax(as_columns(held_out.scores), axis=1)
-    return -float(held_out.weight @ logs[np.arange(len(logs)), held_out.y])
 
 
 def _times(term: Term, factor: float) -> Term:

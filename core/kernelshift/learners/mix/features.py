@@ -34,7 +34,7 @@ def standardised(X: np.ndarray, indicators: np.ndarray) -> Scaling:
     return Scaling(middle, standard.factor, bounds=bounds, columns=np.arange(X.shape[1]))
 
 
-def ramps(X: np.ndarray, most: int, most_codes: int = 0) -> Scaling:
+def ramps(X: np.ndarray, indicators: np.ndarray, most: int, most_codes: int = 0) -> Scaling:
     """Each column as up to `most` ramps, which rise between its quantiles. An indicator is one.
 
     A linear model on ramps is an additive one, and the squared distance between ramps is about
@@ -44,7 +44,8 @@ def ramps(X: np.ndarray, most: int, most_codes: int = 0) -> Scaling:
     ordered = np.sort(X, axis=0).T
     places = np.linspace(0, len(X) - 1, most + 1).round().astype(int)
     knots = []
-    for values in ordered:
+    for values, is_indicator in zip(ordered, indicators, strict=True):
+        values = values[[0, -1]] if is_indicator else values
         distinct = values[np.append(True, np.diff(values) > 0)]
         if len(distinct) <= max(most + 1, most_codes):
             knots.append(distinct)
@@ -81,11 +82,16 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     return (np.argsort(np.argsort(-values, kind="stable")) < count).astype(np.float64)
 
 
-def metric_of_columns(additive: Term, X: np.ndarray, encoder: Encoder) -> np.ndarray:
+def owners(encoder: Encoder) -> np.ndarray:
+    """For each feature, the number of its column. Each of a sparse matrix's is its own."""
+    widths = [span.stop - span.start for span in encoder.spans.values()]
+    is_block = bool(encoder.columns[0].width)
+    return np.arange(encoder.width) if is_block else np.repeat(np.arange(len(widths)), widths)
+
+
+def metric_of_columns(additive: Term, X: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """A factor for each encoded feature, by what its whole column adds to the additive member."""
     assert additive.scaling.columns is not None
-    widths = [span.stop - span.start for span in encoder.spans.values()]
-    owners = np.repeat(np.arange(len(widths)), widths) if widths[1:] else np.arange(X.shape[1])
     features, of_ramp = additive.scaling.apply(X), owners[additive.scaling.columns]
     edges = np.searchsorted(of_ramp, np.arange(owners[-1] + 2))
     parts = (features[:, own] @ additive.centres.T[own] for own in map(slice, edges, edges[1:]))

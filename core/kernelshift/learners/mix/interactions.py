@@ -14,10 +14,10 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from kernelshift.arrays import Matrix, dense
+from kernelshift.learners.mix.features import is_binary
 from kernelshift.model.cells import Cells
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads, slices
-from kernelshift.tables import Encoder
 
 MOST_COLUMNS = 24
 FINE, COARSE = 32, 6
@@ -45,13 +45,11 @@ Axes = tuple[int, ...]
 """The numbers of a table's factors."""
 
 
-def factors_of(few: np.ndarray, importance: np.ndarray, encoder: Encoder) -> list[Factor]:
+def factors_of(few: np.ndarray, importance: np.ndarray, owners: np.ndarray) -> list[Factor]:
     """The factors of the most important columns. `few` is a sample of the rows."""
     columns: list[np.ndarray] = []
-    for span in encoder.spans.values():
-        own = np.arange(span.start, span.stop)
-        is_category = encoder.indicators[span].all() and few[:, span].sum(axis=1).max() <= 1
-        is_category = is_category and np.isin(few[:, span], (0, 1)).all()
+    for own in np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1):
+        is_category = is_binary(few[:, own]).all() and few[:, own].sum(axis=1).max() <= 1
         columns += [own] if is_category else list(own[:, None])
     columns.sort(key=lambda own: -importance[own].max())
     factors = []

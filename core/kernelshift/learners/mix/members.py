@@ -111,7 +111,7 @@ class Rows:
         return Member(Term.of(kernel, scaling, centres, W @ coef, tol=0.01), bias, held_out)
 
     def svm(self, scalings: list[Scaling], rng: np.random.Generator) -> Member:
-        """An SVM for each output against the rest, with the kernel that suits a ridge regression."""
+        """An SVM for each output against the rest, with the kernel that suits a ridge fit."""
         pilot = self.some(PILOT_ROWS, rng)
 
         def trial(scaling: Scaling, times: int) -> tuple[float, Scaling, Kernel]:
