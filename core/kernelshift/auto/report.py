@@ -183,6 +183,7 @@ def _shift(found: Assessment) -> Figures | None:
     rng = np.random.default_rng(found.seed)
     # The sample favours rare classes, which a test of the domains must not see as a shift.
     is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
+    is_drawn |= is_drawn.sum() < 2
     domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
     test = mmd_test(*domains, kernel="rbf", permutations=PERMUTATIONS, random_state=rng)
     return {

@@ -299,6 +299,12 @@ def test_without_a_target_it_is_the_mix_unless_a_parameter_selects_an_svm(params
     assert "expected" not in report
 
 
+def test_a_source_whose_weight_is_nearly_all_on_one_row_still_gets_a_report():
+    X, y, weight = np.array([[0.0], [1.0], [2.0]]), [0, 1, 1], [1000.5, 0.01, 0.01]
+    model = AutoAdaptSVC().fit(X, y, weight, X_target=np.linspace(0, 2, 30)[:, None])
+    assert model.report_["shift"]["p_value"] > 0
+
+
 def test_the_summary_names_a_metric_that_the_user_did_not_choose():
     X, y = blobs(600, seed=0, shares=[0.97, 0.03])
     switched, chosen = (AutoAdaptSVC(metric=m).fit(X, y).report_ for m in (None, "accuracy"))
