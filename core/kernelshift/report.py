@@ -46,6 +46,7 @@ class Report(TypedDict, total=False):
     labelled_target_accuracy: float
     source_only: Figures
     metric: str
+    strayed_columns: list[str]
     members: dict[str, float]
     view: str
     C: float

@@ -36,7 +36,10 @@ def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -
         with progress.part(0.95, 1, "writing the report"):
             said = report.on_target(found, before, fit if decision.changes_model else None)
             said["expected"] = report.to_expect(found, fit, params, report.held_back(found))
-        said |= {"verdict": decision.verdict, "summary": wording.summary(decision, said)}
+        said |= {
+            "verdict": decision.verdict,
+            "summary": wording.summary(decision, fit.report | said),
+        }
         if decision.finding == "labels":
             sample, rows = found.sample.data, found.sample.labelled
             said |= report.on_labels(fit, found.sample.X_target[rows], sample.y_target[rows])

@@ -12,9 +12,7 @@ from kernelshift.auto.diagnose import (
     Diagnosis,
     clearest_mixture,
     diagnose,
-    estimate_shares,
     rescaled_z,
-    share_ratios,
 )
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.policy import Decision
@@ -35,8 +33,8 @@ class Assessment:
     sample: Sample
     goal: Goal
     seed: int
-    geometries: list[Geometry]
-    """The sample as a model of the source alone would see it. The mix alone needs none."""
+    geometry: Geometry
+    """The sample as a model of the source alone would see it."""
     shift: Shift
     source_only: Fit
     tuning: Tuning | None
@@ -66,27 +64,15 @@ def assess(
     progress.report("training on the source", 0)
     seed, goal, few = int(rng.integers(2**31)), Goal.of(data, params), sample.data
     has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-    tries_mix = not (is_quick or params.selects_svm) and can_mix(data)
-    # The mix sees only a table's commonest words, so with text the SVM may be the better model.
-    tries_svm = not tries_mix or any(column.kind == "text" for column in data.encoder.columns)
-    views = (
-        plain_views(few)[-1 if is_quick else 0 :] if tries_svm or few.X_target is not None else []
-    )
     geometry_of = partial(Geometry.of, data=few)
-    plain = map_threads(geometry_of, views)
+    plain = map_threads(geometry_of, plain_views(few)[-1 if is_quick else 0 :])
     if is_quick:
         params = params.model_copy(update={"C": USUAL_C, "gamma": plain[0].kernel.gamma})
     mixture = clearest_mixture(plain, few, seed) if has_rows else None
-    shift, tuning = policy.shift_of(mixture), None
+    shift = policy.shift_of(mixture)
     with progress.part(0, 0.5, "training on the source"):
-        fits = [fit_mix(data, rng, sample.weight_unit)] if tries_mix else []
-        if tries_svm:
-            # Under shift, the model to fall back on is one that a user would have trained.
-            rooted = [geometry_of(rooted_view())] if shift == "none" and not params.gamma else []
-            tuning = tune(few, plain + rooted, params, goal, rng, shift)
-            fits.append(fit_tuned(data, sample, tuning.chosen, goal, rng))
-    source_only = min(fits, key=_held_out_loss)
-    start = partial(Assessment, sample, goal, seed, plain, shift, source_only)
+        source_only, tuning = _source_only(data, sample, plain, params, goal, rng, shift)
+    start = partial(Assessment, sample, goal, seed, plain[-1], shift, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})
         return start(tuning, diagnose(data, sample, source_only, None, None), kept)
@@ -95,29 +81,31 @@ def assess(
     unadapted = candidates.of_fit("source_only", source_only, sample, goal)
     found = diagnose(data, sample, source_only, mixture, unadapted.probabilities)
     found = replace(found, is_learnable=found.is_learnable or is_learnable)
-    has_moved, per_domain = policy.has_moved(found), []
-    if policy.may_be_offset(found):
-        per_domain = list(map(geometry_of, per_domain_views(few)[:1]))
-    if per_domain:
+    own_views = per_domain_views(few)[:1] if policy.may_be_offset(found) else []
+    if per_domain := list(map(geometry_of, own_views)):
         found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
-    if has_moved and goal.stated_shares is not None:
-        new_shares = candidates.matched("new_shares", unadapted, goal)
-    else:
-        shares = goal.stated_shares
-        shares = estimate_shares(unadapted.probabilities, few) if shares is None else shares
-        new_shares = candidates.with_shares("new_shares", unadapted, share_ratios(shares, few))
 
-    rows, y, rescaled = sample.labelled, few.y_target[sample.labelled], None
+    # First come the candidates that are models already, and cost little.
+    has_moved, is_mix, rows = (
+        policy.has_moved(found),
+        "members" in source_only.report,
+        sample.labelled,
+    )
+    new_shares = candidates.new_shares(unadapted, sample, goal, has_moved)
+    rescaled = reduced = None
     if has_moved and shift != "none" and isinstance(few.X, np.ndarray):
         rescaled = candidates.rescaled(source_only, sample, goal)
+    if has_moved and is_mix:
+        reduced = candidates.without_strayed(data, sample, goal, seed)
     corrected = []
-    if len(rows) and "members" in source_only.report:
+    if len(rows) and is_mix:
         progress.report("learning from the target's labels", 0.55)
-        bases = filter(None, (unadapted, rescaled))
+        bases = filter(None, (unadapted, rescaled, reduced))
         corrected = [candidates.corrected(each, data, sample, goal, seed) for each in bases]
-    has_rivals = len(rows) > 0 and policy.calls_for_rivals(found, goal, corrected, sample)
 
+    # The others invert kernel matrices in several views, and would end in a refit.
     votes, learners, voters, multi_source = policy.calls_for_vote(found, goal), [], [], []
+    has_rivals = len(rows) > 0 and policy.calls_for_rivals(found, goal, corrected, sample)
     if votes or has_rivals:
         tuning = tuning or tune(few, plain, params, goal, rng, shift)
         others = [*per_domain_views(few)[len(per_domain) :], rooted_view()]
@@ -127,17 +115,41 @@ def assess(
         multi_source = candidates.multi_source_candidates(sample, tuning.chosen.view, seed)
     if votes:
         voters = candidates.adapted_candidates(learners, goal) + ([] if len(rows) else multi_source)
-    decision = policy.decide(found, goal, unadapted, new_shares, voters, rescaled)
+    decision = policy.decide(found, goal, unadapted, new_shares, voters, rescaled, reduced)
 
-    added = [rescaled] if rescaled and decision.finding == "rescaled" else []
+    added = list(filter(None, (rescaled if decision.finding == "rescaled" else None, reduced)))
     if has_rivals:
         progress.report("learning from the target's labels", 0.8)
         added += candidates.labelled_candidates(learners, goal, seed, has_rows) + multi_source
     if len(rows):
-        rivals = [unadapted, new_shares, *added]
+        rivals, y = [unadapted, new_shares, *added], few.y_target[rows]
         decision = policy.weigh_by_labels(decision, goal, corrected, rivals, voters, rows, y)
     tried = [unadapted, new_shares, *voters, *added, *corrected]
     return start(tuning, found, decision, tried, learners, rescaled)
+
+
+def _source_only(
+    data: TrainingData,
+    sample: Sample,
+    plain: list[Geometry],
+    params: AutoParams,
+    goal: Goal,
+    rng: np.random.Generator,
+    shift: Shift,
+) -> tuple[Fit, Tuning | None]:
+    """The mix or a single SVM of the whole source, and the SVM's settings if it was tried."""
+    fits = (
+        [] if params.selects_svm or not can_mix(data) else [fit_mix(data, rng, sample.weight_unit)]
+    )
+    # The mix sees only a table's commonest words, so with text the SVM may be the better model.
+    if fits and not any(column.kind == "text" for column in data.encoder.columns):
+        return fits[0], None
+    # Under shift, the model to fall back on is one that a user would have trained.
+    if shift == "none" and not params.gamma:
+        plain = [*plain, Geometry.of(rooted_view(), sample.data)]
+    tuning = tune(sample.data, plain, params, goal, rng, shift)
+    fits.append(fit_tuned(data, sample, tuning.chosen, goal, rng))
+    return min(fits, key=_held_out_loss), tuning
 
 
 def _held_out_loss(fit: Fit) -> float:

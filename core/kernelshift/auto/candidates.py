@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelshift.arrays import sample_indices
+from kernelshift.auto.diagnose import estimate_shares, share_ratios, strayed_features
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.self_training import SelfTraining
@@ -17,6 +18,7 @@ from kernelshift.learners.correction import correct
 from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.folds import out_of_fold, stratified_folds
 from kernelshift.learners.least_squares import Ridge, Scores, indicators
+from kernelshift.learners.mix import fit_mix
 from kernelshift.methods import contrasts
 from kernelshift.methods.multi_source import fit_multi_source
 from kernelshift.methods.multi_source.rows import MAX_SOURCES
@@ -50,9 +52,9 @@ def of_fit(name: str, fit: Fit, sample: Sample, goal: Goal) -> Candidate:
     return Candidate(name, probabilities, accuracy(fit.held_out()), fit=fit)
 
 
-def with_shares(name: str, candidate: Candidate, share_ratios: np.ndarray) -> Candidate:
-    probabilities = reweighted(candidate.probabilities, share_ratios)
-    return Candidate(name, probabilities, fit=candidate.fit, share_ratios=share_ratios)
+def with_shares(name: str, candidate: Candidate, ratios: np.ndarray) -> Candidate:
+    probabilities = reweighted(candidate.probabilities, ratios)
+    return replace(candidate, name=name, probabilities=probabilities, share_ratios=ratios)
 
 
 def matched(name: str, candidate: Candidate, goal: Goal) -> Candidate:
@@ -63,12 +65,31 @@ def matched(name: str, candidate: Candidate, goal: Goal) -> Candidate:
     return with_shares(name, candidate, factors)
 
 
+def new_shares(unadapted: Candidate, sample: Sample, goal: Goal, has_moved: bool) -> Candidate:
+    """The source-only model under the target's class shares, as stated or else estimated."""
+    shares = goal.stated_shares
+    if has_moved and shares is not None:  # Bayes' rule holds only for classes that stayed.
+        return matched("new_shares", unadapted, goal)
+    shares = estimate_shares(unadapted.probabilities, sample.data) if shares is None else shares
+    return with_shares("new_shares", unadapted, share_ratios(shares, sample.data))
+
+
 def rescaled(fit: Fit, sample: Sample, goal: Goal) -> Candidate:
     """The source-only model, on target columns that are brought to the source's units."""
     gain, shift = to_source_units(sample.data)
     scorer = fit.scorer.with_scalings(lambda scaling: scaling.after(gain, shift))
     report = fit.report | {"view": "per_domain"}
     return of_fit("per_domain", replace(fit, scorer=scorer, report=report), sample, goal)
+
+
+def without_strayed(data: TrainingData, sample: Sample, goal: Goal, seed: int) -> Candidate | None:
+    """The mix without the columns that have left the source's values, if a few have."""
+    if not (strayed := strayed_features(sample.data)).any():
+        return None
+    fit = fit_mix(data, np.random.default_rng(seed), sample.weight_unit, without=strayed)
+    names = [name for name, span in data.encoder.spans.items() if strayed[span].any()]
+    fit = replace(fit, report=fit.report | {"strayed_columns": names})
+    return matched("without_strayed", of_fit("without_strayed", fit, sample, goal), goal)
 
 
 def corrected(

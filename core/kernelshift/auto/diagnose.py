@@ -1,10 +1,12 @@
 """The diagnosis: what can be measured of the source and the target without the target's labels."""
 
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from scipy.stats import chi2
 
+from kernelshift.arrays import dense
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.views import Geometry
 from kernelshift.evaluate.skill import BEST_OF_MANY, Skill
@@ -16,6 +18,8 @@ from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture
 FINE_DETAIL = 8
 # Without these, few rows of overlapping classes often yield the estimate that a class is gone.
 PRIOR_ROWS = 10
+# These are Kolmogorov-Smirnov distances between a feature's values in the two domains.
+STRAYED, STAYED = 0.75, 0.25
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,22 @@ def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) 
 
 def rescaled_z(per_domain: Geometry, data: TrainingData, seed: int) -> float:
     return clearest_mixture([per_domain.with_gamma_times(FINE_DETAIL)], data, seed).z
+
+
+def strayed_features(data: TrainingData) -> np.ndarray:
+    """Marks the numbers whose values in the target the source hardly has, if the others stayed."""
+    is_number, apart = ~data.encoder.indicators, np.zeros(data.encoder.width)
+    domains = (
+        np.sort(dense(cast(Any, X)[:, is_number]), axis=0).T for X in (data.X, data.X_target)
+    )
+    for feature, (source, target) in zip(
+        np.flatnonzero(is_number), zip(*domains, strict=True), strict=True
+    ):
+        values = np.append(source, target)
+        below = [np.searchsorted(each, values, "right") / len(each) for each in (source, target)]
+        apart[feature] = np.abs(below[0] - below[1]).max()
+    has_strayed = apart >= STRAYED
+    return has_strayed & (not has_strayed.all() and np.median(apart[~has_strayed]) < STAYED)
 
 
 def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> np.ndarray:

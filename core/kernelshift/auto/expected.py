@@ -65,7 +65,7 @@ def expected(
 
 def _readings(found: Assessment, own: np.ndarray) -> list[np.ndarray]:
     """The model is right; or the class shares are the source's; or the columns' units changed."""
-    if found.decision.changes_model:
+    if found.decision.changes_model and "without_strayed" not in found.decision.weights:
         return [own, found.decision.probabilities]
     others = [found.rescaled.probabilities] if found.rescaled else []
     return [own, towards(own, found.sample.data.class_shares), *others]

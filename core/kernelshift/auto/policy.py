@@ -23,6 +23,7 @@ Finding = Literal[
     "no_clear_gain",
     "new_shares",
     "rescaled",
+    "strayed",
     "moved",
     "moved_with_shares",
     "labels",
@@ -33,7 +34,7 @@ Finding = Literal[
 ]
 VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
     "source_only": ("few_rows", "no_shift", "no_clear_gain"),
-    "adapted": ("new_shares", "rescaled", "moved", "moved_with_shares", "labels"),
+    "adapted": ("new_shares", "rescaled", "strayed", "moved", "moved_with_shares", "labels"),
     "unreliable": ("unlearnable", "too_far", "disagreement", "fails_on_labels"),
 }
 
@@ -51,6 +52,8 @@ SHARES_EXPLAIN = 0.5
 """If new class shares explain this much of the shift, per-domain statistics would mislead."""
 MAX_SOURCE_LOSS = 0.05
 """A candidate has no vote if its accuracy on the source is this far below the best one's."""
+MAX_MORE_ERRORS = 1.2
+"""Doing without columns may multiply the errors on the source by this."""
 MODEST_VOTES = 2.0
 """A candidate that assumes nothing about the class shares has this many votes, and others one."""
 CLEAR_CONFIDENCE = 0.95
@@ -90,8 +93,7 @@ class Decision:
 
     @property
     def changes_model(self) -> bool:
-        """Labels that show every candidate to be poor still pick the best of them."""
-        return self.verdict == "adapted" or self.finding == "fails_on_labels"
+        return list(self.weights) != ["source_only"]
 
     @property
     def verdict(self) -> Verdict:
@@ -148,6 +150,7 @@ def decide(
     new_shares: Candidate,
     voters: Sequence[Candidate] = (),
     rescaled: Candidate | None = None,
+    without_strayed: Candidate | None = None,
 ) -> Decision:
     """The decision without target labels. There are `voters` if the diagnosis calls for a vote."""
     if not found.is_learnable:
@@ -167,8 +170,14 @@ def decide(
     is_stranded = found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
     if rescaled and is_stranded and found.rescaled_z < SHIFT_Z:
         return Decision.following(rescaled, "rescaled")
+    reduced = (
+        without_strayed if without_strayed and _is_as_good(without_strayed, unadapted) else None
+    )
     if found.distance > MAX_DISTANCE:
-        return Decision.following(unadapted, "too_far")
+        # Out there the classes may be any, so the better guess is still not one to rely on.
+        return Decision.following(reduced or unadapted, "too_far")
+    if reduced:
+        return Decision.following(reduced, "strayed")
     if dissent > MAX_DISSENT:
         return Decision.following(unadapted, "disagreement")
     if goal.stated_shares is not None:
@@ -208,6 +217,13 @@ def _to_win(found: Diagnosis) -> float:
     is_offset = found.rescaled_z < SHIFT_Z and found.target_rows >= ROWS_TO_SEE_SHAPE
     is_beyond = found.distance > MAX_DISTANCE and found.confidence >= CLEAR_CONFIDENCE
     return 1.0 if is_offset or is_beyond else found.lost_confidence
+
+
+def _is_as_good(reduced: Candidate, whole: Candidate) -> bool:
+    """Whether a model of fewer columns makes about as few errors on the source."""
+    return 1 - (reduced.source_accuracy or 0) <= MAX_MORE_ERRORS * (
+        1 - (whole.source_accuracy or 0)
+    )
 
 
 def _has_collapsed(probabilities: np.ndarray) -> bool:

@@ -154,7 +154,7 @@ def _worth_labelling(found: Assessment) -> list[int]:
     pooled = np.average([each.probabilities for each in candidates], axis=0, weights=weights)
     doubt = entr(pooled).sum(axis=1).astype(np.float32) + np.float32(1e-9)
 
-    geometry, labelled = found.geometries[-1], found.sample.labelled
+    geometry, labelled = found.geometry, found.sample.labelled
     similarity = geometry.K[geometry.n_source :, geometry.n_source :]
     covered = similarity[labelled].max(axis=0, initial=0)
     chosen: list[int] = []
@@ -179,7 +179,7 @@ def _target_shares(decision: Decision) -> np.ndarray:
 def _shift(found: Assessment) -> Figures | None:
     if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
         return None
-    data, view = found.sample.data, found.geometries[-1].view
+    data, view = found.sample.data, found.geometry.view
     rng = np.random.default_rng(found.seed)
     # The sample favours rare classes, which a test of the domains must not see as a shift.
     is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)

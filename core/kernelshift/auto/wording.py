@@ -2,8 +2,8 @@
 
 from kernelshift.auto.goal import RARE_SHARE, Goal
 from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision, Finding
-from kernelshift.report import Report
-from kernelshift.tables.columns import counted
+from kernelshift.report import MOST_NAMED, Report
+from kernelshift.tables.columns import counted, listed
 
 NO_TARGET = "There is no target, so the model is trained on the source alone."
 SOURCE_ALONE = "The model is trained on the source alone."
@@ -27,6 +27,7 @@ FINDINGS: dict[Finding, str] = {
     "no_clear_gain": "The target differs from the source, but its unlabelled rows do not show that"
     " adapting would help.",
     "rescaled": "The columns have other offsets and scales in the target, and no more than that.",
+    "strayed": "The target differs from the source, mainly in a few columns.",
     "new_shares": "The class shares differ, and no other shift was found.",
     "moved": "The classes have moved, and the target's own structure shows where to.",
     "moved_with_shares": "The classes have moved, and the stated class shares show how far.",
@@ -50,6 +51,7 @@ _PARTS = {
     "multi_ftl_svm": "an SVM for each source, coupled to one for the target",
     "with_labels": "the source with the labelled target rows added",
     "corrected": "corrected by its errors on the labelled target rows",
+    "without_strayed": "the source's model without the columns that left its range",
     "self_trained": "then self-trained on the target",
     "raw": "columns as given",
     "standardised": "columns standardised by the source",
@@ -76,12 +78,15 @@ def summary(decision: Decision, said: Report) -> str:
         return found
     if decision.finding == "fails_on_labels":
         return f"{found} {CHECK_LABELS}"
+    done = _ACTIONS.get(decision.finding, SOURCE_ALONE)
+    if "without_strayed" in decision.weights and decision.followed:
+        names = listed(said["strayed_columns"], MOST_NAMED)
+        done = f"The model does without {names}, whose values there the source hardly has."
     if decision.verdict == "source_only":
-        return f"{found} {SOURCE_ALONE}"
+        return f"{found} {done}"
     if decision.verdict == "unreliable":
-        return f"{found} {SOURCE_ALONE} Do not rely on it for the target. {GET_LABELS}"
-    changed = f"This changed {said['changed']:.0%} of the target's predictions."
-    return f"{found} {_ACTIONS[decision.finding]} {changed}"
+        return f"{found} {done} Do not rely on it for the target. {GET_LABELS}"
+    return f"{found} {done} This changed {said['changed']:.0%} of the target's predictions."
 
 
 def outlook(said: Report, goal: Goal) -> list[str]:

@@ -305,6 +305,29 @@ def test_a_source_whose_weight_is_nearly_all_on_one_row_still_gets_a_report():
     assert model.report_["shift"]["p_value"] > 0
 
 
+@pytest.mark.parametrize(("weight", "is_dropped"), [(0, True), (3, False)])
+def test_a_column_that_left_the_sources_range_is_dropped_unless_it_matters(weight, is_dropped):
+    rng = np.random.default_rng(0)
+
+    def draw(years):
+        X = np.column_stack([rng.normal(size=(800, 5)), rng.uniform(0, 2, 800)])
+        y = 2 * X[:, 0] * X[:, 1] + weight * (X[:, 5] - 1) > rng.logistic(size=800)
+        X[:, 5] = X[:, 5] + years * (1 + (X[:, 5] > 1.5))
+        return X, y
+
+    (X, y), (X_target, y_target) = draw(0), draw(3)
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target)
+
+    assert (model.report_.get("strayed_columns") == ["x5"]) == is_dropped
+    assert ("does without 'x5'" in model.report_["summary"]) == is_dropped
+    assert model.report_["verdict"] == "unreliable"
+    if is_dropped:
+        assert (
+            model.score(X_target, y_target)
+            > AutoAdaptSVC().fit(X, y).score(X_target, y_target) + 0.05
+        )
+
+
 def test_the_summary_names_a_metric_that_the_user_did_not_choose():
     X, y = blobs(600, seed=0, shares=[0.97, 0.03])
     switched, chosen = (AutoAdaptSVC(metric=m).fit(X, y).report_ for m in (None, "accuracy"))

@@ -36,6 +36,7 @@ CASES = {
     "new_shares": ({"shares_p_value": 0.001}, GOAL, []),
     "no_clear_gain": (MOVED | {"overlap": 0.2}, GOAL, AGREEING),
     "rescaled": (MOVED | {"rescaled_z": 1, "distance": 2}, RARE, [], ONE_CLASS[0]),
+    "strayed": (MOVED | {"overlap": 0.2}, GOAL, [], UNADAPTED, saying("without_strayed", Y)),
     "moved": (MOVED, GOAL, AGREEING),
     "moved_with_shares": (MOVED | {"overlap": 0.2}, STATED, AGREEING),
     "too_far": (MOVED | {"overlap": 0.2, "rescaled_z": 1, "distance": 2}, GOAL, AGREEING),
@@ -43,10 +44,12 @@ CASES = {
 }
 
 
-def decided(numbers, goal, voters, unadapted=UNADAPTED):
+def decided(numbers, goal, voters, unadapted=UNADAPTED, reduced=None):
     found = Diagnosis(**{"target_rows": 200} | numbers)
     voters = voters if policy.calls_for_vote(found, goal) else []
-    return policy.decide(found, goal, unadapted, NEW_SHARES, voters, saying("per_domain", Y))
+    return policy.decide(
+        found, goal, unadapted, NEW_SHARES, voters, saying("per_domain", Y), reduced
+    )
 
 
 @pytest.mark.parametrize(

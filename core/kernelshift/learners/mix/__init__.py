@@ -70,14 +70,23 @@ def can_mix(data: TrainingData) -> bool:
     return is_sized and bool(has_rows)
 
 
-def fit_mix(data: TrainingData, rng: np.random.Generator, weight_unit: float = 1.0) -> Fit:
-    """The mix of the source, whose scores are logits. `weight_unit` scales the rows' weights."""
+def fit_mix(
+    data: TrainingData,
+    rng: np.random.Generator,
+    weight_unit: float = 1.0,
+    without: np.ndarray | None = None,
+) -> Fit:
+    """The mix of the source, whose scores are logits.
+
+    `weight_unit` scales the rows' weights, and `without` marks features that it may not use.
+    """
     owners, indicators = features.owners(data.encoder), data.encoder.indicators
-    if data.X.shape[1] <= MAX_FEATURES:
+    kept = np.arange(len(owners)) if without is None else np.flatnonzero(~without)
+    if len(kept) > MAX_FEATURES:  # Of many levels and words, the mix sees the commonest.
+        uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
+        kept = kept[np.flatnonzero(features.largest(uses[kept], MAX_FEATURES))]
+    if len(kept) == len(owners):
         return _fit(data, owners, indicators, rng, weight_unit)
-    # Of many levels and words, the mix sees the commonest.
-    uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
-    kept = np.flatnonzero(features.largest(uses, MAX_FEATURES))
     fit = _fit(replace(data, X=data.X[:, kept]), owners[kept], indicators[kept], rng, weight_unit)
     return replace(fit, scorer=fit.scorer.with_scalings(lambda scaling: scaling.among(kept)))
 
