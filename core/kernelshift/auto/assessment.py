@@ -71,7 +71,10 @@ def assess(
     mixture = clearest_mixture(plain, few, seed) if has_rows else None
     shift = policy.shift_of(mixture)
     with progress.part(0, 0.5, "training on the source"):
-        source_only, tuning = _source_only(data, sample, plain, params, goal, rng, shift)
+        # With a generator of its own, the mix is the same with a target and without.
+        source_only, tuning = _source_only(
+            data, sample, plain, params, goal, rng.spawn(1)[0], shift
+        )
     start = partial(Assessment, sample, goal, seed, plain[-1], shift, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})

@@ -12,6 +12,7 @@ from kernelshift.auto.views import Geometry
 from kernelshift.evaluate.skill import BEST_OF_MANY, Skill
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
+from kernelshift.parallel import map_threads
 from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture
 
 # The kernel's gamma is this much larger to see differences in shape, beyond mean and spread.
@@ -78,11 +79,12 @@ def diagnose(
 
 def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) -> Mixture:
     """The target as a mixture of the source's classes, in the view that shows most shift."""
-    mixtures = (
-        fit_mixture(each.K, data.y, data.n_classes, np.random.default_rng(seed), data.weight)
-        for each in geometries
-    )
-    return max(mixtures, key=lambda mixture: mixture.z)
+
+    def mixture_of(geometry: Geometry) -> Mixture:
+        rng = np.random.default_rng(seed)
+        return fit_mixture(geometry.K, data.y, data.n_classes, rng, data.weight)
+
+    return max(map_threads(mixture_of, geometries), key=lambda mixture: mixture.z)
 
 
 def rescaled_z(per_domain: Geometry, data: TrainingData, seed: int) -> float:

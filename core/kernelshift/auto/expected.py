@@ -1,8 +1,9 @@
 """The accuracy to expect on the target, with a range that should hold it nine times in ten.
 
-Without shift it is the model's mean confidence, which under shift is too high. It is then lowered
-by half of what it has already lost against the source, and by half of what it would lose under the
-least favourable reading of the target. Labelled rows measure how far that is still off.
+Without shift it is the model's mean confidence, which under shift is too high. For a model that
+learned nothing from the target, it is then lowered by half of what it has already lost against the
+source, and by half of what it would lose under the least favourable reading of the target. Labelled
+rows measure how far that is still off.
 """
 
 from typing import NamedTuple
@@ -43,8 +44,7 @@ def expected(
     below = above = NINE_IN_TEN * np.sqrt(noise + UNSEEN_DRIFT**2)
     is_unseen = diagnosis.target_rows < policy.MIN_TARGET_ROWS
     if found.shift != "none" or policy.has_moved(diagnosis) or is_unseen:
-        least = min(each[rows, chosen].mean() for each in _readings(found, own))
-        fall = (confidence - least + max(diagnosis.confidence - own.max(axis=1).mean(), 0)) / 2
+        fall = _fall(found, own, chosen)
         estimate = max(confidence - fall, min(confidence, 1 / own.shape[1]))
         fall = max(fall, diagnosis.lost_confidence / 2)
         below, above = (np.hypot(below, base + rate * fall) for base, rate in (BELOW, ABOVE))
@@ -63,12 +63,19 @@ def expected(
     }
 
 
-def _readings(found: Assessment, own: np.ndarray) -> list[np.ndarray]:
-    """The model is right; or the class shares are the source's; or the columns' units changed."""
-    if found.decision.changes_model and "without_strayed" not in found.decision.weights:
-        return [own, found.decision.probabilities]
-    others = [found.rescaled.probabilities] if found.rescaled else []
-    return [own, towards(own, found.sample.data.class_shares), *others]
+def _fall(found: Assessment, own: np.ndarray, chosen: np.ndarray) -> float:
+    """How far below the model's mean confidence its accuracy probably is."""
+
+    def overstated(reading: np.ndarray) -> float:
+        return max(float(np.mean((own - reading)[np.arange(len(own)), chosen])), 0)
+
+    if found.decision.changes_model and list(found.decision.weights) != ["without_strayed"]:
+        return overstated(found.decision.probabilities) / 2
+    # The class shares may still be the source's, or the columns' units may have changed.
+    readings = [towards(own, found.sample.data.class_shares)]
+    readings += [found.rescaled.probabilities] if found.rescaled else []
+    lost = max(found.diagnosis.confidence - own.max(axis=1).mean(), 0)
+    return (max(map(overstated, readings)) + lost) / 2
 
 
 def _with_labels(

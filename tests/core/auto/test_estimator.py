@@ -328,6 +328,13 @@ def test_a_column_that_left_the_sources_range_is_dropped_unless_it_matters(weigh
         )
 
 
+def test_the_verdict_source_only_means_the_very_model_that_no_target_gives():
+    (X, y), (X_target, _) = blobs(700, seed=0, gap=2), blobs(1600, seed=1, gap=2, offset=0.5)
+    kept, alone = AutoAdaptSVC().fit(X, y, X_target=X_target), AutoAdaptSVC().fit(X, y)
+    assert kept.report_["finding"] == "no_clear_gain"
+    assert_array_equal(kept.decision_function(X_target), alone.decision_function(X_target))
+
+
 def test_the_summary_names_a_metric_that_the_user_did_not_choose():
     X, y = blobs(600, seed=0, shares=[0.97, 0.03])
     switched, chosen = (AutoAdaptSVC(metric=m).fit(X, y).report_ for m in (None, "accuracy"))
