@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from kernelshift import progress
 from kernelshift.auto import candidates, policy
@@ -147,8 +148,8 @@ def _source_only(
     # The mix sees only a table's commonest words, so with text the SVM may be the better model.
     if fits and not any(column.kind == "text" for column in data.encoder.columns):
         return fits[0], None
-    # Under shift, the model to fall back on is one that a user would have trained.
-    if shift == "none" and not params.gamma:
+    # Under shift, unit rows would spread one dense column's move over all the others.
+    if not params.gamma and (shift == "none" or sparse.issparse(data.X)):
         plain = [*plain, Geometry.of(rooted_view(), sample.data)]
     tuning = tune(sample.data, plain, params, goal, rng, shift)
     fits.append(fit_tuned(data, sample, tuning.chosen, goal, rng))

@@ -1,7 +1,7 @@
 """The accuracy to expect on the target, with a range that should hold it nine times in ten.
 
 Without shift it is the model's mean confidence, which under shift is too high. For a model that
-learned nothing from the target, it is then lowered by half of what it has already lost against the
+had no target labels, it is then lowered by half of what it has already lost against the
 source, and by half of what it would lose under the least favourable reading of the target. Labelled
 rows measure how far that is still off.
 """
@@ -31,6 +31,8 @@ class Checked(NamedTuple):
     is_right: np.ndarray
     chance: np.ndarray
     """The probability that it gave its answer."""
+    has_taught: bool = False
+    """Whether the final model has learned from them."""
 
 
 def expected(
@@ -69,11 +71,14 @@ def _fall(found: Assessment, own: np.ndarray, chosen: np.ndarray) -> float:
     def overstated(reading: np.ndarray) -> float:
         return max(float(np.mean((own - reading)[np.arange(len(own)), chosen])), 0)
 
-    if found.decision.changes_model and list(found.decision.weights) != ["without_strayed"]:
-        return overstated(found.decision.probabilities) / 2
-    # The class shares may still be the source's, or the columns' units may have changed.
-    readings = [towards(own, found.sample.data.class_shares)]
-    readings += [found.rescaled.probabilities] if found.rescaled else []
+    decision = found.decision
+    if decision.changes_model and len(found.sample.labelled):
+        return overstated(decision.probabilities) / 2
+    if decision.changes_model and "without_strayed" not in decision.weights:
+        readings = [decision.probabilities]
+    else:  # The class shares may still be the source's, or the columns' units may have changed.
+        readings = [towards(own, found.sample.data.class_shares)]
+        readings += [found.rescaled.probabilities] if found.rescaled else []
     lost = max(found.diagnosis.confidence - own.max(axis=1).mean(), 0)
     return (max(map(overstated, readings)) + lost) / 2
 
@@ -90,4 +95,6 @@ def _with_labels(
     # A measurement that the range did not allow for shows that the range was too narrow.
     variance = max((reach / NINE_IN_TEN) ** 2, (measured - estimate) ** 2)
     trust = variance / (variance + noise)
-    return estimate + trust * (measured - estimate), float(np.sqrt(trust * noise))
+    # A model that learned from these labels has counted them once already, in its confidence.
+    step = trust**2 if checked.has_taught else trust
+    return estimate + step * (measured - estimate), float(np.sqrt(trust * noise))

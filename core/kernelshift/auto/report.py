@@ -76,7 +76,7 @@ def held_back(found: Assessment) -> Checked | None:
         return None
     probabilities = found.decision.probabilities
     chosen = found.goal.labels(probabilities)[rows]
-    return Checked(chosen == data.y_target[rows], probabilities[rows, chosen])
+    return Checked(chosen == data.y_target[rows], probabilities[rows, chosen], has_taught=True)
 
 
 def answered(fit: Fit, params: Params, X: Matrix, y: np.ndarray) -> Checked:
