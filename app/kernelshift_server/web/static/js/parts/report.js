@@ -24,7 +24,11 @@ export function reportView(version) {
     h(
       "div.grid",
       classShares(report),
-      weighing(report.kernel_weights, "Kernel weights", "How much each measure of likeness counts."),
+      weighing(
+        report.kernel_weights,
+        "Kernel weights",
+        "How much each measure of likeness counts.",
+      ),
       weighing(report.members, "Members of the mix", "How much each kernel machine counts."),
       sourceWeights(version),
       worthLabelling(report),
