@@ -62,7 +62,8 @@ def with_labels(task):
 def with_suggested_labels(task):
     if task.suite not in SHIFTED:
         return None
-    return {"auto, the 20 rows it lists": revealing(task, unaided(task)["worth_labelling"])}
+    rows = AutoAdaptSVC().fit(task.X, task.y, X_target=task.X_target).report_["worth_labelling"]
+    return {"auto, the 20 rows it lists": revealing(task, rows)}
 
 
 def revealing(task, rows):

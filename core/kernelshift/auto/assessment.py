@@ -1,7 +1,7 @@
 """Trains the source-only model, and runs the diagnosis, the candidates and the policy."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -57,7 +57,7 @@ def assess(
     is_learnable: bool = False,
     is_quick: bool = False,
 ) -> Assessment:
-    """Assess the target, which costs little without shift. Candidates see only the sample.
+    """Assess the target, which costs little without shift. Choices are made on the sample.
 
     `is_learnable` says that another model has already shown the source to be so. A quick
     assessment has an untuned SVM, one view with the source's statistics and one with each domain's.
@@ -85,23 +85,21 @@ def assess(
     unadapted = candidates.of_fit("source_only", source_only, sample, goal)
     found = diagnose(data, sample, source_only, mixture, unadapted.probabilities)
     found = replace(found, is_learnable=found.is_learnable or is_learnable)
-    own_views = per_domain_views(few)[:1] if policy.may_be_offset(found) else []
-    if per_domain := list(map(geometry_of, own_views)):
+    own_views = cache(partial(per_domain_views, few))
+    per_domain = list(map(geometry_of, own_views()[:1])) if policy.may_be_offset(found) else []
+    if per_domain:
         found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
 
     # First come the candidates that are models already, and cost little.
-    has_moved, is_mix, rows = (
-        policy.has_moved(found),
-        "members" in source_only.report,
-        sample.labelled,
-    )
-    new_shares = candidates.new_shares(unadapted, sample, goal, has_moved)
+    has_moved, is_mix = policy.has_moved(found), "members" in source_only.report
+    assert found.shares is not None
+    new_shares = candidates.new_shares(unadapted, found.shares, sample, goal, has_moved)
     rescaled = reduced = None
     if has_moved and shift != "none" and isinstance(few.X, np.ndarray):
         rescaled = candidates.rescaled(source_only, sample, goal)
     if has_moved and is_mix:
         reduced = candidates.without_strayed(data, sample, goal, seed)
-    corrected = []
+    rows, corrected = sample.labelled, []
     if len(rows) and is_mix:
         progress.report("learning from the target's labels", 0.55)
         bases = filter(None, (unadapted, rescaled, reduced))
@@ -112,8 +110,8 @@ def assess(
     has_rivals = len(rows) > 0 and policy.calls_for_rivals(found, goal, corrected, sample)
     if votes or has_rivals:
         tuning = tuning or tune(few, plain, params, goal, rng, shift)
-        others = [*per_domain_views(few)[len(per_domain) :], rooted_view()]
-        geometries = plain + per_domain + ([] if is_quick else map_threads(geometry_of, others))
+        others = [] if is_quick else [*own_views()[len(per_domain) :], rooted_view()]
+        geometries = plain + per_domain + map_threads(geometry_of, others)
         factor = tuning.chosen.gamma_factor
         learners = [ViewLearner(each.with_gamma_times(factor), sample) for each in geometries]
         multi_source = candidates.multi_source_candidates(sample, tuning.chosen.view, seed)

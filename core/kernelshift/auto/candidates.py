@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelshift.arrays import sample_indices
-from kernelshift.auto.diagnose import estimate_shares, share_ratios, strayed_features
+from kernelshift.auto.diagnose import share_ratios, strayed_features
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.self_training import SelfTraining
@@ -52,26 +52,27 @@ def of_fit(name: str, fit: Fit, sample: Sample, goal: Goal) -> Candidate:
     return Candidate(name, probabilities, accuracy(fit.held_out()), fit=fit)
 
 
-def with_shares(name: str, candidate: Candidate, ratios: np.ndarray) -> Candidate:
+def with_shares(candidate: Candidate, ratios: np.ndarray) -> Candidate:
     probabilities = reweighted(candidate.probabilities, ratios)
-    return replace(candidate, name=name, probabilities=probabilities, share_ratios=ratios)
+    return replace(candidate, probabilities=probabilities, share_ratios=ratios)
 
 
-def matched(name: str, candidate: Candidate, goal: Goal) -> Candidate:
+def matched(candidate: Candidate, goal: Goal) -> Candidate:
     """The candidate with its mean probabilities at any class shares that the user stated."""
     if goal.stated_shares is None:
-        return replace(candidate, name=name)
-    factors = matching_factors(candidate.probabilities, goal.stated_shares)
-    return with_shares(name, candidate, factors)
+        return candidate
+    return with_shares(candidate, matching_factors(candidate.probabilities, goal.stated_shares))
 
 
-def new_shares(unadapted: Candidate, sample: Sample, goal: Goal, has_moved: bool) -> Candidate:
+def new_shares(
+    unadapted: Candidate, estimated: np.ndarray, sample: Sample, goal: Goal, has_moved: bool
+) -> Candidate:
     """The source-only model under the target's class shares, as stated or else estimated."""
-    shares = goal.stated_shares
-    if has_moved and shares is not None:  # Bayes' rule holds only for classes that stayed.
-        return matched("new_shares", unadapted, goal)
-    shares = estimate_shares(unadapted.probabilities, sample.data) if shares is None else shares
-    return with_shares("new_shares", unadapted, share_ratios(shares, sample.data))
+    candidate, stated = replace(unadapted, name="new_shares"), goal.stated_shares
+    if has_moved and stated is not None:  # Bayes' rule holds only for classes that stayed.
+        return matched(candidate, goal)
+    shares = estimated if stated is None else stated
+    return with_shares(candidate, share_ratios(shares, sample.data))
 
 
 def rescaled(fit: Fit, sample: Sample, goal: Goal) -> Candidate:
@@ -89,7 +90,7 @@ def without_strayed(data: TrainingData, sample: Sample, goal: Goal, seed: int) -
     fit = fit_mix(data, np.random.default_rng(seed), sample.weight_unit, without=strayed)
     names = [name for name, span in data.encoder.spans.items() if strayed[span].any()]
     fit = replace(fit, report=fit.report | {"strayed_columns": names})
-    return matched("without_strayed", of_fit("without_strayed", fit, sample, goal), goal)
+    return matched(of_fit("without_strayed", fit, sample, goal), goal)
 
 
 def corrected(
@@ -106,8 +107,7 @@ def corrected(
     )
     probabilities = fit.head.probabilities(fit.scores(sample.X_target))
     probabilities[sample.labelled] = held_out[: len(sampled)]
-    name = f"{candidate.name}/corrected"
-    return matched(name, Candidate(name, probabilities, fit=fit), goal)
+    return matched(Candidate(f"{candidate.name}/corrected", probabilities, fit=fit), goal)
 
 
 def multi_source_candidates(sample: Sample, view: View, seed: int) -> list[Candidate]:

@@ -36,6 +36,8 @@ class Diagnosis:
     """Its mean top probability on those rows."""
     lost_confidence: float = 0.0
     """How much lower that is on the target."""
+    shares: np.ndarray | None = None
+    """The target's class shares, as estimated by EM."""
     shares_p_value: float = 1.0
     """The p-value of equal class shares in both domains."""
     z: float = 0.0
@@ -67,11 +69,13 @@ def diagnose(
         confidence,
     )
     if on_target is not None:
-        lost, p_value = (
-            confidence - on_target.max(axis=1).mean(),
-            _shares_p_value(on_target, sample.data),
+        shares = em_proportions(on_target, sample.data.class_shares, PRIOR_ROWS)
+        found = replace(
+            found,
+            lost_confidence=float(confidence - on_target.max(axis=1).mean()),
+            shares=shares,
+            shares_p_value=_shares_p_value(on_target, shares, sample.data),
         )
-        found = replace(found, lost_confidence=float(lost), shares_p_value=p_value)
     if mixture:
         found = replace(found, z=mixture.z, distance=mixture.distance, explained=mixture.explained)
     return found
@@ -107,13 +111,8 @@ def strayed_features(data: TrainingData) -> np.ndarray:
     return has_strayed & (not has_strayed.all() and np.median(apart[~has_strayed]) < STAYED)
 
 
-def estimate_shares(probabilities: np.ndarray, data: TrainingData) -> np.ndarray:
-    return em_proportions(probabilities, data.class_shares, PRIOR_ROWS)
-
-
-def _shares_p_value(probabilities: np.ndarray, data: TrainingData) -> float:
+def _shares_p_value(probabilities: np.ndarray, shares: np.ndarray, data: TrainingData) -> float:
     """That of a likelihood ratio test of the estimated class shares against the source's."""
-    shares = estimate_shares(probabilities, data)
     ratio = 2 * np.log(probabilities @ share_ratios(shares, data)).sum()
     # Both samples add noise.
     return float(chi2.sf(ratio / (1 + len(probabilities) / len(data.y)), data.n_classes - 1))

@@ -245,9 +245,10 @@ def weigh_by_labels(
     The `adapted` candidates together start with the weight of one rival.
     """
     rivals = [*rivals, *corrected]
-    own = [each for each in corrected if each.name.split("/")[0] in decision.weights]
-    first = Decision.following((own or corrected)[0], "labels") if corrected else decision
-    first = first if decision.followed else decision
+    first = decision
+    if corrected and decision.followed:
+        own = (each for each in corrected if each.name.split("/")[0] == decision.followed.name)
+        first = Decision.following(next(own, corrected[0]), "labels")
     options = [first, *(Decision.following(each, "labels") for each in (*rivals, *adapted))]
     prior = (1 - PRIOR_OF_DECISION) / (len(rivals) + 1)
     priors = [PRIOR_OF_DECISION, *(prior for _ in rivals), *(prior / len(adapted) for _ in adapted)]

@@ -5,7 +5,7 @@ a = G Y, and row i scores Y_i - a_i / G_ii under the model fitted without it.
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 
 # This regularises about as much as C = 5 does in an SVM.
 RIDGE = 0.1
@@ -69,16 +69,21 @@ class Ridge:
         return self.K[self.n :, : self.n] @ a + a.sum(axis=0)
 
 
-def whitening(K: np.ndarray) -> np.ndarray:
-    """The W that turns kernel values at some centres into Nystroem features. K is their matrix."""
-    return lapack.dtrtri(np.linalg.cholesky(K.astype(np.float64) + 1e-3 * np.eye(len(K))).T)[0]
+def whitening(K: np.ndarray, damping: float = 1e-3) -> np.ndarray:
+    """W with W W' = K^-1, damped so that it does not magnify float32 rounding. Overwrites K."""
+    K[np.diag_indices_from(K)] += damping
+    return lapack.dtrtri(cholesky(K, overwrite_a=True, check_finite=False), overwrite_c=True)[0]
+
+
+def damped_factor(K: np.ndarray, ridge: np.ndarray | float, constant: float = 0) -> np.ndarray:
+    """The upper Cholesky factor of K + constant + diag(ridge), in float32."""
+    system = K + np.float32(constant)
+    system[np.diag_indices_from(system)] += ridge
+    factor, failed = lapack.spotrf(system.T, overwrite_a=True)
+    # Where rounding has left K not quite positive definite, a larger ridge stands in.
+    return damped_factor(K, 4 * ridge, constant) if failed else factor
 
 
 def inverse_root(K: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
     """The lower triangular W for which W'W is the inverse of K + 1 + diag(ridge), in float32."""
-    system = K + np.float32(1)
-    system[np.diag_indices_from(system)] += ridge
-    factor, failed = lapack.spotrf(system.T, overwrite_a=True)
-    if failed:  # Rows very far out have rounded distances, so K is not quite positive definite.
-        return inverse_root(K, 4 * ridge)
-    return lapack.strtri(factor, overwrite_c=True)[0].T
+    return lapack.strtri(damped_factor(K, ridge, 1), overwrite_c=True)[0].T

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from kernelshift.learners.least_squares import damped_factor
+
 PENALTIES = 4.0 ** np.arange(-3, 7)
 """These are tried for features whose rows have a mean squared length of 1."""
 FIRST_PENALTY = 4
@@ -75,16 +77,8 @@ def fit_logistic(
     return LogisticFit(coef, B[-1] - mean @ coef, np.concatenate(held_out).astype(np.float64))
 
 
-def _factor(gram: np.ndarray, penalty: float) -> np.ndarray:
-    """The upper Cholesky factor. Where rounding spoils it, a larger penalty stands in."""
-    system = gram.copy()
-    system.flat[:: len(gram) + 1] += penalty
-    factor, failed = linalg.lapack.spotrf(system.T, overwrite_a=True)
-    return _factor(gram, 4 * penalty) if failed else factor
-
-
 def _solve(gram: np.ndarray, penalty: float, pull: np.ndarray) -> np.ndarray:
-    return linalg.lapack.spotrs(_factor(gram, penalty), pull)[0]
+    return linalg.lapack.spotrs(damped_factor(gram, penalty), pull)[0]
 
 
 def _logistic(
@@ -104,7 +98,7 @@ def _logistic(
     shares = shares.clip(1e-4, 1 - 1e-4)
     is_binary, curvature = len(shares) == 1, float(np.mean(shares * (1 - shares)))
     prior = np.log(shares / (1 - shares) if is_binary else shares)
-    weights, factor = np.square(root)[:, :, None] * trains, _factor(gram, penalty)
+    weights, factor = np.square(root)[:, :, None] * trains, damped_factor(gram, penalty)
     penalty, shape = float(penalty) * curvature, start.shape
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:

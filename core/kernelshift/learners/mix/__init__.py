@@ -183,10 +183,10 @@ def _with_interactions(
 
     places, before = np.searchsorted(used, rows.positions[is_out]), held_out.scores
     logits, folds = before.reshape(len(before), -1), rows.folds[is_out]
+    whole = np.bincount(np.searchsorted(used, rows.positions), rows.weight, len(used))
 
     def score_fold(out: np.ndarray) -> np.ndarray:
         share = np.bincount(places[out], held_out.weight[out], len(used))
-        whole = np.bincount(np.searchsorted(used, rows.positions), rows.weight, len(used))
         others = tables.without(weight * share / np.where(whole > 0, whole, 1))
         cells = others.as_cells().evaluate(X[places[out]])
         return prior + others.slope * (logits[out] - prior) + cells

@@ -101,7 +101,7 @@ class Rows:
         kernel = Exponential(gamma / (2 * centres.var(axis=0).sum() or 1.0))
         basis = kernel.basis(centres, np.float32)
         basis.loops = COMPILED
-        W = whitening(basis.square(basis.rows))
+        W = whitening(basis.square(basis.rows).astype(np.float64))
         rounded = W.astype(np.float32)
 
         def features(X: Matrix) -> np.ndarray:

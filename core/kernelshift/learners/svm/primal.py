@@ -7,13 +7,13 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels import Basis
 from kernelshift.kernels.rows import Rows
 from kernelshift.learners import Fit
 from kernelshift.learners.folds import cross_validate, stratified_sample
+from kernelshift.learners.least_squares import whitening
 from kernelshift.learners.svm.base import SVM
 from kernelshift.learners.svm.projection import Directions, Projection, deformation
 from kernelshift.model.calibration import HeldOut
@@ -144,7 +144,8 @@ class NystroemSVM(PrimalSVM):
 
     @cached_property
     def W(self) -> np.ndarray:
-        return whitening(self.kernel.matrix(self.landmarks))
+        K = self.kernel.matrix(self.landmarks)
+        return whitening(K, 1e-5 * np.median(K.diagonal()))
 
     def features_of(self, scaled_parts: Iterable[Matrix]) -> Features:
         basis = KernelGram.of(self.kernel, self.landmarks).basis
@@ -188,10 +189,3 @@ class NystroemFeatures:
 
     def take(self, rows: np.ndarray) -> "NystroemFeatures":
         return replace(self, rows=self.rows[rows])
-
-
-def whitening(K: np.ndarray) -> np.ndarray:
-    """W with W W' = K^-1, damped so that it does not magnify float32 rounding. Overwrites K."""
-    K[np.diag_indices_from(K)] += 1e-5 * np.median(K.diagonal())
-    root = linalg.cholesky(K, overwrite_a=True, check_finite=False)
-    return linalg.lapack.dtrtri(root, overwrite_c=True)[0]
