@@ -31,8 +31,8 @@ benchmark: .venv/installed-dev
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
 	$(COMPILE) --all-extras --group dev -o requirements-dev.txt
-	$(COMPILE) -c requirements-dev.txt -o requirements.txt
-	$(COMPILE) -c requirements-dev.txt --extra scale-out -o requirements-scale-out.txt
+	$(COMPILE) -c requirements-dev.txt --extra text -o requirements.txt
+	$(COMPILE) -c requirements-dev.txt --all-extras -o requirements-scale-out.txt
 
 .venv/installed: pyproject.toml requirements.txt
 	@echo "Installing into .venv, which takes about a minute."

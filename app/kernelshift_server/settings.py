@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     webhook_url: SecretStr | None = None
     log_level: LogLevel = "INFO"
+    text_model: str | None = None
+    """The sentence model: a name on the Hugging Face hub, or a folder."""
 
     # Limits on input.
     max_upload_bytes: PositiveInt = 8 * GIB
