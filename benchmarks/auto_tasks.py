@@ -1,6 +1,6 @@
 """Task files, how answers are scored, and a store of results that lets a run be resumed.
 
-Matrices are in `<suite>.<family>.<pair>.npz`, tables in `classification.<family>.<case>.parquet`.
+Matrices are in `<suite>.<family>.<pair>.npz`, tables in `<task>.<family>.<case>.parquet`.
 """
 
 import json
@@ -17,22 +17,22 @@ MIN_SPARSE_COLUMNS = 1500
 LABEL_COUNTS = (20, 100)
 
 
-def task_files(folder, pattern="*"):
+def task_files(folder, pattern="*", kind="classification"):
     """The tasks whose names match a regular expression, or all. Text tasks are left out."""
-    files = [*Path(folder).glob("*.npz"), *Path(folder).glob("classification.*.parquet")]
+    files = [*Path(folder).glob("*.npz"), *Path(folder).glob(f"{kind}.*.parquet")]
     wanted = re.compile(".*" if pattern == "*" else pattern)
     return sorted(path for path in files if wanted.search(path.stem) and ".text_" not in path.stem)
 
 
-def set_aside(folder):
+def set_aside(folder, kind="classification"):
     """Every third family of a folder, by name. No choice may be made on these."""
-    return sorted({path.stem.split(".")[1] for path in task_files(folder)})[2::3]
+    return sorted({path.stem.split(".")[1] for path in task_files(folder, kind=kind)})[2::3]
 
 
 def suite_of(name):
     """A matrix task's suite, or a table's: `pair`, `same`, `rest`, `large`, `shares` or `split`."""
     suite, _, case = name.split(".", 2)
-    if suite != "classification":
+    if suite not in ("classification", "regression"):
         return suite
     return "pair" if "--" in case and not case.startswith("rest--") else re.split("-|_", case)[0]
 
@@ -51,7 +51,9 @@ def _table(path):
     for part, suffix in {"source": "", "target": "_target", "test": "_test"}.items():
         rows = table[table.part == part].reset_index(drop=True)
         arrays[f"X{suffix}"] = rows.drop(columns=["y", "part"])
-        arrays[f"y{suffix}"] = rows.y.astype(str).to_numpy(object)
+        is_numeric = path.name.startswith("regression.")
+        y = rows.y.to_numpy(float) if is_numeric else rows.y.astype(str).to_numpy(object)
+        arrays[f"y{suffix}"] = y
     return arrays
 
 
@@ -72,6 +74,12 @@ def scored(classes, probabilities, truth, labels=None):
     brier = np.square(probabilities - is_true).sum(axis=1) + ~is_true.any(axis=1)
     figures = {"accuracy": labels == truth, "auc": aucs or 0.5, "brier": brier}
     return {name: 100 * float(np.mean(values)) for name, values in figures.items()}
+
+
+def errors(values, truth):
+    """The RMSE and the MAE, over the standard deviation of the truth."""
+    misses = (values - truth) / truth.std()
+    return {"rmse": float(np.sqrt(np.mean(misses**2))), "mae": float(np.abs(misses).mean())}
 
 
 def results_of(measure, files, store=None):

@@ -11,38 +11,49 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.auto_tasks import LABEL_COUNTS, results_of, scored, task_files
+from benchmarks.auto_tasks import LABEL_COUNTS, errors, results_of, scored, task_files
 
 
 def is_text(column):
     return not pd.api.types.is_numeric_dtype(column)
 
 
+def is_regression(task):
+    return task.name.startswith("regression.")
+
+
+def figures(model, X_test, task):
+    if is_regression(task):
+        return errors(model.predict(X_test), task.y_test)
+    return scored(model.classes_, model.predict_proba(X_test), task.y_test)
+
+
 def catboost(task):
-    from catboost import CatBoostClassifier
+    from catboost import CatBoostClassifier, CatBoostRegressor
 
     texts = [name for name in task.X if is_text(task.X[name])]
     X, X_test = (rows.fillna(dict.fromkeys(texts, "")) for rows in (task.X, task.X_test))
     started = time.perf_counter()
-    model = CatBoostClassifier(cat_features=texts, verbose=0, allow_writing_files=False)
+    kind = CatBoostRegressor if is_regression(task) else CatBoostClassifier
+    model = kind(cat_features=texts, verbose=0, allow_writing_files=False)
     model.fit(X, task.y)
     seconds = time.perf_counter() - started
-    return scored(model.classes_, model.predict_proba(X_test), task.y_test) | {"seconds": seconds}
+    return figures(model, X_test, task) | {"seconds": seconds}
 
 
 def lightgbm(task, labels=0):
     """With target labels, it trains on both domains and gets a flag for the domain."""
-    from lightgbm import LGBMClassifier
+    from lightgbm import LGBMClassifier, LGBMRegressor
 
     parts = (task.X.assign(is_target=0), task.X_target[:labels], task.X_test)
     rows = pd.concat(parts, ignore_index=True).fillna({"is_target": 1})
     rows = rows.astype({name: "category" for name in rows if is_text(rows[name])})
     rows.columns = [f"c{number}" for number in range(rows.shape[1])]
     y, started = np.append(task.y, task.y_target[:labels]), time.perf_counter()
-    model = LGBMClassifier(verbose=-1).fit(rows[: len(y)], y)
+    kind = LGBMRegressor if is_regression(task) else LGBMClassifier
+    model = kind(verbose=-1).fit(rows[: len(y)], y)
     seconds = time.perf_counter() - started
-    probabilities = model.predict_proba(rows[len(y) :])
-    return scored(model.classes_, probabilities, task.y_test) | {"seconds": seconds}
+    return figures(model, rows[len(y) :], task) | {"seconds": seconds}
 
 
 def lightgbm_with_labels(task):
@@ -76,4 +87,5 @@ def xrfm(task):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     folder, pattern, peer, store = sys.argv[1:]
-    results_of(globals()[peer], task_files(folder, pattern), Path(store))
+    files = [*task_files(folder, pattern), *task_files(folder, pattern, "regression")]
+    results_of(globals()[peer], files, Path(store))

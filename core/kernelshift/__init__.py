@@ -1,4 +1,4 @@
-"""Kernel classifiers that adapt to shifted data, and tests that find the shift."""
+"""Kernel models that adapt to shifted data, and tests that find the shift."""
 
 from importlib import import_module
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 # Exports load on first use, so that serving a model never imports the solver.
 _HOMES = {
     "AutoAdaptSVC": "estimators",
+    "AutoAdaptSVR": "estimators",
     "DriftMonitor": "shift",
     "InvalidInput": "errors",
     "KMMSVC": "estimators",
+    "KMMSVR": "estimators",
     "MKLClassifier": "estimators",
     "MMDSVC": "estimators",
+    "MMDSVR": "estimators",
     "Model": "model",
     "MultiSourceSVC": "estimators",
     "load": "model",

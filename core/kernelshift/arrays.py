@@ -75,3 +75,10 @@ def sample_indices(count: int, at_most: int, rng: np.random.Generator) -> np.nda
 
 def sample_rows(X: Matrix, at_most: int, rng: np.random.Generator) -> Matrix:
     return X if X.shape[0] <= at_most else X[sample_indices(X.shape[0], at_most, rng)]
+
+
+def mean_squared_distance(X: Matrix) -> float:
+    """The mean over all pairs of rows."""
+    if isinstance(X, np.ndarray):
+        return float(2 * X.var(axis=0).sum())
+    return float(2 * max((X * X).sum() / X.shape[0] - np.square(X.mean(axis=0)).sum(), 0))

@@ -9,11 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from kernelshift.errors import InvalidInput
 from kernelshift.kernels.bandwidth import KernelName
 from kernelshift.tables import Column, align_labels
+from kernelshift.tables.task import Task
 
 Label = bool | int | float | str
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 ScalingName = Literal["none", "source", "per_domain"]
+
+EPSILON = 0.1
+_CLASS_PARAMS = "class_weight positive threshold target_recall metric target_proportions"
 
 
 class Params(BaseModel):
@@ -44,8 +48,30 @@ class Params(BaseModel):
     def sets_threshold(self) -> bool:
         return self.threshold is not None or self.target_recall is not None
 
+    @property
+    def for_classes(self) -> list[str]:
+        """The parameters that are set, and mean nothing for numeric labels."""
+        names = [name for name in _CLASS_PARAMS.split() if getattr(self, name, None) is not None]
+        return names + ["constraint"] * (getattr(self, "constraint", "marginal") != "marginal")
+
+    @property
+    def task(self) -> Task | None:
+        """The task, if these parameters only suit one."""
+        is_numeric = getattr(self, "epsilon", None) is not None
+        return "classification" if self.for_classes else "regression" if is_numeric else None
+
+    def check_values(self) -> None:
+        """Raise InvalidInput if these parameters do not fit numeric labels."""
+        if self.for_classes:
+            raise InvalidInput(
+                f"The parameters {self.for_classes} are about classes, and the task is regression. "
+                "Leave them out, or set `task` to classification."
+            )
+
     def check_classes(self, classes: Sequence[Any]) -> None:
         """Raise InvalidInput if these parameters do not fit the classes."""
+        if getattr(self, "epsilon", None) is not None:
+            raise InvalidInput("epsilon is for regression, and the task is classification.")
         if len(classes) < 2:
             raise InvalidInput(
                 "Training needs at least two classes, but the labels hold one class: "
@@ -101,7 +127,15 @@ class SVMParams(Params):
     """The solver's tolerance, in units of the score."""
 
 
-class MMDParams(SVMParams):
+class SVRParams(SVMParams):
+    """The parameters of an SVM that also takes numeric labels."""
+
+    epsilon: NonNegative | None = None
+    """For regression, the error that costs nothing: by default 0.1 of the labels' standard
+    deviation, in which unit `C` and `tol` are too."""
+
+
+class MMDParams(SVRParams):
     constraint: Literal["marginal", "reweighted", "conditional"] = "marginal"
     """Which mean scores must agree between the domains: those of all rows, those of all rows
     with the source weighted to the target's class shares, or those of each class."""
@@ -122,14 +156,18 @@ class LMParams(SVMParams):
     """The weight lambda of the squared difference in mean scores, in place of `strength`."""
 
 
-class KMMParams(SVMParams):
+class MatchingParams(SVMParams):
     max_weight: Annotated[float, Field(ge=1, le=1e6)] = 10.0
     """The largest weight that kernel mean matching may give a source row (Huang's B)."""
     weight_slack: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """How far the mean of those weights may be from 1 (Huang's epsilon)."""
 
 
-class MultiSourceParams(KMMParams):
+class KMMParams(MatchingParams, SVRParams):
+    pass
+
+
+class MultiSourceParams(MatchingParams):
     C_target: Positive | None = None
     """The cost of an error on a labelled target row. By default ten times `C`, the sources'."""
     coupling: Annotated[float, Field(ge=0, le=1e8)] | None = None

@@ -44,6 +44,8 @@ class Report(TypedDict, total=False):
     scores: Figures
     sample: dict[str, int]
     labelled_target_accuracy: float
+    labelled_target_mae: float
+    link: str
     source_only: Figures
     metric: str
     strayed_columns: list[str]

@@ -1,8 +1,8 @@
 """The one pipeline of jobs and estimators: encoder, method, head, checks and report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -11,18 +11,19 @@ import pyarrow as pa
 
 from kernelshift import progress
 from kernelshift.arrays import Matrix, length, sample_indices
+from kernelshift.auto import regression
 from kernelshift.auto.checks import check_fit
+from kernelshift.auto.regression.outlook import Labelled
 from kernelshift.errors import InvalidInput
 from kernelshift.evaluate.metrics import class_numbers
 from kernelshift.evaluate.recognition import row_keys
 from kernelshift.fingerprint import fingerprints
 from kernelshift.learners import Fit, Learner
-from kernelshift.learners.data import UNLABELLED, TrainingData, numbered
+from kernelshift.learners.data import UNLABELLED, TrainingData, numbered, row_weights
 from kernelshift.learners.reference import draw_reference
 from kernelshift.methods import METHODS, find_method
 from kernelshift.model import Model
 from kernelshift.model.familiarity import with_familiarity
-from kernelshift.model.head import ClassHead
 from kernelshift.parallel import single_threaded_blas
 from kernelshift.params import Params
 from kernelshift.report import Report, as_json, column_notes, describe_columns
@@ -38,6 +39,8 @@ from kernelshift.tables import (
 )
 from kernelshift.tables.columns import counted, match_names
 from kernelshift.tables.labels import has_label
+from kernelshift.tables.task import Task, check_labels, checked_values, in_bins
+from kernelshift.task import infer_task
 
 # More unlabelled rows than this tell no method anything new, and only take memory.
 MAX_TARGET_ROWS = 200_000
@@ -56,7 +59,7 @@ class Training:
     target_rows: np.ndarray
     """Where the target's rows in use are in the whole target."""
     labelled: tuple[Matrix, np.ndarray] | None
-    """Target rows and the numbers of their classes, to check the model on."""
+    """Target rows and their values or the numbers of their classes, to check the model on."""
     identifiers: np.ndarray | None
     target_identifiers: dict[str, pa.ChunkedArray]
     """The identifier columns of the target's rows in use."""
@@ -78,20 +81,26 @@ class Training:
         domains: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         notes: Sequence[str] = (),
+        task: Task = "classification",
     ) -> "Training":
         """Encode tables, or else take one matrix for each domain as it is.
 
         Of the first target, `target_rows` are used. Any later ones only add labelled rows.
         `y_target` labels the rows of them all, and `y` the sources' unless they have labels.
+        For regression both are floats, and `y` is needed.
         """
         if target_rows is None:
             target_rows = np.arange(length(targets[0]) if targets else 0)
-        table = None
+        table, is_numeric = None, task == "regression"
         if isinstance(sources[0], Table):
             if y is not None:  # Labels show which columns, and which cycles of a date, matter.
                 target_columns = targets[0].columns if targets else None
-                columns = feature_columns([sources[0].columns], target_columns)
-                sources = [as_table(sources[0], labels=numbered(y)[1])]
+                columns = columns or feature_columns([sources[0].columns], target_columns)
+                classes = in_bins(y) if is_numeric else numbered(y)[1]
+                by_source = np.split(classes, np.cumsum(list(map(len, sources)))[:-1])
+                sources = [
+                    as_table(s, labels=own) for s, own in zip(sources, by_source, strict=True)
+                ]
             encoder = Encoder.fit(sources, *targets[:1], columns=columns)
             table = concat(sources, encoder.columns)
             if targets and len(target_rows) < len(targets[0]):
@@ -103,17 +112,38 @@ class Training:
             source, parts = Encoded(sources[0]), list(map(Encoded, targets))
         assert y is not None
         target = Encoded.stacked(parts) if parts else None
+        if is_numeric:
+            params.check_values()
+            y, y_target, more = checked_values(y, y_target)
+            notes, weight = [*notes, *more], row_weights(weight, len(y)) * ~np.isnan(y)
         taught = y_target if params.uses_target_labels else None
         data = TrainingData.of(
-            encoder, params, source, y, weight, target, taught, domains, groups, len(target_rows)
+            encoder,
+            params,
+            source,
+            y,
+            weight,
+            target,
+            taught,
+            domains,
+            groups,
+            len(target_rows),
+            task,
         )
-        params.check_classes(data.classes.tolist())
+        if not is_numeric:
+            params.check_classes(data.classes.tolist())
+        elif not np.ptp(data.values):
+            raise InvalidInput(
+                "Every source row has the same label, or there is only one sample. Regression "
+                "needs labels that differ."
+            )
 
         labelled, identifiers, named = None, None, {}
         if y_target is not None and not METHODS[method].gives_verdict:
-            numbers = class_numbers(y_target[: len(target_rows)], data.classes.tolist())
-            if len(known := np.flatnonzero(numbers < data.n_classes)):
-                labelled = parts[0].X[known], numbers[known]
+            own = y_target[: len(target_rows)]
+            own = own if is_numeric else class_numbers(own, data.classes.tolist())
+            if len(known := np.flatnonzero(~np.isnan(own) if is_numeric else own < data.n_classes)):
+                labelled = parts[0].X[known], own[known]
         used = data.target_positions[data.y_target != UNLABELLED]
         counts = {"source": len(y), "target": len(target_rows), "target_labels_used": len(used)}
         inputs: Report = {"rows": counts, "notes": [*notes, *data.inputs.notes]}
@@ -134,7 +164,7 @@ class Training:
 
     @cached_property
     @single_threaded_blas()
-    def fit(self) -> Fit:
+    def fit(self) -> Fit[Any]:
         learner: Learner = resolve_name(METHODS[self.method].learner)
         return learner(self.data, self.params, np.random.default_rng(self.seed))
 
@@ -145,13 +175,26 @@ class Training:
 
     @cached_property
     @single_threaded_blas()
-    def calibrated(self) -> Fit:
-        return self.fit.calibrated()
+    def calibrated(self) -> Fit[Any]:
+        """The fit with its probabilities, or else with its intervals and their verdict."""
+        if not self.data.is_numeric:
+            return self.fit.calibrated()
+        if (method := METHODS[self.method]).gives_verdict:
+            return self.fit
+        labelled = None if self.labelled is None else Labelled(*self.labelled)
+        return regression.check_fit(
+            self.fit, self.data, self.seed, method.adapts(self.params), labelled
+        )
 
     @cached_property
-    def head(self) -> ClassHead:
+    def head(self) -> Any:
         """The calibrated head, with any threshold of the user's."""
-        return self.calibrated.head.with_threshold(self.params, self.calibrated.held_out())
+        fit = self.calibrated
+        return (
+            fit.head
+            if self.data.is_numeric
+            else fit.head.with_threshold(self.params, fit.held_out())
+        )
 
     @cached_property
     @single_threaded_blas()
@@ -178,6 +221,8 @@ class Training:
 
     def _checked_report(self) -> Report:
         report, method = self.report, METHODS[self.method]
+        if self.data.is_numeric:
+            return self._located(self.calibrated.report) | self.inputs
         if not method.gives_verdict:
             with progress.part(0.5, 1, "checking"):
                 adapts, fit = method.adapts(self.params), self.calibrated
@@ -211,11 +256,13 @@ def train(
     weight: str | None = None,
     group: str | None = None,
     seed: int = 0,
+    task: Task | None = None,
 ) -> Model:
     """Train one of METHODS on tables, as a job does. Source rows without a label are left out.
 
     `weight` and `group` name columns of the sources; they and `ignore` are not features. The
     labelled rows of `earlier_targets` teach as the target's own do, but do not describe it.
+    Without a `task`, it is inferred from the parameters, the labels and the rows.
     """
     chosen = find_method(method, has_target=target is not None)
     if not isinstance(params, Params):
@@ -230,18 +277,22 @@ def train(
         weight,
         group,
     )
-    classes = merge_classes(source.classes for source in sources)
+    task, notes = (stated, []) if (stated := task or params.task) else infer_task(sources, columns)
+    find_method(method, has_target=target is not None, task=task)
+    labels_of = _label_reader(task, sources)
     given = sum(map(len, sources))
-    sources = [_labelled_rows(source, classes) for source in sources]
+    sources = [_labelled_rows(source, labels_of) for source in sources]
     if not all(sizes := list(map(len, sources))):
         raise InvalidInput("A source has no labelled rows. Upload it with `label` set.")
-    targets = [*targets[:1], *(_labelled_rows(table, classes) for table in targets[1:])]
-    rows = _target_rows(targets[0], params.uses_target_labels, seed) if targets else None
-    y_target, notes = None, []
+    targets = [*targets[:1], *(_labelled_rows(table, labels_of) for table in targets[1:])]
+    rows, y_target = _target_rows(targets[0], seed) if targets else np.empty(0, np.intp), None
     if any(table.label for table in targets):
-        labels = [table.labels_like(classes) for table in targets]
+        labels = list(map(labels_of, targets))
+        if params.uses_target_labels:
+            rows = np.union1d(rows, np.flatnonzero(has_label(labels[0])))
         y_target = np.concatenate([labels[0][rows], *labels[1:]])
-        notes = [f"Target: {note}" for note in targets[0].notes if params.uses_target_labels]
+        if params.uses_target_labels and task == "classification":
+            notes += [f"Target: {note}" for note in targets[0].notes]
     if unlabelled := given - sum(sizes):
         notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
     training = Training.of(
@@ -252,11 +303,13 @@ def train(
         seed=seed,
         columns=columns,
         target_rows=rows,
+        y=np.concatenate(list(map(labels_of, sources))) if task == "regression" else None,
         y_target=y_target,
         weight=_joined(sources, weight),
         domains=np.repeat(np.arange(len(sizes)), sizes),
         groups=_joined(sources, group),
         notes=notes,
+        task=task,
     )
     training.inputs["rows"]["source_without_label"] = unlabelled
     # Unless the caller keeps them, the tables' memory is free for the fit.
@@ -271,18 +324,25 @@ def train(
         return training.model
 
 
-def _labelled_rows(table: Table, classes: Sequence[Any]) -> Table:
-    rows = np.flatnonzero(has_label(table.labels_like(classes)))
+def _label_reader(task: Task, sources: Sequence[Table]) -> Callable[[Table], np.ndarray]:
+    """What gives a table's labels: floats with NaN, or the sources' classes with None."""
+    classes = merge_classes(source.classes for source in sources)
+    check_labels(task, classes, any(source.is_numeric for source in sources))
+    if task == "regression":
+        return Table.label_values
+    return partial(Table.labels_like, classes=classes)
+
+
+def _labelled_rows(table: Table, labels_of: Callable[[Table], np.ndarray]) -> Table:
+    rows = np.flatnonzero(has_label(labels_of(table)))
     return table if len(rows) == len(table) else table.take(rows)
 
 
-def _target_rows(target: Table, uses_labels: bool, seed: int) -> np.ndarray:
-    """Sorted positions of the rows to use: a sample, and all whose labels count."""
+def _target_rows(target: Table, seed: int) -> np.ndarray:
+    """Sorted positions of a sample of the rows, which follows from their values."""
     rows = sample_indices(len(target), MAX_TARGET_ROWS, np.random.default_rng(seed))
     if len(rows) < len(target):
         rows = np.sort(target.without_labels().content_order()[rows]).astype(np.intp)
-    if uses_labels and target.classes:
-        return np.union1d(rows, np.flatnonzero(has_label(target.labels)))
     return rows
 
 

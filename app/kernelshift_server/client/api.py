@@ -31,7 +31,7 @@ RESTART_SECONDS = 30
 
 OnProgress = Callable[[Job], None]
 
-SVM_PARAMS = frozenset({"C", "kernel", "gamma", "degree", "coef0", "scaling", "tol"})
+SVM_PARAMS = frozenset({"C", "kernel", "gamma", "degree", "coef0", "scaling", "tol", "epsilon"})
 
 
 class Client:
@@ -119,6 +119,7 @@ class Client:
         *,
         label: str | None = None,
         use_target_labels: bool = False,
+        task: str | None = None,
         method: str | None = None,
         params: Mapping[str, Any] | None = None,
         ignore: Sequence[str] = (),
@@ -134,6 +135,7 @@ class Client:
         `sources` is one table or a list of them, with the label column `label`. The target's
         column of that name is used only with `use_target_labels`, as it is often meant for scoring.
         The method is `auto` by default, and `svm` if there is no target and `params` are an SVM's.
+        `task` is classification or regression, and is inferred by default.
         """
         with ExitStack() as uploads:
 
@@ -151,6 +153,7 @@ class Client:
                 "model": model,
                 "sources": [id_of(source, label) for source in _tables(sources)],
                 "target": None if target is None else id_of(target, target_label),
+                "task": task,
                 "method": method or ("svm" if is_svm else "auto"),
                 "params": dict(params or {}),
                 "ignore": _names(ignore),

@@ -12,15 +12,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from kernelshift_server.datasets.schemas import DatasetRead
-    from kernelshift_server.diagnostics.evaluation import EvaluationRead
+    from kernelshift_server.diagnostics.evaluation import EvaluationRead, ValueEvaluationRead
     from kernelshift_server.diagnostics.schemas import MMDRead
     from kernelshift_server.jobs.schemas import JobRead, MethodRead
     from kernelshift_server.monitors.schemas import MonitorRead
     from kernelshift_server.registry.schemas import ModelRead, VersionRead
-    from kernelshift_server.serving.schemas import PredictionRead
+    from kernelshift_server.serving.schemas import PredictionRead, ValuesRead
+
+    class AnyEvaluation(EvaluationRead, ValueEvaluationRead):
+        """Which of these fields a reply has depends on the version's task."""
+
+    class AnyPrediction(PredictionRead, ValuesRead):
+        """So it does here."""
+
 else:
-    DatasetRead = EvaluationRead = JobRead = MethodRead = MMDRead = object
-    ModelRead = MonitorRead = PredictionRead = VersionRead = object
+    DatasetRead = AnyEvaluation = JobRead = MethodRead = MMDRead = object
+    ModelRead = MonitorRead = AnyPrediction = VersionRead = object
 
 
 class Reply(dict[str, Any]):
@@ -74,11 +81,11 @@ class Version(Reply, VersionRead):
         return f"{self.model}:{self.version}"
 
 
-class Evaluation(Reply, EvaluationRead):
+class Evaluation(Reply, AnyEvaluation):
     """How well a version does on labelled rows."""
 
 
-class Prediction(Reply, PredictionRead):
+class Prediction(Reply, AnyPrediction):
     """A version's answer for each row."""
 
 

@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kernelshift_server.commands import options, output
 from kernelshift_server.commands.options import Reading, Ref, Service, option, with_option_groups
-from kernelshift_server.commands.output import percent, print_table, say
+from kernelshift_server.commands.output import amount, percent, print_table, say
 
 if TYPE_CHECKING:
     from kernelshift_server.client.replies import Evaluation, Model, Version
@@ -71,7 +71,7 @@ def evaluate(
     reading: Reading,
     service: Service,
 ) -> None:
-    """Measure a version's accuracy on a labelled file."""
+    """Measure a version's accuracy or error on a labelled file."""
     evaluation = service.client.evaluate(ref, file, label=label, against=against, **reading.options)
     service.show(evaluation, _describe_evaluation)
 
@@ -141,7 +141,8 @@ def delete(ref: Ref, *, service: Service) -> None:
 
 def describe_version(version: "Version") -> None:
     report = version.report
-    heading = f"{version.ref} ({version.method})"
+    task = ", regression" if version.task == "regression" else ""
+    heading = f"{version.ref} ({version.method}{task})"
     if verdict := report.get("verdict"):
         say(f"{heading}, verdict: {verdict}", bold=True, colour=VERDICT_COLOURS.get(verdict))
     else:
@@ -175,28 +176,39 @@ def _print_versions(versions: list["Version"]) -> None:
     print_table(["version", "created", "method", "verdict", "aliases"], map(row, versions))
 
 
+def _headline(result: Any) -> str:
+    if "mae" in result:
+        explained = "" if result.r2 is None else f", R^2 {result.r2:.3f}"
+        return f"MAE {amount(result.mae)}, RMSE {amount(result.rmse)}{explained}"
+    return f"accuracy {result.accuracy:.1%}, balanced accuracy {result.balanced_accuracy:.1%}"
+
+
 def _describe_evaluation(result: "Evaluation") -> None:
-    say(
-        f"{result.model}:{result.version} on {result.rows:,} rows: accuracy "
-        f"{result.accuracy:.1%}, balanced accuracy {result.balanced_accuracy:.1%}",
-        bold=True,
-    )
+    say(f"{result.model}:{result.version} on {result.rows:,} rows: {_headline(result)}", bold=True)
     if (other := result.against) and (gain := result.difference):
-        say(
-            f"{other.model}:{other.version} on the same rows: accuracy {other.accuracy:.1%}. The "
-            f"difference is {100 * gain.estimate:+.1f} points ({100 * gain.low:+.1f} to "
-            f"{100 * gain.high:+.1f})."
-        )
+        say(f"{other.model}:{other.version} on the same rows: {_headline(other)}")
+        ends = gain.estimate, gain.low, gain.high
+        if gain.metric == "mae":
+            say("The difference in MAE is {} ({} to {}).".format(*map(amount, ends)))
+        else:
+            say(
+                "The difference is {:+.1f} points ({:+.1f} to {:+.1f}).".format(
+                    *(100 * end for end in ends)
+                )
+            )
     for count, what in (
         (
             result.trained_on,
             f"were left out, as {'a' if other else 'the'} version was trained on them",
         ),
         (result.unlabelled, "were left out, as they have no label"),
-        (result.unknown_labels, "count as errors, as the model lacks their class"),
+        (result.get("unknown_labels"), "count as errors, as the model lacks their class"),
     ):
         if count:
             say(f"{count:,} rows {what}.")
+    if "mae" in result:
+        say(f"The intervals hold {percent(result.coverage)} of the true values, for 90% intended.")
+        return
     say()
     rows = [
         (str(c.label), c.support, percent(c.precision), percent(c.recall)) for c in result.by_class

@@ -64,6 +64,10 @@ def percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
 
 
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 

@@ -2,7 +2,7 @@ import csv
 import io
 import json
 from collections import Counter
-from operator import itemgetter
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -39,7 +39,7 @@ def predict(
     reading: Reading,
     service: Service,
 ) -> None:
-    """Label the rows of a file. The result keeps their order and identifier columns."""
+    """Answer for the rows of a file. The result keeps their order and identifier columns."""
     suffix = out.suffix.lower() if out else None
     if suffix in NOT_CSV:
         raise typer.BadParameter("Name a .csv or .json file.", param_hint="--output")
@@ -55,14 +55,17 @@ def predict(
             answer = service.client.predict(ref, file, **read_options)
             stream.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
             version = answer.version
-            tally = Counter(zip(answer.labels, answer.unfamiliar, strict=True))
+            tally = Counter(
+                zip(answer.get("labels") or repeat(None), answer.unfamiliar, strict=False)
+            )
         else:
             version = service.client.predict_csv(ref, file, stream, **read_options)
             tally = _tally_of_csv(stream) if out else Counter()
     if out:
         labels: Counter[str] = Counter()
         for (label, _), count in tally.items():
-            labels[label if isinstance(label, str) else json.dumps(label)] += count
+            if label is not None:
+                labels[label if isinstance(label, str) else json.dumps(label)] += count
         summary = {
             "model": ref.partition(":")[0].partition("@")[0],
             "version": version,
@@ -74,24 +77,27 @@ def predict(
         service.show(summary, _describe)
 
 
-def _tally_of_csv(stream: IO[bytes]) -> Counter[tuple[str, bool]]:
-    """Rows by their label and by whether they are unfamiliar."""
+def _tally_of_csv(stream: IO[bytes]) -> Counter[tuple[Any, bool]]:
+    """Rows by their label, which is None for a regression, and by whether they are unfamiliar."""
     stream.seek(0)
     csv.field_size_limit(2**31 - 1)
     text = io.TextIOWrapper(stream, "utf-8", newline="")
     rows = csv.reader(text)
     header = next(rows)
-    cells = Counter(map(itemgetter(header.index("label"), header.index("unfamiliar")), rows))
+    mark = header.index("unfamiliar")
+    has_labels = header[mark - 1] == "label"
+    tally = Counter((row[mark - 1] if has_labels else None, row[mark] == "true") for row in rows)
     text.detach()  # Or it would close the stream.
-    return Counter({(label, mark == "true"): count for (label, mark), count in cells.items()})
+    return tally
 
 
 def _describe(summary: dict[str, Any]) -> None:
     output.say("Wrote {rows:,} predictions of {model}:{version} to {output}.".format_map(summary))
-    output.print_table(["label", "rows"], list(summary["counts"].items())[:MAX_CLASSES_SHOWN])
+    if summary["counts"]:
+        output.print_table(["label", "rows"], list(summary["counts"].items())[:MAX_CLASSES_SHOWN])
     if summary["unfamiliar"]:
         output.say(
             f"{summary['unfamiliar']:,} rows are marked `unfamiliar`: they are unlike the "
-            "training rows, or lack values that those had, so do not trust their labels.",
+            "training rows, or lack values that those had, so do not trust their answers.",
             colour="yellow",
         )

@@ -33,6 +33,9 @@ def train(
     use_target_labels: Annotated[
         bool, option("Also learn from the labels that the target has.", "--use-target-labels")
     ] = False,
+    task: Annotated[
+        str | None, option("classification or regression. [default: inferred]", metavar="TASK")
+    ] = None,
     method: Annotated[
         str | None, option("`kernelshift methods` lists them. [default: auto]")
     ] = None,
@@ -60,6 +63,7 @@ def train(
         target,
         label=label,
         use_target_labels=use_target_labels,
+        task=task,
         method=method,
         params=dict(map(_parameter, params or ())),
         ignore=ignore or (),

@@ -99,6 +99,7 @@ class DatasetRead(BaseModel):
     columns: list[ColumnRead] = Field(description="All but the label.")
     label: str | None = Field(examples=["fault"])
     classes: list[Label] = Field(examples=[["no", "yes"]])
+    is_numeric: bool = Field(description="The labels are too many numbers to list as classes.")
     notes: list[str] = Field(description="Which labels were merged, and which were left out.")
     sha256: str = Field(description="Of the uploaded file.")
     created_at: datetime

@@ -59,6 +59,7 @@ def create_dataset(db: Session, storage: Storage, *, name: str, blocks: Iterable
         column_list=_COLUMNS.dump_python(summary.columns, mode="json", exclude_defaults=True),
         label=summary.label,
         classes=list(summary.classes),
+        is_numeric=summary.is_numeric,
         notes=list(summary.notes),
         sha256=checksum(key),
         file=key,

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, String, Text
+from sqlalchemy import BigInteger, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernelshift.tables import Column
@@ -18,6 +18,7 @@ class Dataset(Base):
     column_list: Mapped[list[Any]]
     label: Mapped[str | None] = mapped_column(Text)
     classes: Mapped[list[Any]]
+    is_numeric: Mapped[bool] = mapped_column(server_default=false())
     notes: Mapped[list[Any] | None]
     """What reading did to the labels. Null for a dataset of release 0.1.0."""
     sha256: Mapped[str] = mapped_column(String(64))

@@ -10,20 +10,22 @@ from kernelshift.errors import InvalidInput
 from kernelshift.evaluate.metrics import (
     Difference,
     Metrics,
+    ValueMetrics,
     accuracy_difference,
     class_numbers,
     classification_metrics,
+    error_difference,
+    regression_metrics,
 )
 from kernelshift.evaluate.recognition import row_keys, trained_on
-from kernelshift.model.head import winners
+from kernelshift.model import ValuePrediction
+from kernelshift.model.head import ClassHead, winners
 from kernelshift.tables import Label, Table
 from kernelshift.tables.labels import has_label
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.registry.tables import Version
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score_blocks
-
-UNLABELLED = -1
 
 
 class EvaluationRequest(BaseModel):
@@ -39,7 +41,7 @@ class EvaluationRequest(BaseModel):
     )
 
 
-class VersionResult(Metrics):
+class Scope(BaseModel):
     model: str
     version: int
     trained_on: int = Field(description="Rows left out because a version was trained on them.")
@@ -48,8 +50,21 @@ class VersionResult(Metrics):
     unfamiliar: int
 
 
+class VersionResult(Scope, Metrics):
+    pass
+
+
+class ValueResult(Scope, ValueMetrics):
+    pass
+
+
 class EvaluationRead(VersionResult):
     against: VersionResult | None = Field(default=None, description="On the same rows.")
+    difference: Difference | None = None
+
+
+class ValueEvaluationRead(ValueResult):
+    against: ValueResult | None = Field(default=None, description="On the same rows.")
     difference: Difference | None = None
 
 
@@ -58,11 +73,11 @@ class Answers(NamedTuple):
 
     served: Served
     truth: np.ndarray
-    """UNLABELLED, or the number of classes for a label that the model lacks."""
+    """NaN without a label, and the number of classes for a label that the model lacks."""
     predicted: np.ndarray
     unfamiliar: np.ndarray
-    scores: np.ndarray
-    """The scores of two classes; zeros if there are more."""
+    details: np.ndarray
+    """A regression's intervals, or the scores of two classes; zeros if there are more."""
     is_trained: np.ndarray
     is_look_alike: np.ndarray
 
@@ -81,24 +96,30 @@ def answer(served: Served, tables: Iterable[Table], is_training_set: bool) -> An
     model, parts = served.model, []
     for block in score_blocks(served, f"{served.name}:{served.number}", tables):
         assert isinstance(block.rows, Table)
-        labels, scores = block.rows.labels_like(model.classes), block.prediction.scores
-        truth = np.where(has_label(labels), class_numbers(labels, model.classes), UNLABELLED)
-        ranks = scores if scores.ndim == 1 else np.zeros(len(scores))
-        keys = row_keys(model.encoder, block.rows, block.encoded.X)
-        parts.append((truth, winners(scores), block.prediction.unfamiliar, ranks, keys))
-    truth, predicted, unfamiliar, scores, keys = map(np.concatenate, zip(*parts, strict=True))
-    is_labelled = truth != UNLABELLED
+        if isinstance(said := block.prediction, ValuePrediction):
+            own = block.rows.label_values(), said.values, said.intervals
+        else:
+            labels, scores = block.rows.labels_like(model.classes), said.scores
+            truth = np.where(has_label(labels), class_numbers(labels, model.classes), np.nan)
+            own = truth, winners(scores), scores if scores.ndim == 1 else np.zeros(len(scores))
+        parts.append((*own, said.unfamiliar, row_keys(model.encoder, block.rows, block.encoded.X)))
+    truth, predicted, details, unfamiliar, keys = map(np.concatenate, zip(*parts, strict=True))
+    is_labelled = has_label(truth)
     is_trained, is_look_alike = np.zeros((2, len(truth)), bool)
     is_trained[is_labelled], is_look_alike[is_labelled] = trained_on(model, keys[is_labelled])
     # Another sheet of the same workbook has the same checksum, but other rows.
     if is_training_set and np.sum(is_trained | is_look_alike) > 0.99 * is_labelled.sum():
         is_trained |= is_look_alike
-    return Answers(served, truth, predicted, unfamiliar, scores, is_trained, is_look_alike)
+    return Answers(served, truth, predicted, unfamiliar, details, is_trained, is_look_alike)
 
 
-def evaluate(answers: Sequence[Answers], positive: Label | None) -> EvaluationRead:
+def evaluate(
+    answers: Sequence[Answers], positive: Label | None
+) -> EvaluationRead | ValueEvaluationRead:
     """The figures of one version, or of two on the rows that neither was trained on."""
-    is_labelled = np.all([each.truth != UNLABELLED for each in answers], axis=0)
+    if len({each.served.model.task for each in answers}) > 1:
+        raise InvalidInput("A classifier cannot be compared with a regression.")
+    is_labelled = np.all([has_label(each.truth) for each in answers], axis=0)
     is_trained = is_labelled & np.any([each.is_trained for each in answers], axis=0)
     unlabelled, trained = int(np.sum(~is_labelled)), int(is_trained.sum())
     if not (rows := is_labelled & ~is_trained).any():
@@ -108,31 +129,38 @@ def evaluate(answers: Sequence[Answers], positive: Label | None) -> EvaluationRe
             "Use labelled rows that it has not seen."
         )
 
-    def result(each: Answers, positive: Label | None) -> VersionResult:
-        return VersionResult(
-            **dict(_metrics(each, rows, positive)),
-            model=each.served.name,
-            version=each.served.number,
-            trained_on=trained,
-            look_alikes=int(each.is_look_alike[rows].sum()),
-            unlabelled=unlabelled,
-            unfamiliar=int(each.unfamiliar[rows].sum()),
+    def result(each: Answers, positive: Label | None) -> dict[str, Any]:
+        return dict(_metrics(each, rows, positive)) | {
+            "model": each.served.name,
+            "version": each.served.number,
+            "trained_on": trained,
+            "look_alikes": int(each.is_look_alike[rows].sum()),
+            "unlabelled": unlabelled,
+            "unfamiliar": int(each.unfamiliar[rows].sum()),
+        }
+
+    own, has_classes = result(answers[0], positive), answers[0].served.model.classes
+    if len(answers) > 1:
+        same_classes = own.get("positive") in answers[1].served.model.classes
+        own["against"] = result(answers[1], own["positive"] if same_classes else None)
+        errors = [(each.predicted - each.truth)[rows] for each in answers]
+        own["difference"] = (
+            accuracy_difference(errors[0] == 0, errors[1] == 0)
+            if has_classes
+            else error_difference(*errors)
         )
-
-    own = result(answers[0], positive)
-    if len(answers) == 1:
-        return EvaluationRead(**dict(own))
-    same_classes = own.positive in answers[1].served.model.classes
-    other = result(answers[1], own.positive if same_classes else None)
-    difference = accuracy_difference(*((each.truth == each.predicted)[rows] for each in answers))
-    return EvaluationRead(**dict(own), against=other, difference=difference)
+    return EvaluationRead(**own) if has_classes else ValueEvaluationRead(**own)
 
 
-def _metrics(answers: Answers, rows: np.ndarray, positive: Any) -> Metrics:
-    model, predicted, scores = answers.served.model, answers.predicted[rows], answers.scores[rows]
+def _metrics(answers: Answers, rows: np.ndarray, positive: Any) -> Metrics | ValueMetrics:
+    model, head = answers.served.model, answers.served.model.head
+    truth, predicted, details = answers.truth[rows], answers.predicted[rows], answers.details[rows]
+    if not isinstance(head, ClassHead):
+        return regression_metrics(truth, predicted, details)
     if positive is None:
-        is_named = model.rule.kind == "threshold"
-        positive = model.rule.positive if is_named else model.params.get("positive")
-    probabilities = model.head.probabilities(scores, predicted) if len(model.classes) == 2 else None
-    truth = answers.truth[rows]
-    return classification_metrics(model.classes, truth, predicted, probabilities, scores, positive)
+        is_named = head.rule.kind == "threshold"
+        positive = head.rule.positive if is_named else model.params.get("positive")
+    probabilities = head.probabilities(details, predicted) if len(head.classes) == 2 else None
+    return classification_metrics(
+        head.classes, truth.astype(int), predicted, probabilities, details, positive
+    )

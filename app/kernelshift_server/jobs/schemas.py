@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kernelshift.tables.task import Task
 from kernelshift_server.jobs.tables import Job, State
 from kernelshift_server.registry.refs import ModelName
 
@@ -25,6 +26,9 @@ class JobCreate(BaseModel):
         min_length=1, max_length=MAX_SOURCES, description="Ids of labelled datasets."
     )
     target: Id | None = Field(None, description="Id of a dataset from where the model will work.")
+    task: Task | None = Field(
+        None, description="By default that of the model's versions, or else inferred."
+    )
     method: str = Field("auto", description="`GET /v1/methods` lists them with their `params`.")
     params: dict[str, Any] = {}
     ignore: list[str] = Field([], description="Columns that are not features.")
@@ -59,4 +63,5 @@ class MethodRead(BaseModel):
     name: str
     description: str
     needs_target: bool
+    has_regression: bool
     params: dict[str, Any] = Field(description="The JSON Schema of a job's `params`.")

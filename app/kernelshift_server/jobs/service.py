@@ -16,6 +16,7 @@ from kernelshift_server.jobs.leases import finished
 from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.tables import TRAINING, UNFINISHED, Job, State
 from kernelshift_server.platform.db import after_commit, insert, now
+from kernelshift_server.registry.service import task_of
 from kernelshift_server.registry.tables import Version
 from kernelshift_server.settings import Settings
 
@@ -37,7 +38,8 @@ def submit_training(
     It also learns from the labelled rows of `earlier_targets`.
     """
     # Left out unless set, so that a request still equals its job from before it had the field.
-    spec = request.model_dump(exclude=set() if request.force else {"force"}) | {"alias": alias}
+    unset = {name for name in ("force", "task") if not getattr(request, name)}
+    spec = request.model_dump(exclude=unset) | {"alias": alias}
     if earlier_targets:
         spec["earlier_targets"] = list(earlier_targets)
     # A repeated request is answered even if its datasets have been deleted since.
@@ -45,7 +47,7 @@ def submit_training(
         return earlier
     sources = [get_dataset(db, id) for id in request.sources]
     target = None if request.target is None else get_dataset(db, request.target)
-    check_training(request, sources, target, settings)
+    check_training(request, sources, target, settings, task_of(db, request.model))
     datasets = [dataset.id for dataset in (*sources, target) if dataset]
     return submit(
         db,

@@ -8,7 +8,7 @@ from kernelshift.training import train
 from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.jobs.kinds import Work
 from kernelshift_server.registry.schemas import DatasetUse
-from kernelshift_server.registry.service import add_version, promote_new
+from kernelshift_server.registry.service import add_version, promote_new, task_of
 
 
 def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
@@ -17,6 +17,7 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
         sources = [get_dataset(db, id) for id in spec["sources"]]
         target = get_dataset(db, spec["target"]) if spec["target"] else None
         earlier = [get_dataset(db, id) for id in spec.get("earlier_targets", ())]
+        task = spec.get("task") or task_of(db, spec["model"])
 
     with progress.part(0.05, 0.95):
         # No name holds a table here, so that `train` can free each as soon as it is done with it.
@@ -30,6 +31,7 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
             weight=spec["weight"],
             group=spec["group"],
             seed=spec["seed"],
+            task=task,
         )
 
     progress.report("saving", 0.95)

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from kernelshift.methods import METHODS
 from kernelshift.tables import Table, as_table
+from kernelshift.tables.task import Task
 from kernelshift.training import train
 
 FEW_ROWS = 90
@@ -24,6 +25,8 @@ OTHER_PATHS: list[tuple[str, dict[str, Any]]] = [
     ("svm", {"rows": 1200, "tol": 1e-7}),  # In float64.
     ("svm", {"rows": 1200, "is_sparse": True, "kernel": "linear"}),
     ("auto", {"has_target_labels": True, "sources": 2}),
+    ("auto", {"has_target_labels": True, "task": "regression"}),
+    ("svm", {"rows": 1200, "task": "regression"}),
     ("multi_ftl_svm", {"has_target_labels": True, "compress": True}),
     ("mkl", {"rows": 300}),
     ("mkl", {"rows": 300, "is_sparse": True}),
@@ -44,6 +47,7 @@ def _practise(
     sources: int = 1,
     is_sparse: bool = False,
     has_target_labels: bool = False,
+    task: Task = "classification",
     **params: Any,
 ) -> None:
     rng = np.random.default_rng(0)
@@ -55,7 +59,7 @@ def _practise(
         return as_table(X, labels=labels if has_labels else None)
 
     target = table(FEW_ROWS, 0.5, has_target_labels)
-    train(method, params, [table(rows, -shift / 2) for shift in range(sources)], target)
+    train(method, params, [table(rows, -shift / 2) for shift in range(sources)], target, task=task)
 
 
 if __name__ == "__main__":

@@ -111,6 +111,7 @@ def _job_like(db: Session, version: Version, target: str) -> JobCreate:
         model=version.model,
         sources=source_ids(version),
         target=target,
+        task=version.task,
         params={name: value for name, value in spec["params"].items() if name in accepted},
         **{name: spec[name] for name in ("ignore", "weight", "group", "seed")},
     )

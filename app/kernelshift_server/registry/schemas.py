@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from kernelshift.tables import Label
+from kernelshift.tables.task import Task
 from kernelshift_server.datasets.schemas import ColumnRead
 from kernelshift_server.platform.storage import checksum
 from kernelshift_server.registry.refs import VersionNumber
@@ -16,11 +17,12 @@ class ModelCard(BaseModel):
     """What a model file says of itself. Of stored rows it holds only a few identifiers."""
 
     method: str
+    task: Task
     params: dict[str, Any]
-    classes: list[Label]
+    classes: list[Label] = Field(description="Empty for a regression.")
     columns: list[ColumnRead] = Field(description="In the order that arrays and tensors follow.")
     seed: int | None
-    rule: dict[str, Any] = Field(description="How scores become a label.")
+    rule: dict[str, Any] | None = Field(description="How scores become a label.")
     report: dict[str, Any]
 
 
@@ -51,7 +53,7 @@ class VersionRead(ModelCard):
         if not with_identifiers:
             report.pop("worth_labelling_identifiers", None)
         return cls(
-            **version.card | {"report": report},
+            **version.card | {"report": report, "task": version.task},
             model=version.model,
             version=version.number,
             aliases=[alias.name for alias in version.aliases],
@@ -124,7 +126,7 @@ class ShadowRead(BaseModel):
     production: int
     shadow: int
     compared: int
-    disagreed: int
+    disagreed: int = Field(description="Another label, or a value outside production's interval.")
     dropped: int = Field(description="Not compared, as they came faster than the shadow scores.")
     failed: int = Field(description="Rows that the shadow version could not read.")
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Model
 from kernelshift.report import as_json
+from kernelshift.tables.task import Task
 from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.platform.db import insert, lock
 from kernelshift_server.platform.storage import Storage
@@ -44,6 +45,12 @@ def version_query(ref: Ref) -> Select[Any]:
 def require_model(db: Session, name: str) -> None:
     if not _has_versions(db, name):
         raise _no_model(name)
+
+
+def task_of(db: Session, name: str) -> Task | None:
+    """The task of a model's production version, or else of its latest; None for a new name."""
+    versions = (db.scalar(version_query(Ref(name, None, alias))) for alias in (PRODUCTION, LATEST))
+    return next((version.task for version in versions if version), None)
 
 
 def versions_holding(db: Session, dataset_id: str) -> list[str]:
@@ -143,6 +150,8 @@ def production_obstacle(db: Session, version: Version) -> str | None:
         difference = f"other columns (new: {added[:10]}, gone: {gone[:10]})"
     elif old != new:
         difference = "another column order"
+    elif current.task != version.task:
+        difference = f"another task ({version.task})"
     elif current.card["classes"] != version.card["classes"]:
         difference = f"other classes ({version.card['classes']}, not {current.card['classes']})"
     else:

@@ -4,6 +4,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, ForeignKeyConstraint, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, query_expression, relationship
 
+from kernelshift.tables.task import Task
 from kernelshift_server.platform.db import Base, now
 from kernelshift_server.platform.storage import FileKey
 
@@ -44,6 +45,10 @@ class Version(Base):
     @property
     def ref(self) -> str:
         return f"{self.model}:{self.number}"
+
+    @property
+    def task(self) -> Task:
+        return self.card.get("task", "classification")  # Release 0.1.0 had no other.
 
 
 class Alias(Base):

@@ -115,7 +115,7 @@ async def label_dataset(
         if not query.label:
             raise InvalidInput("Send a file of labels, or name one of the columns with `label`.")
         caller.require("data")
-        by_column = partial(label_by_column, label=query.label)
+        by_column = partial(label_by_column, label=query.label, most_classes=limits.classes)
         return LabelledRead.of(service.relabel(db, storage, dataset, by_column, query.name, limits))
 
     async with received_file(request, storage) as file:

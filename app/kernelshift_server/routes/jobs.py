@@ -94,6 +94,7 @@ def list_methods() -> Page[MethodRead]:
             name=name,
             description=method.description,
             needs_target=method.needs_target,
+            has_regression=method.has_regression,
             params=method.params.model_json_schema(),
         )
         for name, method in METHODS.items()

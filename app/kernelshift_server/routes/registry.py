@@ -19,6 +19,7 @@ from kernelshift_server.datasets.uploads import received_file
 from kernelshift_server.diagnostics.evaluation import (
     EvaluationRead,
     EvaluationRequest,
+    ValueEvaluationRead,
     answer,
     evaluate,
     was_trained_on,
@@ -167,7 +168,7 @@ def evaluate_version(
     storage: Store,
     models: Models,
     caller: CurrentCaller,
-) -> EvaluationRead:
+) -> EvaluationRead | ValueEvaluationRead:
     """Score a labelled dataset. Rows that the version was trained on are counted and left out."""
     versions = [service.resolve(db, each) for each in (ref, body.against) if each]
     dataset = get_dataset(db, body.dataset)
@@ -220,7 +221,7 @@ def list_alias_moves(
 
 @router.get("/{name}/shadow", dependencies=[needs("read")])
 def list_shadow_counts(name: ModelName, db: Db, paging: Paging) -> Page[ShadowRead]:
-    """How often each shadow version's label differed from production's on live rows."""
+    """How often each shadow version's answer differed from production's on live rows."""
     service.require_model(db, name)
     query = select(ShadowCount).filter_by(model=name)
     by = [ShadowCount.shadow, ShadowCount.production]

@@ -22,6 +22,7 @@ from kernelshift_server.serving.schemas import (
     InvocationsRequest,
     PredictionRead,
     RowsRequest,
+    ValuesRead,
 )
 from kernelshift_server.serving.wire import Decoder, media_type
 
@@ -54,7 +55,7 @@ router = api_router("Prediction", prefix="")
 @router.post(
     shortcut.NATIVE,
     dependencies=PREDICT,
-    response_model=PredictionRead,
+    response_model=PredictionRead | ValuesRead,
     responses={200: {"content": {native.CSV: {"schema": {"type": "string"}}}}},
     openapi_extra=documented_body(RowsRequest | DatasetRequest, *TABLE_TYPES),
 )
@@ -148,7 +149,7 @@ scoring_server = api_router("MLflow", prefix="", dependencies=PREDICT)
     openapi_extra=documented_body(InvocationsRequest, *mlflow.FILE_TYPES),
 )
 async def invocations(ref: RefInPath, request: Request, predictor: ThePredictor) -> Response:
-    """Labels for rows in any of the forms that MLflow's scoring server takes."""
+    """Labels or values for rows in any of the forms that MLflow's scoring server takes."""
     return await _answer(request, predictor, ref, mlflow.decode)
 
 

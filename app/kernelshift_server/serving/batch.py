@@ -61,21 +61,22 @@ def _csv_chunks(blocks: Iterable[ScoredBlock]) -> Iterator[bytes]:
 
 
 def _json_chunks(blocks: Iterable[ScoredBlock], scratch: Path) -> Iterator[bytes]:
-    """The same document as for rows. Labels go out at once; other fields wait in files."""
+    """The same document as for rows. Its first field goes out at once; others wait in files."""
     fields: dict[str, IO[bytes]] = {}
     echoed: dict[str, IO[bytes]] = {}
     with ExitStack() as files:
         for block in blocks:
             comma = b"," if block.start else b""
             answer = block.prediction._asdict()
-            labels = comma + dump_json(answer.pop("labels"))[1:-1]
+            first = block.served.outputs[0]
+            items = comma + dump_json(answer.pop(first))[1:-1]
             for waiting, new in ((fields, answer), (echoed, block.identifiers())):
                 for name, values in new.items():
                     if name not in waiting:
                         waiting[name] = files.enter_context(tempfile.TemporaryFile(dir=scratch))
                     waiting[name].write(comma + dump_json(values)[1:-1])
-            opening = b"" if block.start else dump_json(heading(block.served))[:-1] + b',"labels":['
-            yield opening + labels
+            opening = b"" if block.start else dump_json(heading(block.served) | {first: []})[:-2]
+            yield opening + items
         yield b"],"
         yield from _members(fields)
         yield b',"identifiers":{'

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from kernelshift.model import Model, load
+from kernelshift.model import Model, Prediction, ValuePrediction, load
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import DamagedFile, Storage
@@ -41,6 +41,8 @@ class Served:
         self.column_names = [column.name for column in model.encoder.columns]
         self.width = sum(column.width or 1 for column in model.encoder.columns)
         self.takes_numbers = all(column.kind == "number" for column in model.encoder.columns)
+        self.answer_width = len(model.classes) or 2
+        self.outputs = (Prediction if model.classes else ValuePrediction)._fields
         self.last_use = 0
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift.tables import ReadOptions
 from kernelshift_server.errors import UnsupportedMedia
 from kernelshift_server.serving.cache import Served
@@ -41,8 +41,8 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
     return Call(_FORMS[form](served, document[form]), _reply)
 
 
-def _reply(prediction: Prediction) -> Response:
-    return json_reply({"predictions": prediction.labels})
+def _reply(prediction: Answers) -> Response:
+    return json_reply({"predictions": prediction[0]})  # The labels, or the values.
 
 
 def _from_split(served: Served, frame: Any) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Prediction
+from kernelshift.model import Answers, ValuePrediction
 from kernelshift.tables import ReadOptions, write_csv
 from kernelshift.tables.cells import as_text
 from kernelshift_server.serving.cache import Served
@@ -89,7 +89,7 @@ def _prefers_csv(accept: bytes) -> bool:
     return max(ours, key=weight, default=b"").startswith(b"text/csv")
 
 
-def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Prediction) -> Response:
+def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Answers) -> Response:
     echoed = identifiers(served, rows)
     if as_csv:
         return Response(write_csv(csv_columns(served, prediction, echoed)), media_type=CSV)
@@ -97,11 +97,12 @@ def _reply(served: Served, rows: Rows, as_csv: bool, prediction: Prediction) -> 
 
 
 def heading(served: Served) -> dict[str, Any]:
-    return {"model": served.name, "version": served.number, "classes": served.model.classes}
+    names = {"model": served.name, "version": served.number}
+    return names | {"classes": served.model.classes} if served.model.classes else names
 
 
 def csv_columns(
-    served: Served, prediction: Prediction, echoed: dict[str, list[Any]]
+    served: Served, prediction: Answers, echoed: dict[str, list[Any]]
 ) -> dict[str, Any]:
     def by_class(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
         if values.ndim == 1:
@@ -109,10 +110,14 @@ def csv_columns(
         names = (f"{prefix}_{as_text(label)}" for label in served.model.classes)
         return dict(zip(names, values.T, strict=True))
 
-    answer = {
-        "label": prediction.labels,
-        "unfamiliar": prediction.unfamiliar,
-        **by_class("probability", prediction.probabilities),
-        **by_class("score", prediction.scores),
-    }
+    if isinstance(prediction, ValuePrediction):
+        (low, high), unfamiliar = prediction.intervals.T, prediction.unfamiliar
+        answer = {"value": prediction.values, "low": low, "high": high, "unfamiliar": unfamiliar}
+    else:
+        answer = {
+            "label": prediction.labels,
+            "unfamiliar": prediction.unfamiliar,
+            **by_class("probability", prediction.probabilities),
+            **by_class("score", prediction.scores),
+        }
     return {f"input_{name}" if name in answer else name: v for name, v in echoed.items()} | answer

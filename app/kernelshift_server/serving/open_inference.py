@@ -11,7 +11,7 @@ from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift_server.http.problems import describe_invalid_fields
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import dump_json, json_reply, read_object
@@ -29,10 +29,7 @@ _DTYPES = {
 }
 _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 # Beside our own names, those that clients of MLServer's scikit-learn runtime ask for.
-_OUTPUTS = {name: name for name in Prediction._fields} | {
-    "predict": "labels",
-    "predict_proba": "probabilities",
-}
+_OTHER_NAMES = {"labels": "predict", "values": "predict", "probabilities": "predict_proba"}
 
 Size = Annotated[int, Field(ge=0, lt=2**40)]
 
@@ -128,7 +125,7 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
     if binary:
         raise InvalidInput(f"The body has {len(binary)} bytes more than its inputs declare.")
     names = [tensor["name"] for tensor in request["inputs"]]
-    reply = partial(_reply, served, request.get("id"), _wanted_outputs(request))
+    reply = partial(_reply, served, request.get("id"), _wanted_outputs(request, served))
     return Call(_rows(served, names, tensors), reply)
 
 
@@ -192,25 +189,29 @@ def _rows(served: Served, names: list[str], tensors: list[np.ndarray]) -> Rows:
     return rows_from_columns(served, names, [tensor.ravel() for tensor in tensors])
 
 
-def _wanted_outputs(request: InferRequest) -> dict[str, bool]:
-    """Each output's name, and whether it goes in binary."""
+def _wanted_outputs(request: InferRequest, served: Served) -> dict[str, tuple[str, bool]]:
+    """By each output's name: its field of the answers, and whether it goes in binary."""
     binary = bool((request.get("parameters") or {}).get("binary_data_output"))
     if not (outputs := request.get("outputs")):
-        return dict.fromkeys(Prediction._fields, binary)
+        return {name: (name, binary) for name in served.outputs}
+    fields = {name: own for own in served.outputs for name in (own, _OTHER_NAMES.get(own, own))}
+    wanted = {}
     for output in outputs:
-        if output["name"] not in _OUTPUTS:
-            raise InvalidInput(f"There is no output {output['name']!r}: ask for {list(_OUTPUTS)}.")
-    return {
-        o["name"]: bool((o.get("parameters") or {}).get("binary_data", binary)) for o in outputs
-    }
+        if (name := output["name"]) not in fields:
+            raise InvalidInput(f"There is no output {name!r}: ask for {list(fields)}.")
+        wanted[name] = (
+            fields[name],
+            bool((output.get("parameters") or {}).get("binary_data", binary)),
+        )
+    return wanted
 
 
 def _reply(
-    served: Served, id: str | None, wanted: dict[str, bool], prediction: Prediction
+    served: Served, id: str | None, wanted: dict[str, tuple[str, bool]], prediction: Answers
 ) -> Response:
     outputs, payloads = [], []
-    for name, in_binary in wanted.items():
-        values = _typed(getattr(prediction, _OUTPUTS[name]))
+    for name, (field, in_binary) in wanted.items():
+        values = _typed(getattr(prediction, field))
         datatype = _DATATYPES.get(values.dtype, "BYTES")
         output: dict[str, Any] = {"name": name, "datatype": datatype, "shape": values.shape}
         if in_binary:

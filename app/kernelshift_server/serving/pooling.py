@@ -7,18 +7,19 @@ no more than one. Nothing waits for company: a pool is whatever one turn of the 
 import asyncio
 from collections import defaultdict
 
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift.tables import Encoded
 from kernelshift_server.serving.cache import Served
+from kernelshift_server.serving.scoring import part_of
 
-Member = tuple[Encoded, asyncio.Future[Prediction]]
+Member = tuple[Encoded, asyncio.Future[Answers]]
 
 
 class Pools:
     def __init__(self) -> None:
         self._open: defaultdict[Served, list[Member]] = defaultdict(list)
 
-    def infer(self, served: Served, rows: Encoded) -> asyncio.Future[Prediction]:
+    def infer(self, served: Served, rows: Encoded) -> asyncio.Future[Answers]:
         if not self._open:  # Asking for the loop is a system call, so once a turn.
             self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._close)
@@ -43,10 +44,7 @@ def _score(served: Served, members: list[Member]) -> None:
             for member in members:
                 _score(served, [member])
         return
-    labels, scores, probabilities, unfamiliar = pooled
     end = 0
     for encoded, answer in members:
         rows = slice(end, end := end + len(encoded))
-        answer.set_result(
-            Prediction(labels[rows], scores[rows], probabilities[rows], unfamiliar[rows])
-        )
+        answer.set_result(pooled if len(members) == 1 else part_of(pooled, rows))

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.http.exchange import Exchange
@@ -107,7 +107,7 @@ class Predictor:
     def _check_count(self, served: Served, count: int) -> None:
         if not count:
             raise InvalidInput("The request has no rows. Send at least one.")
-        limit = min(self._settings.max_rows, MAX_REPLY_CELLS // len(served.model.classes))
+        limit = min(self._settings.max_rows, MAX_REPLY_CELLS // served.answer_width)
         if count > limit:
             raise TooLarge(
                 f"The request has {count:,} rows, and the limit for this model is {limit:,}. "
@@ -120,7 +120,7 @@ class Predictor:
         prediction, blocks = score(served, ref, call.rows)
         return self._reply(served, call, prediction), blocks
 
-    def _reply(self, served: Served, call: Call, prediction: Prediction) -> Response:
+    def _reply(self, served: Served, call: Call, prediction: Answers) -> Response:
         self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
         return call.reply(prediction)
 

@@ -29,9 +29,31 @@ class DatasetRequest(BaseModel):
     watch: bool = Field(False, description="Let monitors and shadows see the rows, as live ones.")
 
 
-class PredictionRead(BaseModel):
+class AnswersRead(BaseModel):
     model: str = Field(examples=["digits"])
     version: int = Field(examples=[1])
+    unfamiliar: list[bool] = Field(
+        description="Rows unlike the training data: do not trust their answers.",
+        examples=[[False]],
+    )
+    identifiers: dict[str, list[Any]] = Field(
+        description="The request's identifier columns.", examples=[{}]
+    )
+
+
+class ValuesRead(AnswersRead):
+    """A regression's answers."""
+
+    values: list[float] = Field(examples=[[12.5]])
+    intervals: list[tuple[float, float]] = Field(
+        description="For each row, a range that holds the truth nine times in ten.",
+        examples=[[[9.1, 16.8]]],
+    )
+
+
+class PredictionRead(AnswersRead):
+    """A classifier's answers."""
+
     classes: list[Label] = Field(examples=[["no", "yes"]])
     labels: list[Label] = Field(examples=[["yes"]])
     scores: list[float] | list[list[float]] = Field(
@@ -39,13 +61,6 @@ class PredictionRead(BaseModel):
         examples=[[1.3]],
     )
     probabilities: list[list[float]] = Field(examples=[[[0.04, 0.96]]])
-    unfamiliar: list[bool] = Field(
-        description="Rows unlike the training data: do not trust their probabilities.",
-        examples=[[False]],
-    )
-    identifiers: dict[str, list[Any]] = Field(
-        description="The request's identifier columns.", examples=[{}]
-    )
 
 
 class DataFrameSplit(BaseModel):

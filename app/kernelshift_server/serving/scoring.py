@@ -1,7 +1,7 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import BadRow
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift.parallel import slices
 from kernelshift.tables import Encoded, Table, as_table, is_frame
 from kernelshift_server.registry.refs import parse_ref
@@ -33,6 +33,14 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     return rows[positions]
 
 
+def part_of(answers: Answers, rows: np.ndarray | slice) -> Answers:
+    return type(answers)(*(field[rows] for field in answers))
+
+
+def joined(parts: Sequence[Answers]) -> Answers:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def identifiers(served: Served, rows: Rows) -> dict[str, list[Any]]:
     if isinstance(rows, Table):
         return rows.identifiers()
@@ -49,13 +57,13 @@ class ScoredBlock:
     ref: str
     rows: Rows
     encoded: Encoded
-    prediction: Prediction
+    prediction: Answers
     start: int = 0  # How many rows of the request came before this block.
     skipped: int = 0  # How many more rows these are a random sample of.
 
     def sample(self, positions: np.ndarray) -> "ScoredBlock":
         rows, encoded = take(self.rows, positions), self.encoded[positions]
-        prediction = Prediction(*(field[positions] for field in self.prediction))
+        prediction = part_of(self.prediction, positions)
         skipped = self.skipped + len(self.rows) - len(positions)
         return ScoredBlock(self.served, self.ref, rows, encoded, prediction, self.start, skipped)
 
@@ -90,7 +98,7 @@ def score_blocks(served: Served, ref: str, parts: Iterable[Rows]) -> Iterator[Sc
         yield ScoredBlock(served, ref, rows, encoded, prediction, start)
 
 
-def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, list[ScoredBlock]]:
+def score(served: Served, ref: str, rows: Rows) -> tuple[Answers, list[ScoredBlock]]:
     """The prediction for all rows, and for listeners an even sample of at most a block's size."""
     parts, samples, share = [], [], _block_rows(served) / len(rows)
     for block in score_blocks(served, ref, [rows]):
@@ -99,7 +107,7 @@ def score(served: Served, ref: str, rows: Rows) -> tuple[Prediction, list[Scored
             count, rng = len(block.rows), np.random.default_rng(block.start)
             block = block.sample(sample_indices(count, math.ceil(share * count), rng))
         samples.append(block)
-    return Prediction(*map(np.concatenate, zip(*parts, strict=True))), samples
+    return joined(parts), samples
 
 
 def _encoded(served: Served, rows: Rows, start: int) -> Encoded:
@@ -126,4 +134,4 @@ def _counting_rows_from(start: int) -> Iterator[None]:
 def _block_rows(served: Served) -> int:
     model = served.model
     width = 100 if model.encoder.sparse else model.encoder.width  # A guess at non-zeros a row.
-    return max(BLOCK_CELLS // (width + 2 * len(model.classes)), 1)
+    return max(BLOCK_CELLS // (width + 2 * served.answer_width), 1)

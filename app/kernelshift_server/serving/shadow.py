@@ -5,19 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-import numpy as np
 from prometheus_client.core import CounterMetricFamily, Metric
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
+from kernelshift.model import ValuePrediction
 from kernelshift.tables import Encoded, align_labels
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.platform.db import Database, insert
 from kernelshift_server.registry.refs import PRODUCTION, SHADOW
 from kernelshift_server.registry.tables import ShadowCount
 from kernelshift_server.serving.cache import ModelCache
-from kernelshift_server.serving.scoring import ScoredBlock
+from kernelshift_server.serving.scoring import ScoredBlock, joined
 
 INTERVAL_SECONDS = 0.5
 # What may wait for one interval, which bounds both the memory and the time that shadows take.
@@ -75,13 +75,18 @@ class Shadows:
             with suppress(InvalidInput):
                 rows = block.rows if same_columns else block.table()
                 encoded.append(shadow.model.encoder.encode(rows))
-                answers += block.prediction.labels.tolist()
-        if not encoded:
+                answers.append(block.prediction)
+        if not encoded or shadow.model.task != blocks[0].served.model.task:
             return Counter(failed=total)
-        labels = shadow.model.infer(Encoded.stacked(encoded)).labels.astype(object)
-        expected = align_labels(answers, shadow.model.classes)
-        disagreed = int(np.count_nonzero(labels != expected))
-        return Counter(compared=len(answers), disagreed=disagreed, failed=total - len(answers))
+        own = shadow.model.infer(Encoded.stacked(encoded))
+        theirs = joined(answers)
+        if isinstance(theirs, ValuePrediction):
+            differs = (own[0] < theirs.intervals[:, 0]) | (own[0] > theirs.intervals[:, 1])
+        else:
+            differs = own[0].astype(object) != align_labels(theirs.labels, shadow.model.classes)
+        return Counter(
+            compared=len(differs), disagreed=int(differs.sum()), failed=total - len(differs)
+        )
 
     def _add(self, counts: dict[Pair, Counter[str]]) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ import numpy as np
 from starlette.responses import Response
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Prediction
+from kernelshift.model import Answers
 from kernelshift.tables import ReadOptions, as_table, read_table
 from kernelshift_server.datasets.service import limits
 from kernelshift_server.serving.cache import Served
@@ -21,7 +21,7 @@ class Call(NamedTuple):
     """A decoded request: its rows, and how to word the answer."""
 
     rows: Rows
-    reply: Callable[[Prediction], Response]
+    reply: Callable[[Answers], Response]
 
 
 class DatasetCall(NamedTuple):

@@ -3,14 +3,16 @@
 It first trains a model of the source alone, which as a rule is the mix. Then `diagnose` measures
 the shift, `candidates` offers labels for the target, `policy` decides among them, and `refit` makes
 the one model that follows. `assessment` runs all but the refit, for a named method's `checks` too.
+Numeric labels need fewer steps, which are in `regression`.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kernelshift import progress
-from kernelshift.auto import refit, report, wording
+from kernelshift.auto import refit, regression, report, wording
 from kernelshift.auto.assessment import assess
 from kernelshift.auto.sample import Sample
 from kernelshift.learners import Fit
@@ -20,7 +22,9 @@ from kernelshift.params import AutoParams
 from kernelshift.report import as_json
 
 
-def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -> Fit:
+def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -> Fit[Any]:
+    if data.is_numeric:
+        return regression.fit_auto(data, params, rng)
     with progress.part(0, 0.65):
         found = assess(data, Sample.of(data, rng), params, rng)
     fit = before = refit.for_goal(found.source_only, found.goal)

@@ -8,7 +8,7 @@ from kernelshift.arrays import Matrix
 from kernelshift.auto import report, wording
 from kernelshift.auto.assessment import assess
 from kernelshift.auto.refit import for_goal
-from kernelshift.auto.sample import Sample
+from kernelshift.auto.sample import CHECKED_ROWS, Sample
 from kernelshift.evaluate.skill import Skill
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
@@ -16,8 +16,6 @@ from kernelshift.model.head import winners
 from kernelshift.params import AutoParams, Params
 from kernelshift.report import Report, Verdict
 
-# The checks use fewer rows of each domain than `auto`, as a named method may train in milliseconds.
-CHECKED_ROWS = 300
 # The expected accuracy by which a model may fall short of the source-only one.
 TOLERANCE = 0.03
 

@@ -21,6 +21,7 @@ Finding = Literal[
     "few_rows",
     "no_shift",
     "no_clear_gain",
+    "checked_by_labels",
     "new_shares",
     "rescaled",
     "strayed",
@@ -33,7 +34,7 @@ Finding = Literal[
     "fails_on_labels",
 ]
 VERDICTS: dict[Verdict, tuple[Finding, ...]] = {
-    "source_only": ("few_rows", "no_shift", "no_clear_gain"),
+    "source_only": ("few_rows", "no_shift", "no_clear_gain", "checked_by_labels"),
     "adapted": ("new_shares", "rescaled", "strayed", "moved", "moved_with_shares", "labels"),
     "unreliable": ("unlearnable", "too_far", "disagreement", "fails_on_labels"),
 }
@@ -97,7 +98,11 @@ class Decision:
 
     @property
     def verdict(self) -> Verdict:
-        return next(verdict for verdict, findings in VERDICTS.items() if self.finding in findings)
+        return verdict_of(self.finding)
+
+
+def verdict_of(finding: Finding) -> Verdict:
+    return next(verdict for verdict, findings in VERDICTS.items() if finding in findings)
 
 
 def shift_of(mixture: Mixture | None) -> Shift:

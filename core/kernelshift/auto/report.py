@@ -9,10 +9,12 @@ from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.expected import Checked, expected
 from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision
+from kernelshift.auto.sample import Sample
 from kernelshift.auto.tuning import accuracy
+from kernelshift.auto.views import Geometry
 from kernelshift.evaluate.skill import fails_on_labels
 from kernelshift.learners import Fit
-from kernelshift.learners.data import balancing_weights
+from kernelshift.learners.data import TrainingData, balancing_weights
 from kernelshift.learners.least_squares import indicators
 from kernelshift.model.head import winners
 from kernelshift.params import Params
@@ -123,13 +125,9 @@ def on_target(found: Assessment, before: Fit, after: Fit | None) -> Report:
             {"label": label, "source": source, "target": target} for label, source, target in shares
         ],
         "candidates": [_described(candidate, found) for candidate in found.candidates],
-        "worth_labelling": _worth_labelling(found),
+        "worth_labelling": worth_labelling(sample, found.geometry, _doubt(found.candidates)),
         "scores": histograms,
-        "sample": {
-            "source_rows": len(data.y),
-            "target_rows": len(sample.target_rows),
-            "labelled_target_rows": len(sample.labelled),
-        },
+        "sample": sample.sizes,
     }
     if len(sample.labelled):
         report["labelled_target_accuracy"] = _on_labelled(decision.probabilities, found)
@@ -142,19 +140,20 @@ def _histogram(probabilities: np.ndarray, weight: np.ndarray | None = None) -> n
     return counts / counts.sum()
 
 
-def _worth_labelling(found: Assessment) -> list[int]:
+def _doubt(candidates: list[Candidate]) -> np.ndarray:
+    # The source-only model, which comes first, is the rival to all the others together.
+    weights = np.append(max(len(candidates) // 3, 1), np.ones(len(candidates) - 1))
+    pooled = np.average([each.probabilities for each in candidates], axis=0, weights=weights)
+    return entr(pooled).sum(axis=1)
+
+
+def worth_labelling(sample: Sample, geometry: Geometry, doubt: np.ndarray) -> list[int]:
     """Positions in the target of unlabelled rows that are typical of those in doubt.
 
     Each is the row that most raises the doubtful rows' similarity to their nearest labelled one.
     The most disputed rows themselves are often outliers, and teach less than random ones.
     """
-    # The source-only model, which comes first, is the rival to all the others together.
-    candidates = found.candidates
-    weights = np.append(max(len(candidates) // 3, 1), np.ones(len(candidates) - 1))
-    pooled = np.average([each.probabilities for each in candidates], axis=0, weights=weights)
-    doubt = entr(pooled).sum(axis=1).astype(np.float32) + np.float32(1e-9)
-
-    geometry, labelled = found.geometry, found.sample.labelled
+    doubt, labelled = doubt.astype(np.float32) + np.float32(1e-9), sample.labelled
     similarity = geometry.K[geometry.n_source :, geometry.n_source :]
     covered = similarity[labelled].max(axis=0, initial=0)
     chosen: list[int] = []
@@ -165,7 +164,7 @@ def _worth_labelling(found: Assessment) -> list[int]:
             break
         chosen.append(int(gains.argmax()))
         covered = np.maximum(covered, similarity[chosen[-1]])
-    return found.sample.data.target_positions[chosen].tolist()
+    return sample.data.target_positions[chosen].tolist()
 
 
 def _target_shares(decision: Decision) -> np.ndarray:
@@ -176,20 +175,20 @@ def _target_shares(decision: Decision) -> np.ndarray:
     return probabilities.mean(axis=0, dtype=np.float64)
 
 
-def _shift(found: Assessment) -> Figures | None:
-    if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
-        return None
-    data, view = found.sample.data, found.geometry.view
-    rng = np.random.default_rng(found.seed)
+def shift_test(data: TrainingData, geometry: Geometry, rng: np.random.Generator) -> Figures:
     # The sample favours rare classes, which a test of the domains must not see as a shift.
     is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
     is_drawn |= is_drawn.sum() < 2
+    view = geometry.view
     domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
     test = mmd_test(*domains, kernel="rbf", permutations=PERMUTATIONS, random_state=rng)
-    return {
-        "mmd2": test.mmd2,
-        "p_value": test.p_value,
-        "separability": test.separability,
+    return {"mmd2": test.mmd2, "p_value": test.p_value, "separability": test.separability}
+
+
+def _shift(found: Assessment) -> Figures | None:
+    if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
+        return None
+    return shift_test(found.sample.data, found.geometry, np.random.default_rng(found.seed)) | {
         "shares_p_value": diagnosis.shares_p_value,
         "explained_by_shares": diagnosis.explained,
         "remainder_z": diagnosis.z,

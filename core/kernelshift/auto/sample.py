@@ -10,6 +10,8 @@ from kernelshift.learners.folds import stratified_sample
 
 # The sample has so many rows of each domain. Candidates cost the cube of this.
 SAMPLE_ROWS = 1500
+# The checks of a named method use fewer, as it may train in milliseconds.
+CHECKED_ROWS = 300
 MAX_COPIES = 5_000_000
 
 
@@ -38,6 +40,7 @@ class Sample:
             weight=weight / weight.mean(),
             X_target=None if data.X_target is None else data.X_target[target_rows],
             y_target=data.y_target[target_rows],
+            target_values=data.target_values[target_rows] if data.is_numeric else None,
             target_positions=data.target_positions[target_rows],
         )
         return cls(sample, target_rows, len(chosen) == len(rows), unit)
@@ -47,6 +50,14 @@ class Sample:
         present, domains = np.unique(self.data.domains, return_inverse=True)
         names = [self.data.domain_names[number] for number in present]
         return replace(self.data, domains=domains, domain_names=names)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {
+            "source_rows": len(self.data.y),
+            "target_rows": len(self.target_rows),
+            "labelled_target_rows": len(self.labelled),
+        }
 
     @property
     def X_target(self) -> Matrix:

@@ -111,5 +111,54 @@ def outlook(said: Report, goal: Goal) -> list[str]:
 
 
 def candidate(name: str) -> str:
-    words = "; ".join(_PARTS[part] for part in name.split("/"))
+    parts = (_PARTS.get(part, f"{part.replace('_', ' ')} alone") for part in name.split("/"))
+    words = "; ".join(parts)
     return f"{words[0].upper()}{words[1:]}."
+
+
+_OF_VALUES: dict[str, str] = {
+    **{name: FINDINGS[name] for name in ("few_rows", "labels")},
+    "no_shift": "No shift was found in the columns that the model uses.",
+    "no_clear_gain": "The target differs from the source, so the intervals are wider there.",
+    "checked_by_labels": "The target's labels check the model and set its intervals.",
+    "too_far": "The target is far from the source, so the values there are extrapolated.",
+    "disagreement": "The model differs widely from a source-only one, and only labels can show "
+    "which is right.",
+    "fails_on_labels": "On the labelled target rows, the model is not clearly better than a "
+    "constant.",
+    "unlearnable": UNLEARNABLE.replace("tell the classes apart", "bear on it"),
+}
+
+
+def of_values(said: Report) -> str:
+    """The summary of a regression."""
+    finding, source_only = said.get("finding", ""), said["source_only"]
+    words = [_OF_VALUES.get(finding, NO_TARGET)]
+    if "correction" in said:
+        words.append(_ACTIONS["labels"])
+    elif said["verdict"] == "source_only" and finding:
+        words.append(SOURCE_ALONE)
+    if "labelled_target_mae" in said:
+        own, before = (amount(each["labelled_target_mae"]) for each in (said, source_only))
+        words.append(
+            f"On labelled target rows that it had not seen, it was off by {own} on average"
+            + ("." if own == before else f", and a model of the source alone by {before}.")
+        )
+    if finding == "fails_on_labels":
+        words.append(CHECK_LABELS)
+    elif said["verdict"] == "unreliable":
+        words += [] if finding == "unlearnable" else ["Do not rely on it there.", GET_LABELS]
+    elif expected := said.get("expected"):
+        estimate, low, high = (amount(expected[name]) for name in ("estimate", "low", "high"))
+        words.append(
+            f"Expect its values on the target to be off by about {estimate} on average, most "
+            f"likely between {low} and {high}."
+        )
+    else:
+        mae = amount(source_only["source_mae"])
+        words.append(f"On source rows that it had not seen, it was off by {mae} on average.")
+    return " ".join(words)
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"

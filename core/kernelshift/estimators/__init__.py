@@ -5,8 +5,18 @@ from typing import Any
 
 from kernelshift.estimators.base import KernelClassifier, SVMClassifier
 from kernelshift.estimators.mkl import MKLClassifier
+from kernelshift.estimators.regressors import KMMSVR, MMDSVR, AutoAdaptSVR
 
-__all__ = ["KMMSVC", "MMDSVC", "AutoAdaptSVC", "MKLClassifier", "MultiSourceSVC"]
+__all__ = [
+    "KMMSVC",
+    "KMMSVR",
+    "MMDSVC",
+    "MMDSVR",
+    "AutoAdaptSVC",
+    "AutoAdaptSVR",
+    "MKLClassifier",
+    "MultiSourceSVC",
+]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

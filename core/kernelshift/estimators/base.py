@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, _safe_indexing, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,26 +19,24 @@ from kernelshift.model.fitted import Model
 from kernelshift.model.head import finite, winners
 from kernelshift.params import Params
 from kernelshift.tables import as_table, is_frame
+from kernelshift.tables.task import Task
 from kernelshift.training import Training
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelClassifier(ClassifierMixin, BaseEstimator):
+class KernelEstimator(BaseEstimator):
     """The estimator of one of METHODS. A subclass names it, and adds its parameters as fields.
 
-    Probabilities need cross-validation, which costs more than the fit. It runs on the first use
-    of `predict_proba` or `model_`, so a fitted estimator keeps its training rows.
+    Probabilities and intervals need cross-validation, which costs more than the fit. It runs on
+    their first use or that of `model_`, so a fitted estimator keeps its training rows.
     """
 
-    class_weight: dict[Any, float] | str | None = None
-    positive: Any = None
-    threshold: float | None = None
-    target_recall: float | None = None
     random_state: Any = 0
 
     method: ClassVar[str]
+    task: ClassVar[Task]
     # With metadata routing on, these reach `fit` without being asked for.
     __metadata_request__fit: ClassVar = {"X_target": True, "y_target": True, "sample_domain": True}
 
@@ -60,13 +58,13 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
         y : array of shape (n_rows,)
-            Labels of any type.
+            Classes of any type, or for a regressor numbers.
         sample_weight : array of shape (n_rows,), optional
             Weight 2 is the same as repeating a row, and weight 0 as leaving it out.
         X_target : like X, optional
         y_target : array of shape (n_target_rows,), optional
             For methods that use target labels. None or NaN marks an unlabelled row, and so does
-            -1 unless the source has that class.
+            -1 unless the source has that class or negative values.
         domains : array of shape (n_rows,), optional
             Which source each row is from.
         groups : array of shape (n_rows,), optional
@@ -99,7 +97,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             raise InvalidInput("y_target needs X_target.")
         if y_target is not None and not params.uses_target_labels:
             raise InvalidInput(
-                f"{type(self).__name__} uses no target labels; AutoAdaptSVC and MultiSourceSVC do."
+                f"{type(self).__name__} uses no target labels. AutoAdaptSVC, AutoAdaptSVR and "
+                "MultiSourceSVC do."
             )
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
@@ -112,16 +111,19 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             params,
             [source],
             targets,
-            y=_one_per_row(y, rows, "y"),
-            y_target=_one_per_row(y_target, sum(map(length, targets)), "y_target"),
+            y=self._labels(_one_per_row(y, rows, "y")),
+            y_target=self._labels(_one_per_row(y_target, sum(map(length, targets)), "y_target")),
             weight=sample_weight,
             domains=_one_per_row(domains, rows, "domains"),
             groups=_one_per_row(groups, rows, "groups"),
             seed=int(seed),
+            task=self.task,
         )
         del source, targets  # Sorted copies replace them, which matters when they are large.
         self.__dict__.update(training.fit.attributes)
-        self.classes_, self.report_ = training.data.classes, training.report
+        self.report_ = training.report
+        if not training.data.is_numeric:
+            self.classes_ = training.data.classes
         if is_frame(X):
             names = [column.name for column in training.data.encoder.columns]
             self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
@@ -132,7 +134,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     def _params(self) -> Params:
         model = METHODS[self.method].params
-        return model.checked({name: getattr(self, name) for name in model.model_fields})
+        return model.checked({n: getattr(self, n) for n in model.model_fields if hasattr(self, n)})
+
+    def _labels(self, labels: Any) -> Any:
+        return labels
 
     def _checked_rows(self, X: Any, X_target: Any) -> tuple[Any, list[Any]]:
         """The source and any target, as tables if X is a frame and otherwise as matrices."""
@@ -148,23 +153,14 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._training.model
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The scores: a column a class, or for two classes a vector, positive for the second."""
+    def _encoded(self, X: Any) -> Matrix:
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_"):
-            X = self._training.data.encoder.transform(X)
-        else:
-            X = _canonical(validate_data(self, X, reset=False, **_MATRIX))
+            return self._training.data.encoder.transform(X)
+        return _canonical(validate_data(self, X, reset=False, **_MATRIX))
+
+    def _scores(self, X: Matrix) -> np.ndarray:
         return finite(self._training.fit.scorer.scores(X, self._head.scores))
-
-    def predict(self, X: Any) -> np.ndarray:
-        chosen = winners(self.decision_function(X))
-        return self.classes_[chosen]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The largest is the label's, unless class weights or a threshold moved the decision."""
-        scores = self.decision_function(X)
-        return self._training.head.probabilities(scores, winners(scores))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_training")
@@ -176,8 +172,56 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SVMClassifier(KernelClassifier):
-    """An estimator with the fields of `SVMParams`. Unlike a job, it scales nothing by default."""
+class KernelClassifier(ClassifierMixin, KernelEstimator):
+    task = "classification"
+
+    class_weight: dict[Any, float] | str | None = None
+    positive: Any = None
+    threshold: float | None = None
+    target_recall: float | None = None
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores: a column a class, or for two classes a vector, positive for the second."""
+        return self._scores(self._encoded(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        chosen = winners(self.decision_function(X))
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The largest is the label's, unless class weights or a threshold moved the decision."""
+        scores = self.decision_function(X)
+        return self._training.head.probabilities(scores, winners(scores))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class KernelRegressor(RegressorMixin, KernelEstimator):
+    task = "regression"
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._scores(self._encoded(X))
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """A low and a high end for each row, meant to hold the truth nine times in ten."""
+        values = self._scores(X := self._encoded(X))
+        return self._training.head.ends(values, X)
+
+    def _labels(self, labels: Any) -> Any:
+        try:
+            return (
+                labels
+                if labels is None
+                else np.where(is_missing(labels), np.nan, labels).astype(float)
+            )
+        except (TypeError, ValueError):
+            raise InvalidInput(
+                "A regressor's labels must be numbers. For classes, use AutoAdaptSVC."
+            ) from None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVMFields:
+    """The fields of `SVMParams`. Unlike a job, an estimator scales no column by default."""
 
     C: float = field(default=1.0, kw_only=False)
     kernel: str = "rbf"
@@ -186,6 +230,11 @@ class SVMClassifier(KernelClassifier):
     coef0: float = 1.0
     scaling: str = "none"
     tol: float = 1e-3
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVMClassifier(SVMFields, KernelClassifier):
+    pass
 
 
 def _split_domains(X: Any, y: Any, sample_domain: Any) -> tuple[Any, Any, Any, Any, np.ndarray]:

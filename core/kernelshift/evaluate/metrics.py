@@ -44,10 +44,19 @@ class Metrics(BaseModel):
     thresholds: list[ThresholdResult] | None = None
 
 
+class ValueMetrics(BaseModel):
+    rows: int = Field(description="The rows that the figures are about.")
+    rmse: float
+    mae: float
+    r2: float | None = Field(description="Null if all true values are the same.")
+    bias: float = Field(description="The mean of the values less that of the truth.")
+    coverage: float | None = Field(description="The share of rows whose interval holds the truth.")
+
+
 class Difference(BaseModel):
     """One model's figure less another's, with a range that is right nine times in ten."""
 
-    metric: Literal["accuracy"] = "accuracy"
+    metric: Literal["accuracy", "mae"] = "accuracy"
     estimate: float
     low: float
     high: float
@@ -104,6 +113,30 @@ def accuracy_difference(is_right: np.ndarray, other_is_right: np.ndarray) -> Dif
     margin = NINE_IN_TEN * np.append(gains, [1, -1]).std() / np.sqrt(len(gains))
     mean = gains.mean()
     return Difference(estimate=mean, low=max(mean - margin, -1), high=min(mean + margin, 1))
+
+
+def regression_metrics(
+    truth: np.ndarray, values: np.ndarray, intervals: np.ndarray | None = None
+) -> ValueMetrics:
+    errors, coverage = values - truth, None
+    if intervals is not None:
+        coverage = np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1]))
+    squared = np.square(errors).mean()
+    return ValueMetrics(
+        rows=len(truth),
+        rmse=np.sqrt(squared),
+        mae=np.abs(errors).mean(),
+        r2=1 - squared / truth.var() if np.ptp(truth) else None,
+        bias=errors.mean(),
+        coverage=coverage,
+    )
+
+
+def error_difference(errors: np.ndarray, other_errors: np.ndarray) -> Difference:
+    """The paired difference in mean absolute error."""
+    losses = np.abs(errors) - np.abs(other_errors)
+    mean, margin = losses.mean(), NINE_IN_TEN * losses.std() / np.sqrt(max(len(losses) - 1, 1))
+    return Difference(metric="mae", estimate=mean, low=mean - margin, high=mean + margin)
 
 
 def _class_result(label: Label, confusion: np.ndarray, number: int) -> ClassResult:

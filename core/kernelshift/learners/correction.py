@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from kernelshift.arrays import Matrix, dense
+from kernelshift.arrays import Matrix, mean_squared_distance
 from kernelshift.fingerprint import fingerprints
 from kernelshift.kernels import Exponential, Linear
 from kernelshift.kernels.composite import Sum
@@ -22,8 +22,9 @@ from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import out_of_fold, stratified_folds, stratified_sample
 from kernelshift.learners.least_squares import whitening
 from kernelshift.learners.logistic import minimise
-from kernelshift.learners.mix import features, importance
+from kernelshift.learners.mix import metric
 from kernelshift.model.calibration import Calibration, HeldOut, as_columns
+from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads
@@ -54,6 +55,35 @@ PICKED_Z = 3.0
 """So many standard errors show that the labelled rows were not drawn at random."""
 
 
+class Process(NamedTuple):
+    """A Gaussian process with a mean of zero on the target, as a weighted sum of features."""
+
+    kernel: Sum
+    scaling: Scaling
+    centres: Matrix
+    W: np.ndarray
+    middle: np.ndarray
+    """The target's mean kernel value at each centre."""
+
+    @classmethod
+    def of(cls, scaling: Scaling, centres: Matrix, target: Matrix) -> "Process":
+        spread, centres = (
+            scaling.apply(target[:: 1 + target.shape[0] // 300]),
+            scaling.apply(centres),
+        )
+        gamma = 1 / (mean_squared_distance(spread) or 1.0)
+        # The linear part carries what the labels show to rows that are far from any labelled one.
+        kernel = Sum((Exponential(gamma), Linear()), (1.0, gamma / 2))
+        middle = kernel.matrix(spread, centres).mean(axis=0)
+        return cls(kernel, scaling, centres, whitening(kernel.matrix(centres)), middle)
+
+    def features(self, X: Matrix) -> np.ndarray:
+        return (self.kernel.matrix(self.scaling.apply(X), self.centres) - self.middle) @ self.W
+
+    def term(self, coef: np.ndarray) -> Term:
+        return Term.of(self.kernel, self.scaling, self.centres, coef, tol=0.01)
+
+
 def correct(
     mix: Fit,
     source: TrainingData,
@@ -67,19 +97,11 @@ def correct(
     `target` is a random sample of the rows that X is from.
     """
     logits, typical = as_columns(mix.scores(X)), mix.head.probabilities(mix.scores(target)) + 1e-9
-    factors = importance(mix.scorer, target.shape[1])
-    few = dense(target[:, (used := np.flatnonzero(factors))])
-    standard = features.standardised(few, source.encoder.indicators[used] | features.is_binary(few))
-    scaling = features.weighted(standard, factors[used]).among(used)
-    spread = scaling.apply(target[:: 1 + len(few) // 300])
-    gamma = 1 / (2 * spread.var(axis=0).sum() or 1.0)
-    # The linear part carries what the labels show to rows that are far from any labelled one.
-    kernel = Sum((Exponential(gamma), Linear()), (1.0, gamma / 2))
-    centres = scaling.apply(X[stratified_sample(y, MOST_CENTRES, rng)[0]])
+    centres = X[stratified_sample(y, MOST_CENTRES, rng)[0]]
+    g = Process.of(metric(mix.scorer, target, source.encoder.indicators), centres, target)
     # Centring g and the logits on the target leaves the class shares to the constants.
-    W, middle = whitening(kernel.matrix(centres)), kernel.matrix(spread, centres).mean(axis=0)
     level = np.log(typical).mean(axis=0)
-    F = np.column_stack([np.ones(len(y)), (kernel.matrix(scaling.apply(X), centres) - middle) @ W])
+    F = np.column_stack([np.ones(len(y)), g.features(X)])
     Y, varying = np.eye(source.n_classes)[y], logits - level
     picking, priors = _picking(Y, softmax(logits, axis=1), typical), PRIORS
     if picking.any():
@@ -93,12 +115,12 @@ def correct(
         return logits[is_out] + rows[is_out].change(rows[~is_out].averaged(likely)[0])
 
     corrected = out_of_fold(stratified_folds(y, fingerprints(X), rng), held_out, side_by_side=True)
-    slope, coef = 1 + float(values[0, 0]), W @ values[2:]
-    constants = values[1] - (slope - 1) * level - middle @ coef
+    slope, coef = 1 + float(values[0, 0]), g.W @ values[2:]
+    constants = values[1] - (slope - 1) * level - g.middle @ coef
     if source.n_classes == 2:
         coef, constants = np.diff(coef), np.diff(constants)
     # The slope goes to the calibration, so that the mix's own terms stay as they are.
-    term, bias = Term.of(kernel, scaling, centres, coef / slope, tol=0.01), constants / slope
+    term, bias = g.term(coef / slope), constants / slope
     scorer = replace(mix.scorer, terms=(term,), bias=mix.scorer.bias + bias)
     head = replace(mix.head, calibration=Calibration(slope, np.zeros(source.n_classes)))
     before = mix.held_out()

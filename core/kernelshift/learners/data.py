@@ -12,7 +12,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.head import ClassHead, Rule
 from kernelshift.model.scaling import Scaling
-from kernelshift.params import Params, ScalingName, per_class
+from kernelshift.params import Params, ScalingName, Task, per_class
 from kernelshift.tables import Encoded, Encoder
 from kernelshift.tables.labels import target_labels
 
@@ -48,7 +48,10 @@ class TrainingData:
 
     X: Matrix
     y: np.ndarray
-    """Positions in `classes`. A class may have labelled rows in the target alone."""
+    """Positions in `classes`. A class may have labelled rows in the target alone.
+
+    Rows with numeric labels are all of one class, so that folds and samples need no other code.
+    """
     weight: np.ndarray
     domains: np.ndarray
     """Positions in `domain_names`."""
@@ -67,6 +70,10 @@ class TrainingData:
     """Where each target row stood in the input."""
     encoder: Encoder
     inputs: Inputs
+    values: Any = None
+    """The source's labels, if they are numeric."""
+    target_values: Any = None
+    """Then also the target's, with NaN where a row has none."""
 
     @classmethod
     def of(
@@ -81,16 +88,24 @@ class TrainingData:
         domains: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         own_target_rows: float = np.inf,
+        task: Task = "classification",
     ) -> "TrainingData":
         """Build it from labels, domains and groups of any type. None or NaN is no target label."""
-        X, weight = source.X, _weights(sample_weight, len(y))
+        X, weight = source.X, row_weights(sample_weight, len(y))
         rows = np.flatnonzero(weight)
+        values = target_values = None
+        if task == "regression":
+            values, y = y[rows], np.zeros(len(y), np.intp)
+            unknown = np.full(0 if target is None else len(target), np.nan)
+            target_values = unknown if y_target is None else y_target
+            y_target = np.where(np.isnan(target_values), np.nan, 0)
         classes, y, target_codes, notes = _number_labels(y[rows], y_target)
         target_positions = np.empty(0, np.intp)
         if target is not None:
             if y_target is None:
                 target_codes = np.full(len(target), UNLABELLED)
-            target_positions = np.lexsort((target_codes, fingerprints(target.X)))
+            labels = target_codes if target_values is None else target_values
+            target_positions = np.lexsort((labels, fingerprints(target.X)))
             target, target_codes = target[target_positions], target_codes[target_positions]
         domain_names, domains = numbered(
             np.zeros(len(rows), int) if domains is None else domains[rows]
@@ -99,11 +114,12 @@ class TrainingData:
 
         input_fingerprints = fingerprints(X)
         prints = input_fingerprints[rows]
-        order = np.argsort(prints)
+        order = np.argsort(prints) if values is None else np.lexsort((values, prints))
         for key in (stated, domains, y):
             if key.any():
                 order = order[np.argsort(key[order], kind="stable")]
-        changes = [np.diff(key[order]) != 0 for key in (prints, stated, domains, y)]
+        keys = (prints, stated, domains, y if values is None else values)
+        changes = [np.diff(key[order]) != 0 for key in keys]
         is_start = np.append(True, np.any(changes, axis=0))
         starts, merged_into = np.flatnonzero(is_start), np.zeros(len(weight), np.intp)
         merged_into[rows[order]] = np.cumsum(is_start) - 1
@@ -126,7 +142,18 @@ class TrainingData:
             target_positions=target_positions,
             encoder=encoder,
             inputs=Inputs(input_fingerprints, weight, merged_into, *unread, own_target_rows, notes),
+            values=None if values is None else values[kept],
+            target_values=None if target_values is None else target_values[target_positions],
         )
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values is not None
+
+    @property
+    def labels(self) -> np.ndarray:
+        """What a learner predicts for each source row: its value, or the number of its class."""
+        return self.values if self.is_numeric else self.y
 
     @property
     def n_classes(self) -> int:
@@ -147,9 +174,15 @@ class TrainingData:
         rule = Rule("class_weight") if np.ptp(self.class_weight) else Rule()
         return ClassHead(tuple(map(_storable, self.classes.tolist())), one_vs_one, rule=rule)
 
+    @property
+    def least(self) -> float | None:
+        """Zero if no numeric label is negative, as then no answer should be."""
+        return None if (self.values < 0).any() or (self.target_values < 0).any() else 0.0
+
     def take(self, rows: np.ndarray) -> "TrainingData":
         """The data with these source rows only."""
-        return replace(self, **{name: getattr(self, name)[rows] for name in _SOURCE_FIELDS})
+        names = (*_SOURCE_FIELDS, "values") if self.is_numeric else _SOURCE_FIELDS
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def without_target(self) -> "TrainingData":
         return replace(self, X_target=None, y_target=self.y_target[:0])
@@ -176,7 +209,7 @@ def _storable(label: Any) -> Any:
     return label if isinstance(label, bool | int | float | str) else str(label)
 
 
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(rows)
     weight = np.asarray(sample_weight, np.float64)

@@ -86,4 +86,4 @@ def cross_validate(data: TrainingData, score_fold: FoldScorer, rng: np.random.Ge
 
     folds = stratified_folds(data.y, data.groups, rng)
     rows, scores = out_of_fold(folds, score_fold, is_enough=is_enough)
-    return HeldOut(scores, data.y[rows], data.weight[rows], rows)
+    return HeldOut(scores, data.labels[rows], data.weight[rows], rows)

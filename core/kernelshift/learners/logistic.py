@@ -2,7 +2,8 @@
 
 Least squares does the costly part, in closed form: it chooses the penalty by cross-validation, and
 its normal matrix makes the logistic loss so well conditioned that a few gradient steps solve it.
-Two classes have one output, the logit of the second. More have one output each.
+Two classes have one output, the logit of the second. More have one output each. Numeric labels have
+one output too, and stop after least squares.
 """
 
 from collections import deque
@@ -15,15 +16,16 @@ from scipy import linalg
 
 from kernelshift.learners.least_squares import damped_factor
 
-PENALTIES = 4.0 ** np.arange(-3, 7)
+PENALTIES = 4.0 ** np.arange(-5, 7)
 """These are tried for features whose rows have a mean squared length of 1."""
-FIRST_PENALTY = 4
+FIRST_PENALTY, LEAST_LOGISTIC_PENALTY = 6, 2
+"""These are positions in PENALTIES."""
 MAX_STEPS, MEMORY = 30, 8
 SETTLED = 2e-4
 """The steps end when one lowers the objective by less than this share."""
 
 
-class LogisticFit(NamedTuple):
+class LinearFit(NamedTuple):
     coef: np.ndarray
     bias: np.ndarray
     held_out: np.ndarray
@@ -35,9 +37,9 @@ def targets_of(y: np.ndarray, n_classes: int) -> np.ndarray:
     return (y[:, None] == np.arange(n_classes == 2, n_classes)).astype(np.float32)
 
 
-def fit_logistic(
-    F: np.ndarray, Y: np.ndarray, weight: np.ndarray, folds: np.ndarray
-) -> LogisticFit:
+def fit_linear(
+    F: np.ndarray, Y: np.ndarray, weight: np.ndarray, folds: np.ndarray, *, is_numeric: bool = False
+) -> LinearFit:
     """Fit float32 features F, which are overwritten, to the targets Y.
 
     Rows are sorted by their fold. Those of fold -1 come first, and are never held out.
@@ -62,19 +64,21 @@ def fit_logistic(
         errors = (np.vdot(w, grams[i] @ w - 2 * pulls[i]) for i, w in zip(held, fits, strict=True))
         return float(sum(errors)), fits
 
-    step = FIRST_PENALTY
+    step, lowest = FIRST_PENALTY, 0 if is_numeric else LEAST_LOGISTIC_PENALTY
     way = 1 if ridge(step + 1)[0] < ridge(step)[0] else -1
-    while 0 <= step + way < len(PENALTIES) and ridge(step + way)[0] < ridge(step)[0]:
+    while lowest <= step + way < len(PENALTIES) and ridge(step + way)[0] < ridge(step)[0]:
         step += way
     # The last of these fits has all rows.
     W = np.stack([*ridge(step)[1], _solve(gram, PENALTIES[step], pull)], axis=1)
-    trains = np.ones((len(F), W.shape[1], 1), np.float32)
-    for number, i in enumerate(held):
-        trains[parts[i], number] = 0
-    W, B = _logistic(F, root, Y, trains, gram, PENALTIES[step], W, shares)
+    B = np.tile(shares, (W.shape[1], 1))
+    if not is_numeric:
+        trains = np.ones((len(F), W.shape[1], 1), np.float32)
+        for number, i in enumerate(held):
+            trains[parts[i], number] = 0
+        W, B = _logistic(F, root, Y, trains, gram, PENALTIES[step], W, shares)
     held_out = [F[parts[i]] @ W[:, k] / root[parts[i]] + B[k] for k, i in enumerate(held)]
     coef = W[:, -1].astype(np.float64) / length
-    return LogisticFit(coef, B[-1] - mean @ coef, np.concatenate(held_out).astype(np.float64))
+    return LinearFit(coef, B[-1] - mean @ coef, np.concatenate(held_out).astype(np.float64))
 
 
 def _solve(gram: np.ndarray, penalty: float, pull: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ from kernelshift.params import (
     MMDParams,
     MultiSourceParams,
     Params,
-    SVMParams,
+    SVRParams,
+    Task,
 )
 
 
@@ -30,6 +31,7 @@ class Method:
     needs_target: bool = True
     gives_verdict: bool = False
     """Whether its report has one. If not, the checks of `auto` supply it."""
+    has_regression: bool = False
     adapts: Callable[[Any], bool] = lambda params: True
     """Whether, with these parameters, the model learns from the target."""
 
@@ -41,18 +43,21 @@ METHODS = {
         "kernelshift.auto:fit_auto",
         needs_target=False,
         gives_verdict=True,
+        has_regression=True,
     ),
     "svm": Method(
         "An ordinary SVM on the source alone.",
-        SVMParams,
+        SVRParams,
         "kernelshift.learners.svm:fit_svm",
         needs_target=False,
+        has_regression=True,
         adapts=lambda params: params.scaling == "per_domain",
     ),
     "svm_mmd": Method(
         "An SVM whose mean scores must agree between the domains (Chen and Lengelle).",
         MMDParams,
         "kernelshift.methods.mmd:fit_mmd",
+        has_regression=True,
         adapts=lambda params: (
             bool(params.strength or params.penalty or params.graph)
             or params.scaling == "per_domain"
@@ -67,6 +72,7 @@ METHODS = {
         "An SVM on source rows weighted to look like the target (kernel mean matching).",
         KMMParams,
         "kernelshift.methods.kmm:fit_kmm",
+        has_regression=True,
     ),
     "multi_ftl_svm": Method(
         "An SVM for each source, coupled to one for the target, whose labels it uses (Gao et al.).",
@@ -86,10 +92,16 @@ METHODS = {
 }
 
 
-def find_method(name: str, *, has_target: bool) -> Method:
+def find_method(name: str, *, has_target: bool, task: Task | None = None) -> Method:
     if name not in METHODS:
         raise InvalidInput(f"There is no method {name!r}. Use one of {list(METHODS)}.")
     if METHODS[name].needs_target and not has_target:
         others = [other for other, method in METHODS.items() if not method.needs_target]
         raise InvalidInput(f"The method {name!r} needs a `target`. These need none: {others}.")
+    if task == "regression" and not METHODS[name].has_regression:
+        others = [other for other, method in METHODS.items() if method.has_regression]
+        raise InvalidInput(
+            f"The method {name!r} has no regression, and the labels are numeric. Use one of "
+            f"{others} or, if the labels are classes, set `task` to classification."
+        )
     return METHODS[name]

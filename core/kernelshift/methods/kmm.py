@@ -17,7 +17,7 @@ from kernelshift.learners.data import TrainingData
 from kernelshift.learners.svm import kernel_for, make_svm
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads
-from kernelshift.params import KMMParams
+from kernelshift.params import KMMParams, MatchingParams
 from kernelshift.report import Report
 from kernelshift.solver import Gram, KernelGram, Problem, solve, training_dtype
 from kernelshift.solver.coupled import CoupledGram
@@ -51,7 +51,7 @@ class TargetMean:
     kernel: Kernel
     rows: Matrix
     """The target's scaled rows, or a sample of MAX_JOINT_ROWS of them."""
-    params: KMMParams
+    params: MatchingParams
 
     def match(
         self,
@@ -126,7 +126,7 @@ def _sampled(share: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _solve(
-    gram: Gram, share: np.ndarray, p: np.ndarray, params: KMMParams, tol: float
+    gram: Gram, share: np.ndarray, p: np.ndarray, params: MatchingParams, tol: float
 ) -> np.ndarray:
     """The new shares a, which minimise a'Ka / 2 + p'a. The old ones sum to 1."""
     count, slack = len(share), params.weight_slack
@@ -140,7 +140,7 @@ def _solve(
 
 
 def _solve_in_batches(
-    gram: Gram, share: np.ndarray, witness: np.ndarray, params: KMMParams, tol: float
+    gram: Gram, share: np.ndarray, witness: np.ndarray, params: MatchingParams, tol: float
 ) -> np.ndarray:
     """Each batch moves its own mean by the step from the source's mean to the target's.
 
@@ -182,14 +182,16 @@ def fit_kmm(data: TrainingData, params: KMMParams, rng: np.random.Generator) -> 
     progress.report("training", 0.5)
     # Held-out rows are weighted too, so that probabilities are those of the target.
     weighted = replace(data.without_target(), weight=_with_every_class(weights, data))
-    svm = make_svm(weighted, kernel, scalings, rng, C=params.C, tol=params.tol)
+    svm = make_svm(
+        weighted, kernel, scalings, rng, C=params.C, tol=params.tol, epsilon=params.epsilon
+    )
     fit = svm.fit(params.C * weighted.cost)
     by_input_row = _look_up(data.inputs.fingerprints, data.fingerprints, weights)
     shown = {"kernel_": kernel, "weights_": by_input_row}
     return replace(fit, report=fit.report | report, attributes=shown)
 
 
-def scalings_for(data: TrainingData, params: KMMParams) -> tuple[Scaling, Scaling]:
+def scalings_for(data: TrainingData, params: MatchingParams) -> tuple[Scaling, Scaling]:
     """The source's and the target's scaling. A linear kernel's rows are centred in any case."""
     if params.kernel == "linear" and params.scaling == "none":
         return data.centrings()

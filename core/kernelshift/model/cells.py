@@ -1,5 +1,6 @@
 """Tables of values, whose cells are the combinations of a few columns' levels or ranges."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +29,9 @@ class Cells:
     def evaluate(self, X: Matrix) -> np.ndarray:
         cells = ((self.scaling.apply(X) > 0) @ self._strides).astype(np.intp) + self.starts
         return self.values.take(cells, axis=0, mode="clip").sum(axis=1)
+
+    def times(self, factor: float) -> "Cells":
+        return replace(self, values=factor * self.values)
 
     @property
     def n_outputs(self) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, JsonValue
@@ -10,13 +10,17 @@ from pydantic.dataclasses import dataclass
 from scipy import sparse
 
 from kernelshift.arrays import Array, Matrix
+from kernelshift.errors import InvalidInput
 from kernelshift.model.familiarity import Familiarity
 from kernelshift.model.head import ClassHead, Prediction, Rule, finite, winners
 from kernelshift.model.reference import Reference
 from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import FarRows
-from kernelshift.params import Label
+from kernelshift.model.values import ValueHead, ValuePrediction
+from kernelshift.params import Label, Task
 from kernelshift.tables import Encoded, Encoder
+
+Answers = Prediction | ValuePrediction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,7 +29,7 @@ class Model:
 
     encoder: Encoder
     scorer: Scorer
-    head: ClassHead
+    head: Annotated[ClassHead | ValueHead, Field(discriminator="type")]
     familiarity: Familiarity
     reference: Reference
     training_fingerprints: Array
@@ -38,41 +42,56 @@ class Model:
     """The `row_keys` of the labelled rows, if they have identifiers."""
 
     def __repr__(self) -> str:
-        return f"Model(method={self.method!r}, classes={self.classes!r})"
+        answers = f"classes={self.classes!r}" if self.classes else f"task={self.task!r}"
+        return f"Model(method={self.method!r}, {answers})"
+
+    @property
+    def task(self) -> Task:
+        return self.head.task
 
     @property
     def classes(self) -> tuple[Label, ...]:
+        """A regression has none."""
         return self.head.classes
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.head.labels
+        return self.head.labels if isinstance(self.head, ClassHead) else np.empty(0)
 
     @property
-    def rule(self) -> Rule:
-        return self.head.rule
+    def rule(self) -> Rule | None:
+        return self.head.rule if isinstance(self.head, ClassHead) else None
 
     def predict(self, X: Any) -> np.ndarray:
-        """Labels for an array, a sparse matrix or a data frame."""
-        return self.classes_[winners(self.decision_function(X))]
+        """Labels or values for an array, a sparse matrix or a data frame."""
+        scores = self.decision_function(X)
+        return self.classes_[winners(scores)] if self.classes else scores
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """A regression's low and high end for each row. They hold nine truths in ten."""
+        if isinstance(answers := self.infer(self.encoder.encode(X)), Prediction):
+            raise InvalidInput("A classifier has no intervals. Use predict_proba.")
+        return answers.intervals
 
     def decision_function(self, X: Any) -> np.ndarray:
         return finite(self.scorer.scores(self.encoder.transform(X), self.head.scores))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        if not isinstance(self.head, ClassHead):
+            raise InvalidInput("A regression has no probabilities. Use predict_interval.")
         scores = self.decision_function(X)
         return self.head.probabilities(scores, winners(scores))
 
     def unfamiliar(self, X: Any) -> np.ndarray:
-        """Marks the rows whose probabilities should not be trusted."""
+        """Marks the rows whose answers should not be trusted."""
         return self.infer(self.encoder.encode(X)).unfamiliar
 
-    def infer(self, rows: Encoded) -> Prediction:
+    def infer(self, rows: Encoded) -> Answers:
         """The whole answer for rows that have been through the encoder."""
         scores, unfamiliar = self.scorer.by_strips(self._scores_and_marks, rows.X)
         if rows.unread is not None:
             unfamiliar |= self.reference.has_unusual_gaps(rows.unread)
-        return self.head.answer(scores, unfamiliar)
+        return self.head.answer(scores, unfamiliar, rows.X)
 
     def _scores_and_marks(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         far = FarRows(self.familiarity.nearest_from)
@@ -91,7 +110,7 @@ class Model:
     def check(self) -> None:
         """Raise ValueError unless the parts fit each other."""
         width, ranges = self.encoder.width, self.familiarity.ranges
-        self.head.check()
+        self.head.check(width)
         self.scorer.check(width, self.head.n_outputs)
         self.reference.check(self.encoder, len(self.classes))
         if ranges is not None and ranges.shape != (2, width):

@@ -1,17 +1,17 @@
-"""The head: from a scorer's outputs to class scores, probabilities and labels."""
+"""The head of a classifier: from a scorer's outputs to class scores, probabilities and labels."""
 
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 
-from kernelshift.arrays import Array
+from kernelshift.arrays import Array, Matrix
 from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.model.calibration import Calibration, HeldOut
-from kernelshift.params import Label, Params, class_number
+from kernelshift.params import Label, Params, Task, class_number
 
 # For fewer rows than this, a loop over the classes costs more than its arithmetic.
 FEW_ROWS = 16
@@ -51,6 +51,8 @@ class ClassHead:
     rule: Rule = Rule()
     type: Literal["classes"] = "classes"
 
+    task: ClassVar[Task] = "classification"
+
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         """The class scores of a scorer's outputs, which it may overwrite."""
         if self._output_offsets is not None:
@@ -66,7 +68,7 @@ class ClassHead:
         scores = scores + self.cut if self.cut else scores
         return self.calibration.probabilities(scores, chosen if must_agree else None)
 
-    def answer(self, scores: np.ndarray, unfamiliar: np.ndarray) -> Prediction:
+    def answer(self, scores: np.ndarray, unfamiliar: np.ndarray, X: Matrix) -> Prediction:
         chosen = winners(finite(scores))
         probabilities = self.probabilities(scores, chosen)
         return Prediction(self.labels[chosen], scores, probabilities, unfamiliar)
@@ -104,7 +106,7 @@ class ClassHead:
         count = len(self.classes)
         return count * (count - 1) // 2 if self.one_vs_one else count
 
-    def check(self) -> None:
+    def check(self, width: int) -> None:
         """Raise ValueError unless the parts fit the classes."""
         count = len(self.classes)
         if count < 2 or len(set(self.classes)) < count or (self.cut and count > 2):

@@ -22,7 +22,7 @@ class Reference:
 
     source: Encoded
     source_classes: Array
-    """The number of each source row's class."""
+    """The number of each source row's class; zeros if the labels are numeric."""
     held_out_scores: Array
     """Scores of random source rows, before any cut. A model scores its own rows too well."""
     target: Encoded | None = None
@@ -74,8 +74,8 @@ class Reference:
             if not fits or unread.max() > UNSEEN:
                 raise ValueError("a reference sample's unread cells do not fit it")
         labels, scores = self.source_classes, self.held_out_scores
-        known = labels.dtype.kind == "i" and np.isin(labels, np.arange(n_classes)).all()
+        known = labels.dtype.kind == "i" and np.isin(labels, np.arange(n_classes or 1)).all()
         if labels.shape != (len(self.source),) or not known:
             raise ValueError("the reference sample's classes do not fit it")
-        if scores.shape[1:] != (() if n_classes == 2 else (n_classes,)):
+        if scores.shape[1:] != (() if n_classes <= 2 else (n_classes,)):
             raise ValueError("the held-out scores do not fit the classes")

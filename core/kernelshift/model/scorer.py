@@ -91,6 +91,17 @@ class Scorer:
             fading = replace(fading, terms=changed(fading.terms), cells=changed(fading.cells))
         return Scorer(changed(self.terms), self.bias, fading)
 
+    def times(self, factor: float) -> "Scorer":
+        """The scorer whose outputs are `factor` times these."""
+
+        def scaled(terms: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(term.times(factor) for term in terms)
+
+        if fading := self.fading:
+            terms, cells = scaled(fading.terms), scaled(fading.cells)
+            fading = replace(fading, terms=terms, cells=cells, bias=factor * fading.bias)
+        return Scorer(scaled(self.terms), factor * self.bias, fading)
+
     @property
     def all_terms(self) -> tuple[Term | Cells, ...]:
         return self.terms + (self.fading.cells + self.fading.terms[::-1] if self.fading else ())

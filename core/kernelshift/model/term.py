@@ -1,5 +1,6 @@
 """One kernel expansion, `sum_i coef_i k(z_i, x)`, for any number of outputs."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -137,6 +138,13 @@ class Term:
         if self.mix is None:
             return sums.T
         return (sums[: self.n_outputs] + self.mix.T @ sums[self.n_outputs :]).T
+
+    def times(self, factor: float) -> "Term":
+        if not self.segments:
+            return replace(self, centres=factor * self.centres)
+        return replace(
+            self, segments=tuple(replace(s, coef=factor * s.coef) for s in self.segments)
+        )
 
     def nearest_others(self, X: Matrix) -> np.ndarray:
         """Each row's largest kernel value, as if it were new and so not a centre itself."""

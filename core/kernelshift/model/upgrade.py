@@ -25,7 +25,7 @@ def from_format_1(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict
     return fields | {
         "encoder": encoder,
         "scorer": {"terms": machine["terms"], "bias": machine["bias"]},
-        "head": head | {"one_vs_one": machine["duels"]},
+        "head": head | {"one_vs_one": machine["duels"], "type": "classes"},
     }
 
 

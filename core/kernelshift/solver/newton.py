@@ -95,12 +95,16 @@ def solve_primal(
     shrink: Shrinkage,
     band: float,
     start: np.ndarray | None = None,
+    margins: np.ndarray | float = 1.0,
 ) -> np.ndarray:
-    """[u, b], where w = shrink(u), with a final band of width `band`. y is +1 or -1."""
+    """[u, b], where w = shrink(u), with a final band of width `band`. y is +1 or -1.
+
+    `margins` take the place of the 1 in the hinge.
+    """
     if not (y > 0).any() or not (y < 0).any():
         return np.append(np.zeros(features.width), y[:1].sum())
     point = np.zeros(features.width + 1) if start is None else start.copy()
-    shortfall = 1 - y * (features.times(shrink(point[:-1])) + point[-1])
+    shortfall = margins - y * (features.times(shrink(point[:-1])) + point[-1])
     # The sum of a_i y_i f_i, kept up to date from the few rows whose a changes.
     a, pull = np.zeros(len(y)), np.zeros(features.width)
     width = WIDEST_BAND if start is None else max(band, WIDEST_BAND / NARROWING**2)

@@ -63,8 +63,7 @@ def with_labels(table: Table, name: str, labels: Any, *, typed: bool = True) -> 
         raise InvalidInput(f"There are {len(labels)} labels for {len(table)} rows.")
     finder = ClassFinder(name, typed=typed)
     cells = finder.add(as_cells(name, labels))
-    classes, notes = finder.classes()
-    return replace(table, label=name, label_cells=cells, classes=classes, notes=notes)
+    return Table(table.columns, table.data, table.matrix, name, cells, *finder.classes())
 
 
 def checked_sparse(data: Any) -> sparse.csr_array:

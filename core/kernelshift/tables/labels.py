@@ -1,9 +1,13 @@
-"""Classes: one for all spellings of a label, in the type that the label was uploaded with."""
+"""Classes: one for all spellings of a label, in the type that the label was uploaded with.
+
+A label of more numbers than there may be classes is numeric, and has none.
+"""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,12 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.cells import MISSING, as_text, key
+from kernelshift.tables.cells import MISSING, as_text, key, number_readings
 from kernelshift.tables.columns import counted, listed
 from kernelshift.tables.convert import Cells, is_text, plain, to_strings
 from kernelshift.tables.spellings import TRUTH, Vocabulary, cased, group_spellings, is_typo
 
 Label: TypeAlias = bool | int | float | str
+
+MOST_CLASSES = 1000
+"""This holds where no limit is given."""
+FEW_NUMBERS = 10
+"""Labels of at most so many different numbers are classes, unless the user says otherwise."""
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _REGIONS = {"eu", "emea", "apac", "apj", "latam", "anz", "europe", "asia", "africa", "oceania"}
@@ -32,6 +41,7 @@ class Classes(NamedTuple):
     labels: tuple[Label, ...]
     notes: tuple[str, ...] = ()
     """Sentences that say which spellings were merged, and which rows are left without a label."""
+    is_numeric: bool = False
 
 
 class ClassFinder:
@@ -40,11 +50,14 @@ class ClassFinder:
     `typed` says that the file's strings are meant as strings, as in Parquet but not in CSV.
     """
 
-    def __init__(self, name: str, *, typed: bool, missing: Sequence[str] = ()) -> None:
+    def __init__(
+        self, name: str, *, typed: bool, missing: Sequence[str] = (), most: int | None = None
+    ) -> None:
         self._name, self._typed, self._missing = name, typed, missing
         self._spellings: Counter[str] = Counter()
         self._gaps: Counter[str | None] = Counter()
         self._type = "number"
+        self._most, self._is_numeric = max(most or MOST_CLASSES, FEW_NUMBERS), False
 
     def add(self, cells: Cells) -> Cells:
         """Count the labels, and return them as text that is null where a row has none.
@@ -53,6 +66,8 @@ class ClassFinder:
         """
         cells = plain(self._name, cells)
         text = to_strings(cells, self._missing)
+        if self._is_numeric:
+            return text
         if text.null_count < len(text):
             if pa.types.is_boolean(cells.type):
                 self._type = "boolean"
@@ -64,10 +79,16 @@ class ClassFinder:
                 text = pc.if_else(pc.is_in(written, pa.array(["NA", "Na"])), written, text)
             self._gaps.update(_counts(written.filter(text.is_null())))
         self._spellings.update(_counts(text.drop_null()))
+        if len(self._spellings) > self._most:
+            self._is_numeric = (
+                len(numbers_among(islice(self._spellings, 4 * self._most))) > self._most
+            )
         return text
 
     def classes(self) -> Classes:
         """Each class under its commonest spelling."""
+        if self._is_numeric:
+            return Classes((), is_numeric=True)
         counts, gaps, notes = self._spellings.copy(), self._gaps.copy(), []
         if "" not in self._missing:
             others = [text for text in counts if key(text) != "na"]
@@ -108,6 +129,11 @@ class ClassFinder:
         if self._type == "number" and None not in numbers:
             return tuple(sorted(number for number in numbers if number is not None))
         return tuple(sorted(spellings))
+
+
+def numbers_among(labels: Iterable[Label]) -> set[float]:
+    """The different numbers that these labels could stand for, one for each at most."""
+    return {min(found.values()) for label in labels if (found := number_readings(as_text(label)))}
 
 
 def _counts(cells: Cells) -> dict[Any, int]:
@@ -238,5 +264,5 @@ def target_labels(labels: np.ndarray, known: Mapping[Any, int]) -> tuple[np.ndar
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:
-    """Marks the rows that are labelled, among a table's `labels`."""
-    return np.not_equal(labels, np.array(None))
+    """Marks the rows that are labelled, among a table's `labels` or `label_values`."""
+    return np.not_equal(labels, np.array(None)) if labels.dtype == object else ~np.isnan(labels)

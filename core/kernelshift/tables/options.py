@@ -58,6 +58,10 @@ class Limits:
     bytes: int = sys.maxsize
     """The size after decompression."""
 
+    @property
+    def most_classes(self) -> int | None:
+        return None if self.classes == sys.maxsize else self.classes
+
     def checked(self, blocks: Iterable[Table]) -> Iterator[Table]:
         """Pass the blocks on while their rows and classes stay within the limits."""
         rows = 0

@@ -1,7 +1,7 @@
 """Read a file of any supported format as typed tables, block by block."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ def read_blocks(
     if file_format == "svmlight":
         tables = _sparse_tables(file, columns)
     else:
-        tables = typed_tables(_SOURCES[file_format](file), options, columns)
+        tables = typed_tables(_SOURCES[file_format](file), options, columns, limits.most_classes)
     yield from limits.checked(tables)
 
 
@@ -96,12 +96,16 @@ def read_table(
 
 
 def typed_tables(
-    source: Source, options: ReadOptions, stored: Sequence[Column] | None
+    source: Source,
+    options: ReadOptions,
+    stored: Sequence[Column] | None,
+    most_classes: int | None = None,
 ) -> Iterator[Table]:
     label = find_label(source, options.label)
-    fields = find_fields(source, options, label, stored)
+    fields, label_decimal = find_fields(source, options, label, stored)
     columns = tuple(field.column for field in fields)
-    finder = ClassFinder(label or "", typed=source.typed, missing=_label_codes(source, options))
+    codes = _label_codes(source, options)
+    finder = ClassFinder(label or "", typed=source.typed, missing=codes, most=most_classes)
 
     decimal = "," if any(field.decimal == "," for field in fields) else "."
     numbers = [
@@ -114,31 +118,39 @@ def typed_tables(
     rows, totals = 0, None if source.typed else Totals(fields)
     with closing(read_ahead(blocks)) as blocks:
         for block in blocks:
-            data = _converted(block, source, fields, totals, rows_before=rows)
-            label_cells = finder.add(block.cells[label]) if label else None
-            table = Table(columns, data, None, label, label_cells, *finder.classes())
+            with _locating_cells(block, source, rows_before=rows):
+                data = _converted(block, fields, totals)
+                label_cells = finder.add(block.cells[label]) if label else None
+                table = Table(
+                    columns, data, None, label, label_cells, *finder.classes(), label_decimal
+                )
+                if table.is_numeric:
+                    table.label_values()
             rows += len(table)
             yield table
 
 
-def _converted(
-    block: Block, source: Source, fields: list[Field], totals: Totals | None, rows_before: int
-) -> pa.Table:
+def _converted(block: Block, fields: list[Field], totals: Totals | None) -> pa.Table:
+    if totals:
+        totals.refuse_by_word(block)
+    data = pa.table(
+        {
+            field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
+            for field in fields
+        }
+    )
+    if totals:
+        totals.refuse_by_sums(block, data)
+    return data
+
+
+@contextmanager
+def _locating_cells(block: Block, source: Source, rows_before: int) -> Iterator[None]:
     try:
-        if totals:
-            totals.refuse_by_word(block)
-        data = pa.table(
-            {
-                field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
-                for field in fields
-            }
-        )
-        if totals:
-            totals.refuse_by_sums(block, data)
+        yield
     except BadCell as error:
         line = "" if block.lines is None else f" ({source.line_word} {block.lines[error.row]})"
         raise InvalidInput(f"Row {rows_before + error.row + 1}{line}, {error.fault}") from None
-    return data
 
 
 def _label_codes(source: Source, options: ReadOptions) -> list[str]:
@@ -154,10 +166,15 @@ def _sparse_tables(file: File, stored: Sequence[Column] | None) -> Iterator[Tabl
         names = listed(column.name for column in stored)
         raise InvalidInput(f"An svmlight file has no column names, and these are needed: {names}.")
     label = file.options.label or (None if stored else IMPLIED_LABEL)
-    finder = ClassFinder(label or "", typed=False)
+    finder = ClassFinder(label or "", typed=False, most=file.limits.most_classes)
     for matrix, cells in sparse_blocks(file):
         label_cells = finder.add(cells) if label else None
-        classes, notes = finder.classes()
+        classes, notes, is_numeric = finder.classes()
         yield Table.of_matrix(
-            matrix, label=label, label_cells=label_cells, classes=classes, notes=notes
+            matrix,
+            label=label,
+            label_cells=label_cells,
+            classes=classes,
+            notes=notes,
+            is_numeric=is_numeric,
         )

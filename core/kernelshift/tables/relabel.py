@@ -16,9 +16,11 @@ from kernelshift.tables.labels import ClassFinder, align_labels, has_label, merg
 from kernelshift.tables.table import Table
 
 
-def label_by_column(blocks: Iterable[Table], label: str) -> Iterator[Table]:
+def label_by_column(
+    blocks: Iterable[Table], label: str, most_classes: int | None = None
+) -> Iterator[Table]:
     """The rows with a column of theirs as the label. A former label is dropped."""
-    finder = ClassFinder(label, typed=False)
+    finder = ClassFinder(label, typed=False, most=most_classes)
     for table in blocks:
         cells = finder.add(table.cells(label))
         name = require_names([label], [column.name for column in table.columns], "The data")[label]
@@ -78,14 +80,17 @@ class LabelJoin:
             cells = labels.label_cells.take(positions)
             if table.label_cells is not None:
                 cells = pc.coalesce(cells, table.label_cells)
-            classes = merge_classes([table.classes, labels.classes])
-            seen |= set(align_labels(distinct(cells)[0], classes))
+            is_numeric = table.is_numeric or labels.is_numeric
+            classes = () if is_numeric else merge_classes([table.classes, labels.classes])
+            seen |= set(align_labels(distinct(cells)[0], classes) if classes else ())
             yield replace(
                 _without_column(table, labels.label),
                 label=table.label or labels.label,
                 label_cells=cells,
                 classes=tuple(label for label in classes if label in seen),
                 notes=labels.notes,
+                is_numeric=is_numeric,
+                decimal=labels.decimal or table.decimal,
             )
         if self.matched == 0:
             raise InvalidInput(

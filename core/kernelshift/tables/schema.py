@@ -14,6 +14,7 @@ from kernelshift.tables.cells import fold, number_readings
 from kernelshift.tables.columns import Column, listed, match_names, require_names
 from kernelshift.tables.convert import Cells, is_numeric, is_text, plain, to_strings
 from kernelshift.tables.files.source import UNNAMED, Source
+from kernelshift.tables.labels import FEW_NUMBERS, numbers_among
 from kernelshift.tables.options import ReadOptions
 
 
@@ -43,8 +44,8 @@ def with_label(headings: Sequence[str], label: str | None) -> list[str]:
 
 def find_fields(
     source: Source, options: ReadOptions, label: str | None, stored: Sequence[Column] | None
-) -> list[Field]:
-    """Kinds come from `stored` if given; otherwise they are inferred."""
+) -> tuple[list[Field], str | None]:
+    """The fields, and the label's decimal mark. Kinds come from `stored`, or are inferred."""
     headings = [name for name in source.names if name != label]
     if not headings and stored is None:
         raise InvalidInput("The data has no column besides its label.")
@@ -64,7 +65,15 @@ def find_fields(
             codes = (*field.column.missing, *options.missing_codes(field.heading, names))
             fields[i] = replace(field, column=replace(field.column, missing=codes))
     fields = _with_date_formats(fields, sample, options)
-    return _with_decimal_marks(fields, sample, options, source.point_may_group)
+    fields = _with_decimal_marks(fields, sample, options, source.point_may_group)
+    if label is None:
+        return fields, None
+    sample.cells[label] = sample.label_cells
+    if len(numbers_among(sample.texts(label)[:1000])) <= FEW_NUMBERS:  # They may well be classes.
+        marks = {field.decimal for field in fields} - {None}
+        return fields, options.decimal or ("," if marks == {","} else None)
+    numbers = [*fields, Field(Column(label, "number"), label)]
+    return fields, _with_decimal_marks(numbers, sample, options, source.point_may_group)[-1].decimal
 
 
 def _stored_fields(source: Source, stored: Sequence[Column]) -> list[Field]:
@@ -101,6 +110,7 @@ class _Sample:
         self.cells: dict[str, Cells] = {
             name: first.cells[name].slice(0, inference.SAMPLE_ROWS) for name in headings
         }
+        self.label_cells = first.cells[label].slice(0, inference.SAMPLE_ROWS) if label else None
 
     def texts(self, heading: str) -> list[str]:
         """Values that are spelled out; none if the format has typed them."""

@@ -36,6 +36,8 @@ class Summary:
     label: str | None
     classes: tuple[Label, ...]
     notes: tuple[str, ...] = ()
+    is_numeric: bool = False
+    decimal: str | None = None
 
 
 _SUMMARY = TypeAdapter(Summary)
@@ -53,7 +55,8 @@ def write_stored(path: Path | BinaryIO, blocks: Iterable[Table]) -> Summary:
         if writer is None or rows == 0:
             raise InvalidInput("The data has no rows.")
         columns = (replace(table.columns[0], width=width),) if width else table.columns
-        summary = Summary(FORMAT, rows, columns, table.label, table.classes, table.notes)
+        labels = table.label, table.classes, table.notes, table.is_numeric, table.decimal
+        summary = Summary(FORMAT, rows, columns, *labels)
         writer.add_key_value_metadata({_FOOTER_KEY: _SUMMARY.dump_json(summary)})
     return summary
 
@@ -111,5 +114,5 @@ def _from_arrow(data: pa.Table, summary: Summary) -> Table:
         parts = (values.values, indices.values, indices.offsets.cast(pa.int32()))
         matrix = sparse.csr_array(tuple(map(np.array, parts)), shape=(len(data), width))
         data = None
-    labels = (summary.label, label_cells, summary.classes, summary.notes)
-    return Table(summary.columns, data, matrix, *labels)
+    labels = (summary.label, label_cells, summary.classes, summary.notes, summary.is_numeric)
+    return Table(summary.columns, data, matrix, *labels, summary.decimal)

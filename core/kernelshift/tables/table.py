@@ -12,8 +12,10 @@ from scipy import sparse
 
 from kernelshift.arrays import Matrix
 from kernelshift.fingerprint import fingerprints
+from kernelshift.tables.cells import BadCell, as_text, number_readings
 from kernelshift.tables.columns import Column, match_names, require_names
-from kernelshift.tables.convert import Cells, convert, distinct, to_strings
+from kernelshift.tables.convert import Cells, convert, distinct, to_numbers, to_strings
+from kernelshift.tables.inference import decimal_mark
 from kernelshift.tables.labels import Label, align_labels, merge_classes, new_classes
 
 BLOCK_NAME = "features"
@@ -35,6 +37,10 @@ class Table:
     classes: tuple[Label, ...] = ()
     notes: tuple[str, ...] = ()
     """What reading did to the labels, in sentences."""
+    is_numeric: bool = False
+    """Whether the labels are too many numbers to be classes. Fewer numbers may be either."""
+    decimal: str | None = None
+    """The labels' decimal mark, if the file shows it."""
 
     @classmethod
     def of_matrix(cls, matrix: Matrix, **labels: Any) -> "Table":
@@ -51,7 +57,7 @@ class Table:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each row's class, or None, as an array of objects."""
+        """Each row's class or value, or None, as an array of objects."""
         return self.labels_like(())
 
     def labels_like(self, classes: Sequence[Any]) -> np.ndarray:
@@ -61,6 +67,10 @@ class Table:
         """
         if self.label_cells is None:
             return np.full(len(self), None)
+        if self.is_numeric:
+            values = self.label_values()
+            labels = np.where(np.isnan(values), None, values)  # type: ignore[call-overload]
+            return align_labels(labels, classes) if classes else labels
         spellings, positions = distinct(self.label_cells)
         labels = np.full(len(spellings), None)
         for known in (self.classes, [*classes, *new_classes(self.classes, classes)]):
@@ -69,6 +79,22 @@ class Table:
             is_member = [label in members for label in aligned]
             labels[is_member] = aligned[is_member]
         return labels[positions]
+
+    def label_values(self) -> np.ndarray:
+        """The labels as numbers, with NaN where a row has none."""
+        if self.label is None or self.label_cells is None:
+            return np.full(len(self), np.nan)
+        decimal = self.decimal or decimal_mark(self.label_cells.drop_null()[:1000].to_pylist())
+        try:
+            return to_numbers(self.label_cells, Column(self.label, "number"), decimal)
+        except BadCell as error:
+            if number_readings(text := as_text(error.args[2])) or text == "inf":
+                raise
+            problem = (
+                "is not a number, as the labels of a regression must be. Correct it, or name it in "
+                "the file's `missing`. If the labels are classes, set `task` to classification."
+            )
+            raise BadCell(error.row, self.label, text, problem) from None
 
     def take(self, rows: Any) -> "Table":
         """The rows that positions, a mask or a slice select. `classes` stays whole."""
@@ -103,7 +129,7 @@ class Table:
         return replace(self, columns=columns, data=data)
 
     def without_labels(self) -> "Table":
-        return replace(self, label=None, label_cells=None, classes=(), notes=())
+        return replace(self, label=None, label_cells=None, classes=(), notes=(), is_numeric=False)
 
     def as_target(self) -> "Table":
         """Training may use a target's labels only if the user named them."""
@@ -166,6 +192,8 @@ def concat(tables: Sequence[Table], columns: Sequence[Column] | None = None) -> 
             "label_cells": _chained(parts),
             "classes": merge_classes(table.classes for table in labelled),
             "notes": tuple(dict.fromkeys(note for table in labelled for note in table.notes)),
+            "is_numeric": any(table.is_numeric for table in labelled),
+            "decimal": labelled[0].decimal,
         }
     columns = tuple(columns or tables[0].columns)
     if tables[0].data is None:

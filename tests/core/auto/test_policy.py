@@ -53,7 +53,8 @@ def decided(numbers, goal, voters, unadapted=UNADAPTED, reduced=None):
 
 
 @pytest.mark.parametrize(
-    "finding", sorted(set(get_args(policy.Finding)) - {"labels", "fails_on_labels"})
+    "finding",
+    sorted(set(get_args(policy.Finding)) - {"labels", "fails_on_labels", "checked_by_labels"}),
 )
 def test_a_finding_without_labels(finding):
     decision = decided(*CASES[finding])

@@ -40,7 +40,7 @@ def test_the_logistic_fit_and_its_folds_match_scikit_learn(n_classes, monkeypatc
     y = (X[:, :n_classes] + rng.gumbel(size=(400, n_classes))).argmax(axis=1)
     Y, folds = logistic.targets_of(y, n_classes), np.repeat([-1, 0], [300, 100])
 
-    coef, bias, held_out = logistic.fit_logistic(X.astype(np.float32), Y, weight, folds)
+    coef, bias, held_out = logistic.fit_linear(X.astype(np.float32), Y, weight, folds)
 
     shares = weight @ Y / weight.sum()
     length = np.cov(X.T, aweights=weight, bias=True).trace()

@@ -33,7 +33,7 @@ def test_a_new_threshold_replaces_the_old_one_and_keeps_the_probabilities(positi
 
     for threshold in (0.9, 0.2):
         head = head.with_threshold(Params(positive=positive, threshold=threshold), unused)
-        answer = head.answer(head.scores(outputs.copy()), np.zeros(50, bool))
+        answer = head.answer(head.scores(outputs.copy()), np.zeros(50, bool), None)
 
         assert_allclose(answer.probabilities[:, 1], expected)
         chances = expected if positive == "yes" else 1 - expected

@@ -169,3 +169,20 @@ def test_train_says_which_rows_it_left_out(run, write, source, wait):
     printed = run("train", write("a.csv", source), "--label", "y", "--model", "gaps", wait)
 
     assert "missing in 1 row, counting 'NA'" in printed.out + printed.err
+
+
+def test_a_regression_is_trained_used_and_evaluated(run, write, tmp_path):
+    def table(name, seed):
+        return write(name, [row | {"y": round(3 * row["length"])} for row in records(seed=seed)])
+
+    source, later, out = table("source.csv", 0), table("later.csv", 1), tmp_path / "out.csv"
+
+    trained = run("train", source, "--label", "y", "--model", "amounts", "--task", "regression")
+
+    assert "regression" in trained.out
+    assert "Wrote 120 predictions" in run("predict", "amounts", later, "-o", out).out
+    assert list(next(csv.DictReader(out.open()))) == ["id", "value", "low", "high", "unfamiliar"]
+    assert "Wrote 120" in run("predict", "amounts", later, "-o", tmp_path / "out.json").out
+    said = run("models", "evaluate", "amounts", later, "--label", "y", "--against", "amounts:1").out
+    assert "R^2 0.9" in said
+    assert "The difference in MAE is 0" in said

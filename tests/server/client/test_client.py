@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from kernelshift import load
-from kernelshift.params import Params, SVMParams
+from kernelshift.params import Params, SVRParams
 from kernelshift_server.client import (
     ApiError,
     Client,
@@ -264,7 +264,7 @@ def test_a_single_table_trains_and_its_notes_say_what_became_of_the_labels(api, 
 
 
 def test_a_parameter_of_the_svm_selects_it_for_a_single_table(api, source):
-    assert set(SVMParams.model_fields) - set(Params.model_fields) == SVM_PARAMS
+    assert set(SVRParams.model_fields) - set(Params.model_fields) == SVM_PARAMS
     versions = [
         api.train("one", source, label="y", params=p) for p in ({"tol": 0.01}, {"threshold": 0.4})
     ]

@@ -9,56 +9,77 @@
 | svm      | standardised or raw, where it earns weight  | RBF         | hinge    |
 
 Kernel members have a bounded number of centres. All members give logits on the same folds.
+For numeric labels the first four minimise the squared error instead, and there is no SVM.
 """
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit, softmax
 
-from kernelshift.arrays import dense, sample_indices
+from kernelshift.arrays import Matrix, dense, sample_indices
 from kernelshift.kernels import Linear
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import out_of_fold
 from kernelshift.learners.logistic import targets_of
-from kernelshift.learners.mix import features
+from kernelshift.learners.mix import features, values
 from kernelshift.learners.mix.interactions import Factor, Tables, factors_of, levels_of
 from kernelshift.learners.mix.members import Member, Rows
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import FadingSum, Scorer
-from kernelshift.model.term import Segment, Term
+from kernelshift.model.term import Term
+from kernelshift.model.values import ValueHead
 from kernelshift.parallel import map_threads
 from kernelshift.report import Report
 
 MIN_ROWS, MAX_FEATURES, MAX_CLASSES = 20, 1500, 40
 """Fewer rows cannot weigh members. Past the others the mix is slow, or short of centres."""
-FEWEST_CENTRES, MOST_CENTRES, ROWS_PER_CENTRE = 500, 2000, 10
+FEWEST_CENTRES, MOST_CENTRES = 500, 2000
 MAX_VALUES = 2**27
 """A member holds at most so many feature values, and so learns from a sample of a large source."""
-ADDITIVE_RAMPS, KERNEL_RAMPS, MOST_CODES = 16, 8, 64
+ADDITIVE_RAMPS, MOST_CODES = 16, 64
 MAX_RAMPS = 1000
 """The additive member has fewer ramps a column where there would be more than this in all."""
 KERNEL_FEATURES = 96
 """A kernel member sees about so many indicators or ramps: those that matter most."""
-SMOOTH_GAMMA, RAMPS_GAMMA = 0.25, 1.0
-"""These are divided by the mean squared distance between centres."""
+SMOOTH_GAMMA = 0.25
+"""A gamma is divided by the mean squared distance between centres."""
 SHAPING_ROWS = 5000
 """Quantiles and importances come from a sample of so many rows."""
 GRADIENT_METRIC_ROWS = 4000
-"""From this many rows on, the ramps are scaled again by the gradients of their member."""
+"""From this many rows on, a classifier's ramps are scaled again by their member's gradients."""
 EVEN_SHARE = 0.5
 """This share of the weight is spread evenly. The best member on the source may not travel best."""
 SVM_NUMBERS, MIN_SVM_WEIGHT = 32, 0.25
 """The SVM must earn this weight. It is tried if `smooth` has, or on rows of so many numbers."""
-INTERACTION_ROWS, MAX_INTERACTION_CLASSES, MAX_INTERACTION_VALUES = 4000, 12, 400_000
-"""Interactions are looked for from so many rows on, in a sample of at most so many logits."""
+MAX_INTERACTION_CLASSES, MAX_INTERACTION_VALUES = 12, 400_000
+"""Interactions are looked for in a sample of at most so many logits."""
 FADING_FROM, FADING_RATE = 0.9, 30.0
 """Outputs fade for rows further from the centres than this share of the source's rows."""
+
+
+class Detail(NamedTuple):
+    """How finely the kernel members fit. A value says more than a class, and so supports more."""
+
+    rows_per_centre: int
+    ramps: int
+    ramps_gamma: float
+    ramps_steps: int
+    """How often the ramps are scaled again by their member's gradients."""
+    smooth_steps: int
+    interaction_rows: int
+    """Interactions are looked for from so many rows on."""
+
+    @classmethod
+    def of(cls, data: TrainingData) -> "Detail":
+        if data.is_numeric:
+            return cls(3, 16, 0.25, 2, 2, 1000)
+        return cls(10, 8, 1.0, len(data.y) >= GRADIENT_METRIC_ROWS, 0, 4000)
 
 
 def can_mix(data: TrainingData) -> bool:
@@ -75,8 +96,9 @@ def fit_mix(
     rng: np.random.Generator,
     weight_unit: float = 1.0,
     without: np.ndarray | None = None,
-) -> Fit:
-    """The mix of the source, whose scores are logits.
+    even_share: float = EVEN_SHARE,
+) -> Fit[Any]:
+    """The mix of the source, whose scores are logits, or else estimates of numeric labels.
 
     `weight_unit` scales the rows' weights, and `without` marks features that it may not use.
     """
@@ -86,8 +108,9 @@ def fit_mix(
         uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
         kept = kept[np.flatnonzero(features.largest(uses[kept], MAX_FEATURES))]
     if len(kept) == len(owners):
-        return _fit(data, owners, indicators, rng, weight_unit)
-    fit = _fit(replace(data, X=data.X[:, kept]), owners[kept], indicators[kept], rng, weight_unit)
+        return _fit(data, owners, indicators, rng, weight_unit, even_share)
+    data = replace(data, X=data.X[:, kept])
+    fit = _fit(data, owners[kept], indicators[kept], rng, weight_unit, even_share)
     return replace(fit, scorer=fit.scorer.with_scalings(lambda scaling: scaling.among(kept)))
 
 
@@ -97,14 +120,24 @@ def _fit(
     indicators: np.ndarray,
     rng: np.random.Generator,
     weight_unit: float,
-) -> Fit:
+    even_share: float,
+) -> Fit[Any]:
     """`owners` has the number of the user's column that each feature comes of."""
-    count = int(np.clip(len(data.y) / ROWS_PER_CENTRE, FEWEST_CENTRES, MOST_CENTRES))
+    detail = Detail.of(data)
+    count = int(np.clip(len(data.y) / detail.rows_per_centre, FEWEST_CENTRES, MOST_CENTRES))
     few = dense(data.X[sample_indices(len(data.y), SHAPING_ROWS, rng)])
     rows = Rows.of(data, few, MAX_VALUES // count, weight_unit, rng)
     places = [rows.some(count, rng) for _ in range(2)]
     indicators = indicators | features.is_binary(few)
     standard, numbers = features.standardised(few, indicators), int(np.sum(~indicators))
+    if data.is_numeric:
+        standard = values.within_range(standard, few)
+
+    def kernel(scaling: Scaling, gamma: float, places: np.ndarray, steps: int) -> Member:
+        for _ in range(steps):
+            pilot = rows.kernel(scaling, gamma, places[:: 1 + count // FEWEST_CENTRES])
+            scaling = features.weighted(scaling, features.metric_of_slopes(pilot.term, few[::2]))
+        return rows.kernel(scaling, gamma, places)
 
     def on_standard() -> dict[str, Member]:
         linear = rows.linear(standard)
@@ -112,52 +145,98 @@ def _fit(
         spreads = standard.apply(few).std(axis=0) * np.linalg.norm(linear.term.centres, axis=0)
         most = max(KERNEL_FEATURES, numbers + KERNEL_FEATURES // 2)
         kept = features.largest(np.where(indicators, spreads, np.inf), most)
-        smooth = rows.kernel(features.weighted(standard, kept), SMOOTH_GAMMA, places[0])
+        smooth = kernel(
+            features.weighted(standard, kept), SMOOTH_GAMMA, places[0], detail.smooth_steps
+        )
         return {"smooth": smooth, "linear": linear}
 
     def on_ramps() -> dict[str, Member]:
         room = (MAX_RAMPS - indicators.sum() / 2) / max(numbers, 1)
         most = int(np.clip(room, 1, ADDITIVE_RAMPS))
         additive = rows.linear(features.ramps(few, indicators, most, min(int(room), MOST_CODES)))
-        coarse = features.ramps(few, indicators, min(most, KERNEL_RAMPS))
+        coarse = features.ramps(few, indicators, min(most, detail.ramps))
         metric = features.metric_of_columns(additive.term, few, owners)[coarse.columns]
         metric *= features.largest(metric * coarse.apply(few).std(axis=0), 2 * KERNEL_FEATURES)
         scaling = features.weighted(coarse, metric)
-        if len(rows.y) >= GRADIENT_METRIC_ROWS:
-            pilot = rows.kernel(scaling, RAMPS_GAMMA, places[1][:: 1 + count // FEWEST_CENTRES])
-            scaling = features.weighted(scaling, features.metric_of_slopes(pilot.term, few[::2]))
-        return {"additive": additive, "ramps": rows.kernel(scaling, RAMPS_GAMMA, places[1])}
+        ramps = kernel(scaling, detail.ramps_gamma, places[1], detail.ramps_steps)
+        return {"additive": additive, "ramps": ramps}
 
     first, second = map_threads(lambda fit: fit(), (on_standard, on_ramps))
     members = first | second
-    earned = _earned(members, rows)
-    weights = {
-        name: EVEN_SHARE / len(members) + (1 - EVEN_SHARE) * earned[name] for name in members
-    }
-    if numbers >= SVM_NUMBERS or (numbers and earned["smooth"] >= MIN_SVM_WEIGHT):
-        svm = rows.svm([Scaling(), standard], rng)
-        if (own := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
-            members["svm"] = svm
-            weights = {name: (1 - own) * each for name, each in weights.items()}
-            weights["svm"] = own
-
-    shares = np.array(list(weights.values()))
-    held_out = rows.held_out(np.tensordot(shares, [each.held_out for each in members.values()], 1))
-    calibration, prior = Calibration.fit(held_out, data.n_classes), np.log(data.class_shares)
-    slope, offsets = calibration.slope, calibration.offsets
-    if data.n_classes == 2:
-        offsets, prior = np.diff(offsets), np.diff(prior)
-    scorer = _summed(list(members.values()), slope * shares, offsets, prior, few)
-    head = data.head(one_vs_one=data.n_classes == 2)
-    head = replace(head, calibration=Calibration(1.0, np.zeros(data.n_classes)))
-    held_out = held_out._replace(scores=slope * held_out.scores + offsets)
+    weights = _weights(members, rows, even_share)
+    if data.is_numeric:
+        scorer, held_out = _of_values(members, weights, rows, few, indicators)
+        head: Any = ValueHead()
+    else:
+        if numbers >= SVM_NUMBERS or (
+            numbers and _earned(members, rows)["smooth"] >= MIN_SVM_WEIGHT
+        ):
+            svm = rows.svm([Scaling(), standard], rng)
+            if (own := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
+                members["svm"] = svm
+                weights = {name: (1 - own) * each for name, each in weights.items()} | {"svm": own}
+        scorer, held_out = _of_classes(members, weights, rows, few, data.class_shares)
+        head = data.head(one_vs_one=data.n_classes == 2)
+        head = replace(head, calibration=Calibration(1.0, np.zeros(data.n_classes)))
     report: Report = {"solver": "mix", "members": weights}
-    if len(data.y) >= INTERACTION_ROWS and data.n_classes <= MAX_INTERACTION_CLASSES:
+    if len(data.y) >= detail.interaction_rows and data.n_classes <= MAX_INTERACTION_CLASSES:
         factors = factors_of(few, importance(scorer, few.shape[1]), owners)
         scorer, held_out = _with_interactions(
             scorer, held_out, data, rows, factors, weight_unit, rng
         )
     return Fit(scorer, head, partial(HeldOut, *held_out), report)
+
+
+def _weights(members: dict[str, Member], rows: Rows, even_share: float) -> dict[str, float]:
+    even = np.ones(len(members))
+    if rows.values is not None:  # Members' errors can be a hundredfold apart.
+        errors = [values.squared_error(rows.held_out(each.held_out)) for each in members.values()]
+        even /= np.sqrt(np.maximum(errors, 1e-12))
+    earned = np.array(list(_earned(members, rows).values()))
+    shares = even_share * even / even.sum() + (1 - even_share) * earned
+    return dict(zip(members, shares.tolist(), strict=True))
+
+
+def _blend(members: dict[str, Member], weights: dict[str, float], rows: Rows) -> HeldOut:
+    outputs = [each.held_out for each in members.values()]
+    return rows.held_out(np.tensordot(list(weights.values()), outputs, 1))
+
+
+def _of_classes(
+    members: dict[str, Member],
+    weights: dict[str, float],
+    rows: Rows,
+    few: np.ndarray,
+    class_shares: np.ndarray,
+) -> tuple[Scorer, HeldOut]:
+    """The members' calibrated sum, which fades to the class shares, and its held-out logits."""
+    held_out = _blend(members, weights, rows)
+    calibration, prior = Calibration.fit(held_out, rows.n_classes), np.log(class_shares)
+    slope, offsets = calibration.slope, calibration.offsets
+    if rows.n_classes == 2:
+        offsets, prior = np.diff(offsets), np.diff(prior)
+    shares = slope * np.array(list(weights.values()))
+    scorer = _summed(list(members.values()), shares, offsets, prior, few, FADING_RATE)
+    return scorer, held_out._replace(scores=slope * held_out.scores + offsets)
+
+
+def _of_values(
+    members: dict[str, Member],
+    weights: dict[str, float],
+    rows: Rows,
+    few: np.ndarray,
+    indicators: np.ndarray,
+) -> tuple[Scorer, HeldOut]:
+    """The members' sum, which follows their trend far out, and its held-out values."""
+    slope, offset = values.straightened(held_out := _blend(members, weights, rows))
+    held_out = held_out._replace(scores=slope * held_out.scores + offset)
+    errors = map(values.squared_error, (rows.held_out(members["linear"].held_out), held_out))
+    parts = [
+        *members.values(),
+        values.trend(members["linear"], members["additive"], next(errors), next(errors), few, indicators),
+    ]
+    shares = np.append(slope * np.array(list(weights.values())), 1)
+    return _summed(parts, shares, offset, np.zeros(1), few, 0), held_out
 
 
 def _with_interactions(
@@ -176,8 +255,10 @@ def _with_interactions(
     used = np.union1d(sample_indices(len(data.y), most, rng), rows.positions)
     X, prior, is_out = data.X[used], scorer.bias, rows.folds >= 0
     base = scorer.scores(X, lambda outputs: outputs - prior)
-    Y, weight = targets_of(data.y[used], data.n_classes), data.weight[used] * weight_unit
-    tables = Tables.found(factors, levels_of(X, factors), base, prior, Y, weight)
+    Y = data.values[used, None] if data.is_numeric else targets_of(data.y[used], data.n_classes)
+    noise = max(values.squared_error(held_out), 1e-9) if data.is_numeric else None
+    weight = data.weight[used] * weight_unit
+    tables = Tables.found(factors, levels_of(X, factors), base, prior, Y, weight, noise)
     if not tables.values:
         return scorer, held_out
 
@@ -193,18 +274,11 @@ def _with_interactions(
 
     after = rows.held_out(out_of_fold(folds, score_fold, side_by_side=True)[1])
     as_they_are = Calibration(1.0, np.zeros(data.n_classes))
-    if as_they_are.log_loss(after) >= as_they_are.log_loss(held_out):
+    loss = values.squared_error if data.is_numeric else as_they_are.log_loss
+    if loss(after) >= loss(held_out):
         return scorer, held_out
-    fading = cast(FadingSum, scorer.fading)
-    terms = tuple(_times(term, tables.slope) for term in fading.terms)
-    bias, cells = tables.slope * fading.bias, (tables.as_cells(),)
-    return replace(scorer, fading=replace(fading, terms=terms, bias=bias, cells=cells)), after
-
-
-def _times(term: Term, factor: float) -> Term:
-    if term.segments:
-        return replace(term, segments=(Segment(factor * term.segments[0].coef),))
-    return replace(term, centres=factor * term.centres)
+    fading = cast(FadingSum, scorer.times(tables.slope).fading)
+    return replace(scorer, fading=replace(fading, cells=(tables.as_cells(),))), after
 
 
 def importance(mix: Scorer, width: int) -> np.ndarray:
@@ -217,24 +291,42 @@ def importance(mix: Scorer, width: int) -> np.ndarray:
     )
 
 
+def metric(scorer: Scorer, X: Matrix, indicators: np.ndarray) -> Scaling:
+    """Rows like X, scaled so that distance is what matters to the scorer: a mix, or an SVM."""
+    if scorer.fading is None:
+        return scorer.terms[0].scaling
+    factors = importance(scorer, X.shape[1])
+    few = dense(X[:, (used := np.flatnonzero(factors))])
+    standard = features.standardised(few, indicators[used] | features.is_binary(few))
+    return features.weighted(standard, factors[used]).among(used)
+
+
 def _earned(members: dict[str, Member], rows: Rows) -> dict[str, float]:
-    """The weights, summing to 1, under which the members' held-out probabilities fit best."""
+    """The weights, summing to 1, under which the members' held-out answers fit best."""
     Y, root = rows.Y[rows.folds >= 0], np.sqrt(rows.weight[rows.folds >= 0])[:, None]
     link = expit if Y.shape[1] == 1 else partial(softmax, axis=1)
-    A = np.array([(link(member.held_out) * root).ravel() for member in members.values()])
+    answers = [
+        m.held_out if rows.values is not None else link(m.held_out) for m in members.values()
+    ]
+    A = np.array([(each * root).ravel() for each in answers])
     weights = nnls(A.T, (Y * root).ravel())[0] + 1e-9
     return dict(zip(members, (weights / weights.sum()).tolist(), strict=True))
 
 
 def _summed(
-    members: list[Member], weights: np.ndarray, bias: np.ndarray, prior: np.ndarray, X: np.ndarray
+    members: list[Member],
+    weights: np.ndarray,
+    bias: np.ndarray,
+    prior: np.ndarray,
+    X: np.ndarray,
+    rate: float,
 ) -> Scorer:
     """The members' weighted sum, which fades to the logits `prior` far from the rows X."""
-    scaled = [_times(each.term, weight) for weight, each in zip(weights, members, strict=True)]
+    scaled = [each.term.times(weight) for weight, each in zip(weights, members, strict=True)]
     terms, linear = ([t for t in scaled if bool(t.segments) == kind] for kind in (True, False))
     scaling, coef = features.side_by_side([t.scaling for t in linear]), [t.centres for t in linear]
     terms.append(Term(Linear(), scaling, np.hstack(coef), (), len(bias)))
     bias = bias + weights @ [each.bias for each in members]
     nearest = terms[0].nearest_others(X[:: 1 + len(X) // 500])
     usual = -np.log(np.quantile(nearest, 1 - FADING_FROM).clip(1e-9, 1))
-    return Scorer((), prior, FadingSum(tuple(terms), bias - prior, float(usual), FADING_RATE))
+    return Scorer((), prior, FadingSum(tuple(terms), bias - prior, float(usual), rate))

@@ -99,6 +99,8 @@ class Tables:
     constant: np.ndarray
     precisions: dict[Axes, float]
     values: dict[Axes, np.ndarray]
+    noise: float | None
+    """For numeric labels, the variance of their errors. The logits are then their estimates."""
 
     @classmethod
     def found(
@@ -109,9 +111,12 @@ class Tables:
         constant: np.ndarray,
         Y: np.ndarray,
         weight: np.ndarray,
+        noise: float | None = None,
     ) -> "Tables":
         base, Y, constant = base.T.copy(), Y.T.copy(), constant[:, None]
-        tables = cls(factors, levels, base, Y, weight, base + constant, 1.0, constant, {}, {})
+        tables = cls(
+            factors, levels, base, Y, weight, base + constant, 1.0, constant, {}, {}, noise
+        )
         numbers = range(len(factors))
         tables._search([*combinations(numbers, 1), *combinations(numbers, 2)])
         return tables
@@ -169,6 +174,10 @@ class Tables:
 
     def _derivatives(self) -> np.ndarray:
         """The log likelihood's slopes by the logits, and then its curvatures."""
+        if self.noise:
+            return (
+                np.vstack([self.Y - self.logits, np.ones_like(self.Y)]) * self.weight / self.noise
+            )
         p = expit(self.logits) if len(self.logits) == 1 else softmax(self.logits, axis=0)
         return np.vstack([self.Y - p, p * (1 - p)]) * self.weight
 
@@ -182,7 +191,9 @@ class Tables:
     def _evidence(self, derivatives: np.ndarray, axes: Axes) -> tuple[float, float]:
         """The log evidence for this table under its best prior, and that prior."""
         _, slopes, curvatures = self._sums(axes, derivatives)
-        slopes, curvatures, prior = slopes[curvatures > 0], curvatures[curvatures > 0], PRECISIONS
+        slopes, curvatures = slopes[curvatures > 0], curvatures[curvatures > 0]
+        # The noise of a class label has a variance of about 4, as a logit.
+        prior = PRECISIONS * (4 / self.noise if self.noise else 1)
         totals = curvatures + prior[:, None]
         evidence = (np.square(slopes) / totals - np.log(totals / prior[:, None])).sum(axis=1) / 2
         return float(evidence.max()), float(prior[evidence.argmax()])

@@ -20,7 +20,7 @@ from kernelshift.learners.folds import (
     stratified_sample,
 )
 from kernelshift.learners.least_squares import Ridge, whitening
-from kernelshift.learners.logistic import LogisticFit, fit_logistic, targets_of
+from kernelshift.learners.logistic import LinearFit, fit_linear, targets_of
 from kernelshift.learners.svm.dual import fold_scorer
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.scaling import Scaling
@@ -53,6 +53,8 @@ class Rows:
     positions: np.ndarray
     """Where each is in the training data. One that recurs there may be in several folds."""
     n_classes: int
+    values: np.ndarray | None
+    """Numeric labels, which are then predicted in place of `y`."""
 
     @classmethod
     def of(
@@ -75,10 +77,15 @@ class Rows:
         folds = np.where(folds < share * FOLDS, folds, -1)
         order = np.argsort(folds, kind="stable")
         rows = rows[order]
-        return cls(data.X[rows], data.y[rows], weight[order], folds[order], rows, data.n_classes)
+        values = data.values[rows] if data.is_numeric else None
+        return cls(
+            data.X[rows], data.y[rows], weight[order], folds[order], rows, data.n_classes, values
+        )
 
     @cached_property
     def Y(self) -> np.ndarray:
+        if self.values is not None:
+            return self.values[:, None].astype(np.float32)
         return targets_of(self.y, self.n_classes)
 
     def some(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -87,8 +94,9 @@ class Rows:
         return first[stratified_sample(self.y[first], count, rng)[0]]
 
     def held_out(self, outputs: np.ndarray) -> HeldOut:
-        scores, is_out = outputs[:, 0] if self.n_classes == 2 else outputs, self.folds >= 0
-        return HeldOut(scores, self.y[is_out], self.weight[is_out], self.positions[is_out])
+        scores, is_out = outputs[:, 0] if self.n_classes <= 2 else outputs, self.folds >= 0
+        y = self.y if self.values is None else self.values
+        return HeldOut(scores, y[is_out], self.weight[is_out], self.positions[is_out])
 
     def linear(self, scaling: Scaling) -> Member:
         assert scaling.columns is not None
@@ -154,11 +162,11 @@ class Rows:
         term = Term.of(kernel, scaling, Z, slope * coef, tol=0.01)
         return Member(term, slope * bias + offsets, slope * outputs + offsets)
 
-    def _fit(self, features: Callable[[Matrix], np.ndarray], width: int) -> LogisticFit:
+    def _fit(self, features: Callable[[Matrix], np.ndarray], width: int) -> LinearFit:
         F = np.empty((len(self.y), width), np.float32)
         for part in slices(len(F), 1024):
             F[part] = features(self.X[part])
-        return fit_logistic(F, self.Y, self.weight, self.folds)
+        return fit_linear(F, self.Y, self.weight, self.folds, is_numeric=self.values is not None)
 
 
 def _recur_by_chance(data: TrainingData, few: np.ndarray) -> bool:

@@ -17,6 +17,8 @@ from kernelshift.model.calibration import HeldOut
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import Scorer
 from kernelshift.model.term import Term
+from kernelshift.model.values import ValueHead, extended
+from kernelshift.params import EPSILON
 from kernelshift.report import Report
 
 
@@ -30,6 +32,8 @@ class SVM(ABC):
     """The source's scaling and the target's."""
     rng: np.random.Generator
     tol: float = 1e-3
+    epsilon: float = EPSILON
+    """The error that costs nothing, if the labels are numeric."""
 
     max_direction_rows: ClassVar[int]
     """The most rows of each domain that a direction is made of."""
@@ -67,6 +71,23 @@ class SVM(ABC):
     ) -> Fit:
         """An SVM with each source row's own bound C. A similar earlier fit speeds it up."""
 
+    @cached_property
+    def units(self) -> tuple[float, float]:
+        """The mean and the standard deviation of numeric labels, which are fitted without them."""
+        standard: Any = Scaling.standardising(self.data.values[:, None], self.data.weight)
+        return float(standard.offset[0]), float(1 / standard.factor[0])
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        return (self.data.values - self.units[0]) / self.units[1]
+
+    @cached_property
+    def head(self) -> Any:
+        if not self.data.is_numeric:
+            return self.data.head()
+        centre, spread = self.units
+        return ValueHead(extended(np.array([[0, 1], [centre, centre + spread]])), self.data.least)
+
     def describe(self) -> Report:
         """The kernel and the solver, for the report."""
         return {"kernel": asdict(self.kernel), "solver": "exact"}
@@ -75,7 +96,7 @@ class SVM(ABC):
         self, term: Term, bias: np.ndarray, held_out: Callable[[], HeldOut], solution: Any
     ) -> Fit:
         scorer, attributes = Scorer((term,), bias), {"kernel_": self.kernel}
-        return Fit(scorer, self.data.head(), held_out, self.describe(), attributes, solution)
+        return Fit(scorer, self.head, held_out, self.describe(), attributes, solution)
 
     def scaled_rows(self, source: Any = slice(None), target: Any = slice(None)) -> Matrix:
         """The scaled rows at these places of `source_rows`, and then of `target_rows`."""

@@ -13,6 +13,7 @@ from kernelshift.model.calibration import HeldOut
 from kernelshift.model.head import one_vs_one_scores
 from kernelshift.model.term import Term
 from kernelshift.solver import Duals, Gram, KernelGram, solve_svm, training_dtype
+from kernelshift.solver.regression import solve_svr
 
 
 class DualSVM(SVM):
@@ -41,10 +42,7 @@ class DualSVM(SVM):
         data, count = self.data, len(self.gram)
         projection = projection or Projection.none(count)
         P = projection.P[: len(C)]
-        earlier = start.solution if start else None
-        duals = solve_svm(
-            self.source_gram(P), data.y, C, data.n_classes, tol=self.tol, start=earlier
-        )
+        duals = self.solve(self.source_gram(P), C, start.solution if start else None)
 
         coef, low_rank = duals.coef, None
         if count > len(C):
@@ -70,8 +68,17 @@ class DualSVM(SVM):
         # The folds together compute most rows of the kernel if a good part are support vectors.
         if data.n_classes > 2 or duals.coef.nnz > len(gram) / 4:
             gram = gram.cached()
-        score_fold = fold_scorer(gram, data.y, C, data.n_classes, tol=self.tol, start=duals)
+
+        def score_fold(is_held_out: np.ndarray) -> np.ndarray:
+            others = self.solve(gram, np.where(is_held_out, 0, C), duals)
+            return self.head.scores(others.outputs(gram, data.y, np.flatnonzero(is_held_out)))
+
         return cross_validate(data, score_fold, np.random.default_rng(self.fold_seed))
+
+    def solve(self, gram: Gram, C: np.ndarray, start: Duals | None) -> Duals:
+        if self.data.is_numeric:
+            return solve_svr(gram, self.z, C, self.epsilon, self.tol, start)
+        return solve_svm(gram, self.data.y, C, self.data.n_classes, tol=self.tol, start=start)
 
     def source_gram(self, P: np.ndarray) -> Gram:
         whole = self.gram if len(P) == len(self.gram) else self.gram.take(np.arange(len(P)))

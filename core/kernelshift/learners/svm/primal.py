@@ -17,12 +17,12 @@ from kernelshift.learners.least_squares import whitening
 from kernelshift.learners.svm.base import SVM
 from kernelshift.learners.svm.projection import Directions, Projection, deformation
 from kernelshift.model.calibration import HeldOut
-from kernelshift.model.head import one_vs_one_scores
 from kernelshift.model.term import Term
 from kernelshift.parallel import map_threads, slices
 from kernelshift.report import Report
 from kernelshift.solver import Gram, KernelGram, MatrixGram
 from kernelshift.solver.newton import Features, Shrinkage, StoredFeatures, solve_primal
+from kernelshift.solver.regression import both_sides
 
 LANDMARKS = 3000
 # On this many rows, a rounder hinge classifies as well as a sharp one and takes far fewer passes.
@@ -102,28 +102,39 @@ class PrimalSVM(SVM):
             points = self.solve(np.where(is_held_out, 0, C), shrink, starts)
             features = self.features.take(np.flatnonzero(is_held_out))
             outputs = features.times(shrink(points[:, :-1]).T) + points[:, -1]
-            return one_vs_one_scores(outputs, self.data.n_classes)
+            return self.head.scores(outputs)
 
         return cross_validate(self.data, score_fold, np.random.default_rng(self.fold_seed))
 
     def solve(self, C: np.ndarray, shrink: Shrinkage, starts: np.ndarray | None) -> np.ndarray:
-        """[u, b] for each pair."""
+        """[u, b] for each pair of classes, or for numeric labels."""
         classes, everything = self.data.y, self.features
         pairs = list(combinations(range(self.data.n_classes), 2))
 
-        def solve_pair(number: int) -> np.ndarray:
-            rows = np.flatnonzero(np.isin(classes, pairs[number]) & (C > 0))
-            features = everything if len(rows) == len(C) else everything.take(rows)
-            y, bounds = np.where(classes[rows] == pairs[number][1], 1.0, -1.0), C[rows]
+        def solve_output(number: int) -> np.ndarray:
+            if self.data.is_numeric:
+                rows, y, margins = both_sides(self.z, C, self.epsilon)
+            else:
+                rows = np.flatnonzero(np.isin(classes, pairs[number]) & (C > 0))
+                y = np.where(classes[rows] == pairs[number][1], 1.0, -1.0)
+                margins = np.ones(len(rows))
+            is_all = len(rows) == len(C) and not self.data.is_numeric
+            features, bounds = everything if is_all else everything.take(rows), C[rows]
             start = None if starts is None else starts[number]
             if start is None and len(rows) > WARM_UP_ROWS:
                 few = np.arange(0, len(rows), WARM_UP_STRIDE)
                 start = solve_primal(
-                    features.take(few), y[few], bounds[few], shrink, LARGE_DATA_BAND
+                    features.take(few),
+                    y[few],
+                    bounds[few],
+                    shrink,
+                    LARGE_DATA_BAND,
+                    None,
+                    margins[few],
                 )
-            return solve_primal(features, y, bounds, shrink, self.band, start)
+            return solve_primal(features, y, bounds, shrink, self.band, start, margins)
 
-        return np.array(map_threads(solve_pair, range(len(pairs))))
+        return np.array(map_threads(solve_output, range(self.head.n_outputs)))
 
 
 class NystroemSVM(PrimalSVM):

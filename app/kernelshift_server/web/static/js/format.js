@@ -14,6 +14,15 @@ export function number(value) {
   return size >= 1000 ? count(value) : significant(value);
 }
 
+/** With the decimals that show `width` to two digits, however far from zero the value is. */
+export function toPrecisionOf(value, width) {
+  const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(width || 1)), 0), 20);
+  return formatter({ maximumFractionDigits: decimals })(value);
+}
+
+/** Accuracies are shares, and errors are in the label's unit. */
+export const figureOf = (metric) => (metric === "mae" ? number : percent);
+
 /** Any JSON value, briefly. */
 export function brief(value) {
   if (value == null) return "–";

@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { path } from "../api.js";
 import { fill, h } from "../dom.js";
-import { brief, count, fold, listed, percent } from "../format.js";
+import { brief, count, fold, listed, number, percent } from "../format.js";
 import { card, field, latestInto, select, table } from "../ui.js";
 import { Picker } from "./picker.js";
 import { datasetNames } from "./report.js";
@@ -85,7 +85,7 @@ function settingRows(pair) {
       report.changed == null ? null : percent(report.changed),
     ),
     line("Columns", ({ columns }) => count(columns.length)),
-    line("Classes", ({ classes }) => count(classes.length)),
+    line("Predicts", ({ classes }) => (classes.length ? `${count(classes.length)} classes` : "A value")),
     ...params.filter(([, first, second]) => first !== second),
   ];
 }
@@ -102,14 +102,22 @@ function scoreRows(results) {
       percent,
     );
   const leftOut = results.some((result) => result.trained_on);
+  const strong = (format) => (value) => h("strong", format(value));
+  const figures =
+    "mae" in results[0]
+      ? [
+          line("Mean absolute error", (result) => result.mae, strong(number)),
+          line("Root mean squared error", (result) => result.rmse, number),
+          line("R²", (result) => result.r2, number),
+          line("Held by the intervals", (result) => result.coverage, percent),
+        ]
+      : [
+          line("Accuracy", (result) => result.accuracy, strong(percent)),
+          line("Balanced accuracy", (result) => result.balanced_accuracy, percent),
+          ...results[0].classes.slice(0, MAX_CLASSES).map(recall),
+        ];
   return [
-    line(
-      "Accuracy",
-      (result) => result.accuracy,
-      (share) => h("strong", percent(share)),
-    ),
-    line("Balanced accuracy", (result) => result.balanced_accuracy, percent),
-    ...results[0].classes.slice(0, MAX_CLASSES).map(recall),
+    ...figures,
     line("Rows scored", (result) => result.rows, count),
     ...(leftOut ? [line("Left out, as trained on", (result) => result.trained_on, count)] : []),
   ];

@@ -43,12 +43,6 @@ export class Picker {
     return name ? this.names.find((own) => fold(own) === fold(name)) : undefined;
   }
 
-  /** Whether a column could be a label: its first values are words or whole numbers. */
-  holdsClasses({ name, kind }) {
-    const isWhole = (row) => row[name] === null || Number.isInteger(row[name]);
-    return kind === "category" || (kind === "number" && this.#shown.rows.every(isWhole));
-  }
-
   /** Read it again with other options. A stored dataset can change only its label. */
   change(options) {
     Object.assign(this.#options, options);
@@ -199,7 +193,7 @@ export class Picker {
     );
   }
 
-  #labelChoice({ label, classes }) {
+  #labelChoice({ label, classes, is_numeric: isNumeric }) {
     const onchange = ({ target }) => {
       this.hasOwnLabel = true;
       this.#options.label = target.value;
@@ -215,7 +209,7 @@ export class Picker {
     return field(
       "Label: the column to predict",
       list,
-      classes.length ? `Classes: ${listed(named)}.` : null,
+      isNumeric ? "The labels are numbers." : classes.length ? `Labels: ${listed(named)}.` : null,
     );
   }
 }

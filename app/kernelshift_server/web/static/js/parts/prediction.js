@@ -4,7 +4,7 @@ import * as api from "../api.js";
 import { path } from "../api.js";
 import { bars } from "../charts/bars.js";
 import { fill, h } from "../dom.js";
-import { fold, quoted } from "../format.js";
+import { fold, quoted, toPrecisionOf } from "../format.js";
 import { storedKey } from "../key.js";
 import { action, card, field, row, save } from "../ui.js";
 import { fileScorer } from "./files.js";
@@ -128,16 +128,23 @@ function jsonEditor(columns, sparse) {
   };
 }
 
-function answerView({
-  classes,
-  labels: [label],
-  probabilities: [chances],
-  unfamiliar: [isUnfamiliar],
-}) {
+function labelView({ classes, labels: [label], probabilities: [chances] }) {
   const ranked = classes.map((name, i) => [name, chances[i]]).sort((a, b) => b[1] - a[1]);
+  return [h("p.answer", String(label)), bars(ranked.slice(0, 10), { top: 1 })];
+}
+
+function valueView({ values: [value], intervals: [[low, high]] }) {
+  const shown = (amount) => toPrecisionOf(amount, high - low);
   return [
-    h("p.answer", String(label)),
-    bars(ranked.slice(0, 10), { top: 1 }),
+    h("p.answer", shown(value)),
+    h("p", `Nine times in ten, the truth is between ${shown(low)} and ${shown(high)}.`),
+  ];
+}
+
+function answerView(answer) {
+  const [isUnfamiliar] = answer.unfamiliar;
+  return [
+    ...(answer.values ? valueView(answer) : labelView(answer)),
     isUnfamiliar &&
       h(
         "p.notice.warn",

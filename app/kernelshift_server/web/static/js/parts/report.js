@@ -4,7 +4,7 @@ import { bars } from "../charts/bars.js";
 import { legend } from "../charts/frame.js";
 import { histogram } from "../charts/histogram.js";
 import { h } from "../dom.js";
-import { brief, count, listed, number, percent, sentence } from "../format.js";
+import { brief, count, figureOf, listed, number, percent, sentence } from "../format.js";
 import { badge, card, disclosure, figures, table } from "../ui.js";
 import { verdictOf } from "./verdict.js";
 
@@ -44,14 +44,15 @@ export const datasetNames = ({ datasets }, role) =>
 
 function overview(version) {
   const { rows, shift, changed, algorithm, expected } = version.report;
+  const figure = figureOf(expected?.metric);
   return figures(
-    ["Method", version.method, algorithm],
+    ["Method", version.method, algorithm ?? version.task],
     rows && ["Source rows", count(rows.source), listed(datasetNames(version, "source"))],
     rows?.target && ["Target rows", count(rows.target), listed(datasetNames(version, "target"))],
     expected && [
-      "Expected accuracy",
-      percent(expected.estimate),
-      `${percent(expected.low)} to ${percent(expected.high)} on the target`,
+      expected.metric === "mae" ? "Expected mean error" : "Expected accuracy",
+      figure(expected.estimate),
+      `${figure(expected.low)} to ${figure(expected.high)} on the target`,
     ],
     shift?.separability != null && [
       "Separability",
@@ -62,13 +63,13 @@ function overview(version) {
   );
 }
 
-function scores({ measure, edges, before, after }) {
+function scores({ measure, edges, before, after, final }) {
   const panels = after
     ? [
         ["Before adapting", before],
         ["After adapting", after],
       ]
-    : [["Without adapting", before]];
+    : [[final ? "This version" : "Without adapting", final ?? before]];
   const top = Math.max(...panels.flatMap(([, shares]) => [...shares.source, ...shares.target]));
   const panel = ([title, shares]) =>
     h(
@@ -76,7 +77,7 @@ function scores({ measure, edges, before, after }) {
       h("h4", title),
       histogram(measure, { ...shares, edges }, { height: 170, top }),
     );
-  const hint = `${sentence(measure)}. A model that carries over scores both alike, unless the classes' shares differ.`;
+  const hint = `${sentence(measure)}. A model that carries over scores both alike, unless the labels differ too.`;
   return card("Scores on both domains", hint, legend(), h("div.grid.panels", panels.map(panel)));
 }
 
@@ -149,14 +150,17 @@ function candidates(tried, method) {
       chosen && (isOwn ? badge("chosen", "good") : badge("auto's choice")),
       description && h("p.hint", description),
     );
-  const share = (value) => (typeof value === "number" ? percent(value) : value);
+  const shown = (key, value) =>
+    typeof value === "number" ? figureOf(key.split("_").at(-1))(value) : value;
   const rows = tried.map((candidate) => [
     title(candidate),
-    ...scored.map((key) => share(candidate[key])),
+    ...scored.map((key) => shown(key, candidate[key])),
   ]);
   return card(
     isOwn ? "Candidates" : "Candidates that it was checked against",
-    "Agreement is with the final answer, and change is from the source-only one. Accuracy on the source says little about the target.",
+    !scored.includes("agreement")
+      ? "The labelled target rows chose among these. Each row's error is from a fit without it."
+      : "Agreement is with the final answer, and change is from the source-only one. Accuracy on the source says little about the target.",
     table("Candidates", ["Candidate", ...scored.map(sentence)], rows, { first: FIRST_ROWS }),
   );
 }

@@ -8,6 +8,11 @@ import { follow } from "./progress.js";
 import { refOf, verdictOf, versionLink } from "./verdict.js";
 
 const RECOMMENDED = "auto";
+const TASKS = [
+  ["", "Work it out"],
+  ["classification", "A class"],
+  ["regression", "A number"],
+];
 
 /** `data()` gives the job's sources, target and ignored columns. */
 export function trainingForm(methods, data) {
@@ -18,6 +23,7 @@ export function trainingForm(methods, data) {
   ]);
   const method = select(choices, RECOMMENDED, { onchange: showMethod });
   const methodField = field("Method", method, "…");
+  const task = select(TASKS, "");
   const promote = checkbox({});
   const [paramsOutlet, outlet] = [h("div"), h("div.stack")];
   let params;
@@ -32,6 +38,7 @@ export function trainingForm(methods, data) {
   async function train() {
     const request = {
       model: name.value,
+      task: task.value || null,
       method: method.value,
       params: params.values(),
       promote: promote.checked,
@@ -63,6 +70,7 @@ export function trainingForm(methods, data) {
     h(
       "div.grid",
       field("Model name", name, `${NAME_HINT} A name in use gets a new version.`),
+      field("What to predict", task, "A name in use keeps its task. Otherwise the labels tell."),
       methodField,
     ),
     settings,
