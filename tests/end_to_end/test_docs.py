@@ -65,6 +65,10 @@ def test_the_readme(run, service):
     run_page(run, "README.md")
 
 
+def test_the_page_on_numeric_labels(run):
+    assert "off by about" in run_page(run, "docs/regression.md")
+
+
 def test_the_tutorial_tells_the_truth(run, tmp_path):
     output = run_page(run, "docs/tutorial.md")
 

@@ -402,3 +402,31 @@ def test_what_was_left_out_and_why_a_column_alarms_are_shown(page):
     expect(page.get_by_role("region", name="Alarms")).to_contain_text(
         "“width” (values are missing)"
     )
+
+
+def test_numeric_labels_give_values_with_intervals(page):
+    def priced(count, seed):
+        return [row | {LABEL: round(1000 + 100 * row[LENGTH], 2)} for row in rows(count, seed)]
+
+    enter_key(page)
+    drop(
+        page.get_by_role("region", name="Source", exact=True).locator(".drop"),
+        table_file("prices.csv", priced(600, 0)),
+    )
+    drop(page.get_by_role("region", name="Target", exact=True).locator(".drop"), TARGET)
+    expect(page.get_by_text("The labels are numbers.")).to_be_visible()
+    train(page, "prices")
+    follow(page, "Read the report")
+    expect(page.get_by_text("Expected mean error")).to_be_visible()
+    check_view(page, "regression-report")
+
+    follow(page, "Predict")
+    page.get_by_label(LENGTH).fill("4")
+    press(page, "Predict")
+    expect(page.locator(".answer")).to_have_text(re.compile(r"^1,(39|40)\d"))
+    expect(page.get_by_text("the truth is between")).to_be_visible()
+
+    follow(page, "Versions")
+    choose(page, "Labelled file", table_file("later.csv", priced(100, 2)))
+    expect(page.get_by_role("region", name="Accuracy")).to_contain_text("Mean absolute error")
+    check_view(page, "regression-versions")

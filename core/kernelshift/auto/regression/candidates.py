@@ -15,7 +15,7 @@ from kernelshift.auto.views import to_source_units
 from kernelshift.learners import ValueFit
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.links import Link
-from kernelshift.learners.mix import EVEN_SHARE, MIN_ROWS, can_mix, fit_mix
+from kernelshift.learners.mix import MIN_ROWS, can_mix, fit_mix
 from kernelshift.learners.mix.values import squared_error
 from kernelshift.learners.svm import kernel_for, make_svm
 from kernelshift.learners.value_correction import correct_values
@@ -25,6 +25,8 @@ from kernelshift.parallel import map_threads
 from kernelshift.params import AutoParams, SVMParams
 
 COSTS, GAMMA_FACTORS = (0.3, 3.0, 30.0), (1, 4)
+EVEN_SHARE = 0.75
+"""Under shift, this share of the mix's weight is spread over all its members."""
 MOST_SOURCES = 8
 """Up to so many sources are each tried alone."""
 ODDS_OF_OTHERS = 0.1

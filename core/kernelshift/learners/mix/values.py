@@ -10,9 +10,9 @@ from kernelshift.model.calibration import HeldOut
 from kernelshift.model.scaling import Scaling
 from kernelshift.model.term import Term
 
-TREND_POWER = 4
-"""The trend counts by this power of the share of the mix's R^2 that the linear member reaches."""
-STRAIGHT_POWER = 16
+TREND_POWER, STRAIGHT_POWER = 4, 16
+"""A column's trend counts by the larger of two shares, raised to these powers: that of the mix's
+R^2 which the linear member reaches, and that of the column's own effect which is straight."""
 TREND_REACH = 1.5
 """It goes on for so many standard deviations of a column, over the linear member's RMSE."""
 
@@ -36,7 +36,12 @@ def straightened(held_out: HeldOut) -> tuple[float, np.ndarray]:
 
 
 def trend(
-    linear: Member, additive: Member, error: float, mix_error: float, X: np.ndarray, indicators: np.ndarray
+    linear: Member,
+    additive: Member,
+    error: float,
+    mix_error: float,
+    X: np.ndarray,
+    indicators: np.ndarray,
 ) -> Member:
     """The linear member's slopes, continued beyond each number's range in the source.
 
@@ -58,6 +63,6 @@ def trend(
 def _straightness(additive: Term, X: np.ndarray) -> np.ndarray:
     """For each column, the share of its additive effect that a straight line explains."""
     X, columns = X[:: 1 + len(X) // 1000], additive.scaling.columns
-    owners = np.equal.outer(columns, np.arange(X.shape[1]))
+    owners = np.asarray(columns)[:, None] == np.arange(X.shape[1])
     effects, X = additive.scaling.apply(X) @ (additive.centres.T * owners), X - X.mean(axis=0)
     return np.square((effects * X).mean(axis=0)) / (effects.var(axis=0) * X.var(axis=0) + 1e-300)

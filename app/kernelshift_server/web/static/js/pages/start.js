@@ -163,7 +163,9 @@ class Journey {
   }
 
   #likelyLabel(source) {
-    const columns = source.dataset.columns.filter(({ kind }) => ["category", "number"].includes(kind));
+    const columns = source.dataset.columns.filter(({ kind }) =>
+      ["category", "number"].includes(kind),
+    );
     const lacking = this.target.dataset
       ? columns.filter(({ name }) => !this.target.find(name))
       : [];

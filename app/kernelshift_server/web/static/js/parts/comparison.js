@@ -85,7 +85,9 @@ function settingRows(pair) {
       report.changed == null ? null : percent(report.changed),
     ),
     line("Columns", ({ columns }) => count(columns.length)),
-    line("Predicts", ({ classes }) => (classes.length ? `${count(classes.length)} classes` : "A value")),
+    line("Predicts", ({ classes }) =>
+      classes.length ? `${count(classes.length)} classes` : "A value",
+    ),
     ...params.filter(([, first, second]) => first !== second),
   ];
 }
