@@ -192,6 +192,7 @@ class MultiSourceParams(MatchingParams):
 
 
 Metric = Literal["accuracy", "balanced_accuracy", "f1"]
+TextMode = Literal["auto", "words", "meaning"]
 
 
 class AutoParams(Params):
@@ -207,6 +208,9 @@ class AutoParams(Params):
     """That SVM's kernel, which is RBF by default."""
     gamma: Positive | None = None
     """Its kernel's scale."""
+    text: TextMode = "auto"
+    """How text columns are read. "auto" adds a sentence model to the words where it can,
+    "meaning" fails where it cannot, and "words" never does."""
 
     @property
     def selects_svm(self) -> bool:

@@ -28,6 +28,7 @@ class Report(TypedDict, total=False):
     rows: dict[str, int]
     columns: list[Figures]
     notes: list[str]
+    text: Figures
 
     # `auto` writes these, for itself or for the method that it checks. See docs/auto.md.
     verdict: Verdict

@@ -13,6 +13,7 @@ from kernelshift import progress
 from kernelshift.arrays import Matrix, length, sample_indices
 from kernelshift.auto import regression
 from kernelshift.auto.checks import check_fit
+from kernelshift.auto.meaning import with_meaning
 from kernelshift.auto.regression.outlook import Labelled
 from kernelshift.errors import InvalidInput
 from kernelshift.evaluate.metrics import class_numbers
@@ -25,7 +26,7 @@ from kernelshift.methods import METHODS, find_method
 from kernelshift.model import Model
 from kernelshift.model.familiarity import with_familiarity
 from kernelshift.parallel import single_threaded_blas
-from kernelshift.params import Params
+from kernelshift.params import Params, TextMode
 from kernelshift.report import Report, as_json, column_notes, describe_columns
 from kernelshift.tables import (
     Column,
@@ -39,6 +40,8 @@ from kernelshift.tables import (
 )
 from kernelshift.tables.columns import counted, match_names
 from kernelshift.tables.labels import has_label
+from kernelshift.tables.sentences.finding import Finder, find_in_environment
+from kernelshift.tables.sentences.weights import remembering
 from kernelshift.tables.task import Task, check_labels, checked_values, in_bins
 from kernelshift.task import infer_task
 
@@ -65,6 +68,7 @@ class Training:
     """The identifier columns of the target's rows in use."""
 
     @classmethod
+    @remembering()
     def of(
         cls,
         method: str,
@@ -82,6 +86,7 @@ class Training:
         groups: np.ndarray | None = None,
         notes: Sequence[str] = (),
         task: Task = "classification",
+        sentence_model: Finder = find_in_environment,
     ) -> "Training":
         """Encode tables, or else take one matrix for each domain as it is.
 
@@ -105,8 +110,10 @@ class Training:
             table = concat(sources, encoder.columns)
             if targets and len(target_rows) < len(targets[0]):
                 targets = [targets[0].take(target_rows), *targets[1:]]
-            source, parts = encoder.encode(table), list(map(encoder.encode, targets))
             y = table.labels if y is None else y
+            mode: TextMode = getattr(params, "text", "words")
+            encoder, text = with_meaning(encoder, mode, sentence_model, table, targets, y, task)
+            source, parts = encoder.encode(table), list(map(encoder.encode, targets))
         else:
             encoder = Encoder.numeric(sources[0].shape[1])
             source, parts = Encoded(sources[0]), list(map(Encoded, targets))
@@ -150,7 +157,8 @@ class Training:
         if table is not None:
             inputs["columns"] = describe_columns(encoder, source, parts[0] if parts else None)
             inputs["notes"][:0] = [f"Source: {note}" for note in table.notes]
-            inputs["notes"] += column_notes(inputs["columns"])
+            inputs["notes"] += column_notes(inputs["columns"]) + text.pop("notes")
+            inputs |= text
             if targets:
                 names = {c.name for c in (*encoder.columns, *targets[0].columns) if c.kind == "id"}
                 found = match_names(names, [column.name for column in targets[0].columns])
@@ -202,9 +210,10 @@ class Training:
         data, rng, fit = self.data, np.random.default_rng(self.seed), self.calibrated
         domains = [X for X in (data.X, data.X_target) if X is not None]
         scorer, familiarity = with_familiarity(fit.scorer, domains, data.encoder.indicators, rng)
-        trained_on = data.fingerprints
+        exact = data.encoder.without_meaning
+        trained_on = fingerprints(exact(data.X)) if data.encoder.meaning else data.fingerprints
         if (labelled := np.flatnonzero(data.y_target != UNLABELLED)).size:
-            trained_on = np.append(trained_on, fingerprints(domains[1][labelled]))
+            trained_on = np.append(trained_on, fingerprints(exact(domains[1][labelled])))
         return Model(
             encoder=data.encoder,
             scorer=scorer,
@@ -257,6 +266,7 @@ def train(
     group: str | None = None,
     seed: int = 0,
     task: Task | None = None,
+    sentence_model: Finder = find_in_environment,
 ) -> Model:
     """Train one of METHODS on tables, as a job does. Source rows without a label are left out.
 
@@ -295,28 +305,32 @@ def train(
             notes += [f"Target: {note}" for note in targets[0].notes]
     if unlabelled := given - sum(sizes):
         notes.append(f"Left out for lack of a label: {counted(unlabelled, 'source row')}.")
-    training = Training.of(
-        method,
-        params,
-        sources,
-        targets,
-        seed=seed,
-        columns=columns,
-        target_rows=rows,
-        y=np.concatenate(list(map(labels_of, sources))) if task == "regression" else None,
-        y_target=y_target,
-        weight=_joined(sources, weight),
-        domains=np.repeat(np.arange(len(sizes)), sizes),
-        groups=_joined(sources, group),
-        notes=notes,
-        task=task,
-    )
+    # Embedding texts takes about as long as all the rest.
+    encoded = 0.4 if any(column.kind == "text" for column in columns) else 0.05
+    with progress.part(0, encoded):
+        training = Training.of(
+            method,
+            params,
+            sources,
+            targets,
+            seed=seed,
+            columns=columns,
+            target_rows=rows,
+            y=np.concatenate(list(map(labels_of, sources))) if task == "regression" else None,
+            y_target=y_target,
+            weight=_joined(sources, weight),
+            domains=np.repeat(np.arange(len(sizes)), sizes),
+            groups=_joined(sources, group),
+            notes=notes,
+            task=task,
+            sentence_model=sentence_model,
+        )
     training.inputs["rows"]["source_without_label"] = unlabelled
     # Unless the caller keeps them, the tables' memory is free for the fit.
     del sources, target, earlier_targets, targets
     pa.default_memory_pool().release_unused()
 
-    with progress.part(0.05, 0.75):
+    with progress.part(encoded, 0.75):
         _ = training.fit
     with progress.part(0.75, 0.9, "calibrating"):
         _ = training.head

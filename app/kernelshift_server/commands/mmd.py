@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from functools import cache, partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ app = typer.Typer()
 
 SHIFT_FOUND = 3
 """The exit status. 1 is an error and 2 a wrong command line, so a pipeline can tell them apart."""
+MOST_HISTOGRAMS = 100
 
 
 @app.command()
@@ -46,13 +48,16 @@ def mmd(
     service: Service,
 ) -> None:
     """Test whether two files differ, by how much, and in which columns."""
+    from kernelshift_server.client import ApiError  # It would slow every command's start.
+
     if len(files) + (model is not None) != 2:
         raise typer.BadParameter("Give two files, or one file and --model.")
     client = service.client
     with ExitStack() as stack:
         # Only a long test runs as a job, so the bar starts when there is progress to show.
         bar = cache(lambda: stack.enter_context(output.progress_bar("queued")))
-        shift = client.mmd(
+        test = partial(
+            client.mmd,
             client.version(model) if model else files[0],
             files[-1],
             alpha=alpha,
@@ -62,6 +67,12 @@ def mmd(
             on_progress=lambda job: bar()(job),
             **reading.options,
         )
+        try:
+            shift = test(histograms=min(top, MOST_HISTOGRAMS))
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            shift = test()  # Words are data, which not every key may see.
     service.show(shift, partial(_describe, top=top))
     is_large = shift.separability >= min_separability
     if (fail_on_shift or min_separability) and shift.shifted and is_large:
@@ -88,3 +99,10 @@ def _describe(shift: "Shift", top: int) -> None:
         output.print_table(["column", "MMD^2", "p", "shifted"], rows)
         shifted = sum(column.shifted for column in shift.features)
         output.say(f"{shifted:,} of {len(shift.features):,} columns shifted.")
+    moved = {column.name for column in shown if column.shifted}
+    for each in shift.histograms or ():
+        if each.kind == "text" and each.name in moved:
+            output.say()
+            output.say(f"The words that moved most in {each.name!r}, as shares of the rows:")
+            shares = (map(output.percent, side) for side in (each.a, each.b))
+            output.print_table(["word", "before", "after"], zip(each.labels, *shares, strict=True))

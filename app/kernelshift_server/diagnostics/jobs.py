@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from kernelshift.model import Model, load
+from kernelshift.model import Model
 from kernelshift_server.diagnostics import service
 from kernelshift_server.diagnostics.schemas import (
     MatrixRequest,
@@ -25,6 +25,7 @@ from kernelshift_server.jobs.service import get_job, submit
 from kernelshift_server.jobs.tables import Job, State
 from kernelshift_server.platform.db import now
 from kernelshift_server.registry.service import resolve
+from kernelshift_server.registry.weights import load_stored
 from kernelshift_server.settings import Settings
 
 TEST, MATRIX = "mmd", "mmd_matrix"
@@ -67,9 +68,8 @@ def _loader(work: Work) -> ModelLoader:
     @cache
     def load_model(ref: str) -> Model:
         with work.database.transaction() as db:
-            file = resolve(db, ref).file
-        with work.storage.fetch(file) as path:
-            return load(path)
+            version = resolve(db, ref)
+        return load_stored(work.storage, version.file, version.weights)
 
     return load_model
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from kernelshift import progress
+from kernelshift.arrays import sample_indices
 from kernelshift.evaluate.impact import ModelImpact, model_impact
+from kernelshift.model import Model
 from kernelshift.shift import pairwise, pictures
 from kernelshift.shift.samples import Samples
 from kernelshift.shift.two_sample import Comparison, ExtremeRow
-from kernelshift.tables import Table
+from kernelshift.tables import Encoded, Table
 from kernelshift_server.diagnostics.cost import rows_to_read
 from kernelshift_server.diagnostics.schemas import (
     ExtremeRowRead,
@@ -15,9 +19,13 @@ from kernelshift_server.diagnostics.schemas import (
     MatrixRequest,
     MMDRead,
     MMDRequest,
+    Sample,
 )
 from kernelshift_server.diagnostics.sources import Loaded, ModelLoader, Source, load_sources
 from kernelshift_server.platform.storage import Storage
+
+MAX_EMBEDDED_ROWS = 500
+"""The impact on a model with a sentence model is judged by so many rows."""
 
 
 def run_test(
@@ -60,16 +68,29 @@ def _impact(request: MMDRequest, a: Loaded, b: Loaded, shifted: bool) -> ModelIm
     for own, other, sample, theirs in ((a, b, request.a, request.b), (b, a, request.b, request.a)):
         # The scores of a model's source rows say nothing of a shift: it was trained on them.
         is_source = other.model and (theirs.domain or other.model.reference.domain) == "source"
-        if own.model and other.rows and not is_source:
+        if own.model and not is_source and (rows := _scorable(own.model, other, theirs)):
             return model_impact(
                 own.model,
                 sample.domain,
-                other.rows,
+                rows,
                 shifted=shifted,
                 alpha=request.alpha,
                 seed=request.seed,
             )
     return None
+
+
+def _scorable(model: Model, loaded: Loaded, sample: Sample) -> Encoded | None:
+    """The sample's rows as the model's scorer takes them. Another version's texts are not kept."""
+    if not model.encoder.meaning:
+        return loaded.rows
+    if loaded.raw is None:
+        return model.reference.rows(sample.domain) if loaded.model is model else None
+    rows = sample_indices(len(loaded.raw), MAX_EMBEDDED_ROWS, np.random.default_rng(0))
+    with progress.part(0.9, 1):
+        if isinstance(loaded.raw, Table):
+            return model.encoder.encode(loaded.raw.take(rows))
+        return model.encoder.encode([loaded.raw[row] for row in rows])
 
 
 def _described(extremes: list[ExtremeRow], sample: Loaded) -> list[ExtremeRowRead] | None:

@@ -42,7 +42,7 @@ class Source:
 @dataclass(frozen=True)
 class Loaded:
     rows: Encoded | None = None
-    """The rows as the model encodes them, if one is among the samples."""
+    """The rows as the model encodes them without a sentence model, if one is among the samples."""
     raw: Table | list[Any] | None = None
     positions: np.ndarray | None = None
     """The positions in the dataset of the rows that were read."""
@@ -98,8 +98,8 @@ def load_sources(
     parts = [_read(source, storage, load_model, at_most, rng) for source in sources]
     models = [part.model for part in parts if part.model]
     if models:
-        encoder = models[0].encoder
-        if not all(_encode_alike(encoder, model.encoder) for model in models[1:]):
+        encoder = models[0].encoder.by_words
+        if not all(_encode_alike(encoder, model.encoder.by_words) for model in models[1:]):
             raise InvalidInput(
                 "These versions encode their columns differently, so their stored rows cannot be "
                 "compared with each other. Compare their datasets instead."
@@ -126,7 +126,8 @@ def _read(
 ) -> Loaded:
     if source.sample.model is not None:
         model = load_model(source.sample.model)
-        return Loaded(model.reference.rows(source.sample.domain), model=model)
+        rows = model.reference.rows(source.sample.domain)
+        return Loaded(replace(rows, X=model.encoder.without_meaning(rows.X)), model=model)
     if source.dataset is None:
         return Loaded(raw=source.sample.rows)
     positions = sample_indices(source.dataset.rows, at_most, rng)

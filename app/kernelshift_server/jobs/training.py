@@ -1,5 +1,6 @@
 """The training job: datasets in, a version out."""
 
+from functools import partial
 from typing import Any
 
 from kernelshift import progress
@@ -9,6 +10,7 @@ from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.jobs.kinds import Work
 from kernelshift_server.registry.schemas import DatasetUse
 from kernelshift_server.registry.service import add_version, promote_new, task_of
+from kernelshift_server.registry.weights import operators_model, stored_key
 
 
 def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
@@ -18,6 +20,7 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
         target = get_dataset(db, spec["target"]) if spec["target"] else None
         earlier = [get_dataset(db, id) for id in spec.get("earlier_targets", ())]
         task = spec.get("task") or task_of(db, spec["model"])
+        key = stored_key(db, work.settings.text_model)
 
     with progress.part(0.05, 0.95):
         # No name holds a table here, so that `train` can free each as soon as it is done with it.
@@ -32,13 +35,14 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
             group=spec["group"],
             seed=spec["seed"],
             task=task,
+            sentence_model=partial(operators_model, work.storage, work.settings.text_model, key),
         )
 
     progress.report("saving", 0.95)
     uses = [("source", source) for source in sources]
     uses += [("target", dataset) for dataset in (target, *earlier) if dataset]
     with work.storage.scratch() as folder:
-        save(model, folder / "model.ksm")
+        save(model, folder / "model.ksm", with_weights=False)
         version = add_version(
             work.outcome,
             work.storage,

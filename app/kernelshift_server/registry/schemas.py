@@ -13,6 +13,11 @@ from kernelshift_server.registry.tables import RegisteredModel, Version
 MAX_TAGS = 200
 
 
+class TextModel(BaseModel):
+    name: str
+    sha256: str = Field(description="Of its weights. The version never scores with others.")
+
+
 class ModelCard(BaseModel):
     """What a model file says of itself. Of stored rows it holds only a few identifiers."""
 
@@ -24,6 +29,7 @@ class ModelCard(BaseModel):
     seed: int | None
     rule: dict[str, Any] | None = Field(description="How scores become a label.")
     report: dict[str, Any]
+    text_model: TextModel | None = Field(None, description="The sentence model, if it has one.")
 
 
 class DatasetUse(BaseModel):
@@ -62,7 +68,7 @@ class VersionRead(ModelCard):
             datasets=version.datasets,
             job=version.job_id,
             size=version.size,
-            sha256=checksum(version.file),
+            sha256=version.sha256 or checksum(version.file),
             created_at=version.created_at,
         )
 

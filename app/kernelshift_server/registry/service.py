@@ -13,10 +13,11 @@ from kernelshift.report import as_json
 from kernelshift.tables.task import Task
 from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.platform.db import insert, lock
-from kernelshift_server.platform.storage import Storage
+from kernelshift_server.platform.storage import Storage, file_sha256
 from kernelshift_server.registry.refs import LATEST, PRODUCTION, Ref, parse_ref
 from kernelshift_server.registry.schemas import MAX_TAGS, DatasetUse, ModelCard, VersionUpdate
 from kernelshift_server.registry.tables import Alias, AliasMove, RegisteredModel, Version
+from kernelshift_server.registry.weights import keep_weights, with_weights
 
 
 def resolve(db: Session, ref: str) -> Version:
@@ -81,9 +82,13 @@ def add_version(
     alias: str | None = None,
     by: str | None = None,
 ) -> Version:
-    """Register `model`, saved at the scratch file `path`, under the next number."""
-    card, size = describe(model), path.stat().st_size
+    """Register `model`, saved without weights at the scratch file `path`, under the next number."""
+    card, size, sha256 = describe(model), path.stat().st_size, None
+    if meaning := model.encoder.meaning:
+        with with_weights(storage, path, meaning.weights) as whole:
+            size, sha256 = whole.stat().st_size, file_sha256(whole)
     file = storage.add(db, "models", path)
+    weights = keep_weights(db, storage, meaning.model, meaning.weights) if meaning else None
     db.execute(insert(db, RegisteredModel).values(name=name).on_conflict_do_nothing())
     registered = _lock_model(db, name)
     is_first = not _has_versions(db, name)
@@ -92,7 +97,9 @@ def add_version(
         model=name,
         number=registered.last_number,
         file=file,
+        weights=weights,
         size=size,
+        sha256=sha256,
         job_id=job_id,
         datasets=[use.model_dump() for use in datasets],
         card=card.model_dump(),

@@ -32,7 +32,10 @@ class Version(Base):
     model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     file: Mapped[FileKey]
+    weights: Mapped[str | None] = mapped_column(String(200))  # The `file` of its StoredWeights.
+    # These two describe the download. With weights, that is more than `file`.
     size: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str | None] = mapped_column(String(64))
     job_id: Mapped[str | None] = mapped_column(String(24), unique=True)
     datasets: Mapped[list[Any]]
     card: Mapped[dict[str, Any]]  # What the file says of itself: see `schemas.ModelCard`.
@@ -49,6 +52,16 @@ class Version(Base):
     @property
     def task(self) -> Task:
         return self.card.get("task", "classification")  # Release 0.1.0 had no other.
+
+
+class StoredWeights(Base):
+    """A sentence model. It outlives the versions that use it, so that it is fetched only once."""
+
+    __tablename__ = "weights"
+
+    sha256: Mapped[str] = mapped_column(String(64), primary_key=True)
+    name: Mapped[str] = mapped_column(Text)
+    file: Mapped[FileKey]
 
 
 class Alias(Base):

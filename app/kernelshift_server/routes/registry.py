@@ -1,6 +1,7 @@
 """Models, their versions and their aliases."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, selectinload, with_expression
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import load
+from kernelshift.model import load, save
 from kernelshift.tables.cells import BadCell
 from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
@@ -29,7 +30,7 @@ from kernelshift_server.http.openapi import FILE
 from kernelshift_server.http.paging import Page, Paging, paginate
 from kernelshift_server.http.routing import CurrentCaller, api_router, body_limit, heavy, needs
 from kernelshift_server.platform.db import after_commit
-from kernelshift_server.registry import service
+from kernelshift_server.registry import service, weights
 from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
 from kernelshift_server.registry.schemas import (
     AliasMoveRead,
@@ -104,6 +105,9 @@ async def upload_version(
                 f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
             )
         path = path.rename(path.with_name("model.ksm"))
+        if model.encoder.meaning:
+            weights.accept_weights(db, storage, settings.text_model, model)
+            save(model, path, with_weights=False)
         version = service.add_version(
             db, storage, name=name, model=model, path=path, by=caller.name
         )
@@ -146,7 +150,11 @@ def delete_version(ref: RefInPath, db: ChangingDb, storage: Store) -> None:
 def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
     """The model file, for `kernelshift.load`. It holds training rows."""
     version = service.resolve(db, ref)
-    with storage.fetch(version.file) as path:
+    with ExitStack() as stack:
+        path = stack.enter_context(storage.fetch(version.file))
+        if version.weights:
+            own = weights.fetch_weights(storage, version.weights)
+            path = stack.enter_context(weights.with_weights(storage, path, own))
         file = path.open("rb")  # Stays readable when the path is gone.
 
     def chunks() -> Iterator[bytes]:

@@ -11,13 +11,15 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from kernelshift.model import Model, Prediction, ValuePrediction, load
+from kernelshift.model import Model, Prediction, ValuePrediction
+from kernelshift.tables.sentences.runtime import NoSentenceModel
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import DamagedFile, Storage
 from kernelshift_server.registry.refs import LATEST, PRODUCTION
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.registry.tables import Alias, RegisteredModel, Version
+from kernelshift_server.registry.weights import load_stored
 
 REFRESH_SECONDS = 0.2  # A moved alias must reach every process within a second.
 
@@ -30,6 +32,7 @@ class Target(NamedTuple):
     name: str
     number: int
     file: str
+    weights: str | None
 
 
 class Served:
@@ -81,7 +84,7 @@ class ModelCache:
         self.refresh()
         with self._database.transaction() as db:
             version = resolve(db, ref)
-        return self._load(Target(version.model, version.number, version.file))
+        return self._load(Target(version.model, version.number, version.file, version.weights))
 
     def refresh(self) -> None:
         """Take in the registry's changes. While the database is down, what we know stands."""
@@ -113,8 +116,11 @@ class ModelCache:
         return served
 
     def _read(self, target: Target) -> Served:
-        with self._storage.fetch(target.file) as path:
-            served = Served(target.name, target.number, load(path))
+        model = load_stored(self._storage, target.file, target.weights)
+        if meaning := model.encoder.meaning:
+            with suppress(NoSentenceModel):  # Shift tests and monitors do without it.
+                meaning.check()  # This starts the sentence model, so that no request has to.
+        served = Served(target.name, target.number, model)
         served.last_use = next(self._clock)
         self._trim({target: served})
         logger.info("Loaded %s:%d, %d bytes", target.name, target.number, served.nbytes)
@@ -136,18 +142,18 @@ class ModelCache:
 
 def _read_targets(db: Session, names: set[str] | None) -> dict[str, Target]:
     """Every ref of these models, or of all. One statement, so it sees one moment."""
-    query = select(Version.model, Version.number, Version.file, Alias.name)
+    query = select(Version.model, Version.number, Version.file, Version.weights, Alias.name)
     if names is not None:
         query = query.where(Version.model.in_(names))
     targets = {}
     rows = db.execute(query.outerjoin(Version.aliases).order_by(Version.number))
-    for name, number, file, alias in rows:
+    for name, number, file, weights, alias in rows:
         refs = [f"{name}:{number}", f"{name}@{LATEST}"]
         if alias:
             refs.append(f"{name}@{alias}")
         if alias == PRODUCTION:
             refs.append(name)
-        targets.update(dict.fromkeys(refs, Target(name, number, file)))
+        targets.update(dict.fromkeys(refs, Target(name, number, file, weights)))
     return targets
 
 

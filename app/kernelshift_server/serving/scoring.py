@@ -134,4 +134,5 @@ def _counting_rows_from(start: int) -> Iterator[None]:
 def _block_rows(served: Served) -> int:
     model = served.model
     width = 100 if model.encoder.sparse else model.encoder.width  # A guess at non-zeros a row.
+    width += model.encoder.width - model.encoder.by_words.width
     return max(BLOCK_CELLS // (width + 2 * served.answer_width), 1)

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
 from kernelshift.model import ValuePrediction
 from kernelshift.tables import Encoded, align_labels
@@ -23,6 +24,7 @@ INTERVAL_SECONDS = 0.5
 # What may wait for one interval, which bounds both the memory and the time that shadows take.
 MAX_REQUESTS = 2_000
 MAX_CELLS = 2_000_000
+MAX_ENCODING_COST = 25_000_000_000  # Only a sentence model reaches this.
 OUTCOMES = ("compared", "disagreed", "dropped", "failed")
 
 Pair = tuple[str, int, int]  # Model, production version, shadow version.
@@ -70,6 +72,9 @@ class Shadows:
             return Counter(dropped=total)
         # Arrays follow production's columns, so other columns have to be matched by name.
         same_columns = shadow.column_names == blocks[0].served.column_names
+        room, dropped = max(MAX_ENCODING_COST // (shadow.model.encoder.cost + 1), 1), 0
+        if total > room:
+            blocks, total, dropped = _sampled(blocks, room), room, total - room
         encoded, answers = [], []
         for block in blocks:
             with suppress(InvalidInput):
@@ -77,7 +82,7 @@ class Shadows:
                 encoded.append(shadow.model.encoder.encode(rows))
                 answers.append(block.prediction)
         if not encoded or shadow.model.task != blocks[0].served.model.task:
-            return Counter(failed=total)
+            return Counter(failed=total, dropped=dropped)
         own = shadow.model.infer(Encoded.stacked(encoded))
         theirs = joined(answers)
         if isinstance(theirs, ValuePrediction):
@@ -85,7 +90,10 @@ class Shadows:
         else:
             differs = own[0].astype(object) != align_labels(theirs.labels, shadow.model.classes)
         return Counter(
-            compared=len(differs), disagreed=int(differs.sum()), failed=total - len(differs)
+            compared=len(differs),
+            disagreed=int(differs.sum()),
+            failed=total - len(differs),
+            dropped=dropped,
         )
 
     def _add(self, counts: dict[Pair, Counter[str]]) -> None:
@@ -104,6 +112,14 @@ class Shadows:
                     _add_to_stored(db, pair, counts[pair])
         except Unavailable:
             self._add(counts)
+
+
+def _sampled(blocks: list[ScoredBlock], count: int) -> list[ScoredBlock]:
+    """The blocks with a random `count` of all their rows."""
+    starts = np.cumsum([0, *(len(block.rows) for block in blocks)])
+    kept = sample_indices(starts[-1], count, np.random.default_rng())
+    parts = zip(blocks, np.split(kept, kept.searchsorted(starts[1:-1])), starts, strict=False)
+    return [block.sample(rows - start) for block, rows, start in parts if len(rows)]
 
 
 def _add_to_stored(db: Session, pair: Pair, count: Counter[str]) -> None:

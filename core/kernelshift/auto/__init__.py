@@ -27,7 +27,8 @@ def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -
         return regression.fit_auto(data, params, rng)
     with progress.part(0, 0.65):
         found = assess(data, Sample.of(data, rng), params, rng)
-    fit = before = refit.for_goal(found.source_only, found.goal)
+    has_text = any(c.kind == "text" for c in data.encoder.file_columns)
+    fit = before = refit.for_goal(found.source_only, found.goal, has_text=has_text)
     decision = found.decision
     if data.X_target is not None and decision.changes_model:
         with progress.part(0.65, 0.95, "training the final model"):

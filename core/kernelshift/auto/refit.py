@@ -42,9 +42,12 @@ def adapted(
     return _on_both_domains(data, params, found, rng)
 
 
-def for_goal(fit: Fit, goal: Goal) -> Fit:
-    """The fit with its boundary where the goal wants it. Class weights alone fall short."""
-    if not goal.is_weighted:
+def for_goal(fit: Fit, goal: Goal, *, has_text: bool = False) -> Fit:
+    """The fit with its boundary where the goal wants it. Class weights alone fall short.
+
+    On text an SVM's own boundary leans far to the commoner class, so it is moved for any goal.
+    """
+    if not (goal.is_weighted or has_text):
         return fit
     held_out = fit.held_out()
     return _favouring(fit, goal.utility(fit.head.probabilities(held_out.scores), held_out.weight))

@@ -37,6 +37,9 @@ class AutoAdaptSVC(KernelClassifier):
     C, gamma : float, optional
     kernel : "rbf", "linear", "poly" or "laplace", optional
         Any of these three selects a single SVM in place of the mix. The others are then chosen.
+    text : "auto", "words" or "meaning"
+        How a frame's text columns are read. "auto" adds a sentence model to the words where it
+        can, "meaning" fails where it cannot, and "words" never does.
     class_weight, positive, threshold, target_recall, random_state
         As for `MMDSVC`.
 
@@ -55,6 +58,7 @@ class AutoAdaptSVC(KernelClassifier):
     C: float | None = None
     kernel: str | None = None
     gamma: float | None = None
+    text: str = "auto"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

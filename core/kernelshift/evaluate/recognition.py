@@ -25,7 +25,7 @@ def row_keys(encoder: Encoder, table: Table, X: Matrix) -> np.ndarray:
     columns = [column for column in encoder.columns if column.kind == "id"]
     table = concat([table.without_labels()], columns) if columns else table
     identifiers = (_text_fingerprints(table.cells(column.name)) for column in columns)
-    return np.column_stack([fingerprints(X), *identifiers])
+    return np.column_stack([fingerprints(encoder.without_meaning(X)), *identifiers])
 
 
 def _text_fingerprints(cells: pa.ChunkedArray) -> np.ndarray:
@@ -48,7 +48,7 @@ def trained_on(model: Model, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     equal = np.isin(prints, model.training_fingerprints)
     if not equal.any():
         return equal, equal
-    source = model.reference.source.X
+    source = model.encoder.without_meaning(model.reference.source.X)
     known, first, copies = np.unique(fingerprints(source), return_index=True, return_counts=True)
     shares = copies / copies.sum()
     if _has_fine_feature(source[first]):  # Only a commonplace row, as of zeros, comes again.

@@ -1,4 +1,7 @@
-"""The model file: a zip of `manifest.json` and plain `.npy` arrays. Nothing in it is code."""
+"""The model file: a zip of `manifest.json`, plain `.npy` arrays, and any sentence model's weights.
+
+Reading it runs nothing. The sentence model's graph first runs when the model is given a text.
+"""
 
 import io
 import json
@@ -17,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 from kernelshift.errors import InvalidInput
 from kernelshift.model.fitted import Model
 from kernelshift.model.upgrade import from_format_1
+from kernelshift.tables.sentences.weights import FOLDER, Weights, read_weights
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -29,22 +33,25 @@ _BOUNDED_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 File = str | os.PathLike[str] | IO[bytes]
 
 
-def save(model: Any, file: File) -> None:
-    """Write a fitted estimator or a loaded model to a path or an open binary file."""
+def save(model: Any, file: File, *, with_weights: bool = True) -> None:
+    """Write a fitted estimator or a loaded model to a path or an open binary file.
+
+    A store of many models can keep their sentence model apart, and give `load` its `weights`.
+    """
     fitted = model if isinstance(model, Model) else model.model_
     if not isinstance(file, str | os.PathLike):
-        _write(fitted, file)
+        _write(fitted, file, with_weights)
         return
     # A failure halfway must not cost the file that was there. Like the data, it is private.
     path = Path(file)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.touch(0o600)
-        _write(fitted, draft)
+        _write(fitted, draft, with_weights)
         draft.replace(path)
 
 
-def load(file: File, *, max_bytes: int = MAX_BYTES) -> Model:
+def load(file: File, *, max_bytes: int = MAX_BYTES, weights: Weights | None = None) -> Model:
     """Read a model file, and check it. It may unpack to at most `max_bytes`."""
     with (
         Path(file).open("rb")
@@ -52,7 +59,7 @@ def load(file: File, *, max_bytes: int = MAX_BYTES) -> Model:
         else nullcontext(file) as stream
     ):
         try:
-            model = _read(stream, max_bytes)
+            model = _read(stream, max_bytes, weights)
             model.check()
         except ValidationError as error:
             fault = error.errors()[0]
@@ -70,7 +77,7 @@ def _adapter() -> TypeAdapter[Model]:
     return TypeAdapter(Model)
 
 
-def _write(model: Model, file: File) -> None:
+def _write(model: Model, file: File, with_weights: bool) -> None:
     arrays: dict[str, np.ndarray] = {}
     manifest = {
         "format": FORMAT,
@@ -82,9 +89,11 @@ def _write(model: Model, file: File) -> None:
         for key, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
                 np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+        if with_weights and (meaning := model.encoder.meaning):
+            meaning.weights.write(archive)
 
 
-def _read(stream: IO[bytes], max_bytes: int) -> Model:
+def _read(stream: IO[bytes], max_bytes: int, weights: Weights | None) -> Model:
     with zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
         if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > max_bytes:
@@ -99,11 +108,13 @@ def _read(stream: IO[bytes], max_bytes: int) -> Model:
                 f"it has format {manifest['format']!r}, and this release reads up to format "
                 f"{FORMAT}; upgrade kernelshift"
             )
-        arrays = {
+        arrays: dict[str, Any] = {
             member.filename.removesuffix(".npy"): _array(_content(archive, member))
             for member in members
-            if member.filename != MANIFEST
+            if member.filename != MANIFEST and not member.filename.startswith(FOLDER)
         }
+        if weights := weights or read_weights(archive):
+            arrays[weights.sha256] = weights
     fields = manifest["model"]
     if manifest["format"] == 1:
         fields = from_format_1(fields, arrays)

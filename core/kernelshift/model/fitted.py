@@ -62,6 +62,12 @@ class Model:
     def rule(self) -> Rule | None:
         return self.head.rule if isinstance(self.head, ClassHead) else None
 
+    @property
+    def text_model(self) -> dict[str, str] | None:
+        """The name and the hash of its sentence model, if it has one."""
+        meaning = self.encoder.meaning
+        return {"name": meaning.model, "sha256": meaning.weights.sha256} if meaning else None
+
     def predict(self, X: Any) -> np.ndarray:
         """Labels or values for an array, a sparse matrix or a data frame."""
         scores = self.decision_function(X)

@@ -15,6 +15,7 @@ from kernelshift.arrays import Matrix
 from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
 from kernelshift.tables.codings import Coding, FeatureCoding, LeftOut, Passthrough
+from kernelshift.tables.codings.meaning import Meaning
 from kernelshift.tables.codings.number import Number
 from kernelshift.tables.columns import Column, feature_columns, listed, match_names, require_names
 from kernelshift.tables.convert import as_cells, equally_long
@@ -56,6 +57,8 @@ class Encoder:
                 raise ValueError(f"the coding of column {column.name!r} does not fit its kind")
         if all(isinstance(coding, LeftOut) for coding in self.codings):
             raise ValueError("no column is used")
+        if len({coding.weights for coding in self.codings if isinstance(coding, Meaning)}) > 1:
+            raise ValueError("the text columns have different sentence models")
 
     @classmethod
     def fit(
@@ -124,6 +127,31 @@ class Encoder:
         if self._block:
             return np.zeros(self.width, bool)
         return np.array([flag for _, coding in self._used for flag in coding.indicators], bool)
+
+    @cached_property
+    def meaning(self) -> Meaning | None:
+        """The first coding with a sentence model. Any others have the same model."""
+        return next((coding for coding in self.codings if isinstance(coding, Meaning)), None)
+
+    @cached_property
+    def by_words(self) -> "Encoder":
+        """This encoder without the sentence model, whose last digits depend on the processor.
+
+        Shift tests and fingerprints go by it.
+        """
+        if self.meaning is None:
+            return self
+        codings = (each.words if isinstance(each, Meaning) else each for each in self.codings)
+        return Encoder(self.columns, tuple(codings), self.sparse)
+
+    def without_meaning(self, X: Matrix) -> Matrix:
+        """The features of X that `by_words` gives. X may already be those."""
+        return X if X.shape[1] == self.by_words.width else X[:, self._features_by_words]
+
+    @cached_property
+    def _features_by_words(self) -> np.ndarray:
+        spans = zip(self.spans.values(), self.by_words.spans.values(), strict=True)
+        return np.concatenate([own.start + np.arange(its.stop - its.start) for own, its in spans])
 
     @cached_property
     def cost(self) -> int:

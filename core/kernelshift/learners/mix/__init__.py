@@ -233,7 +233,9 @@ def _of_values(
     errors = map(values.squared_error, (rows.held_out(members["linear"].held_out), held_out))
     parts = [
         *members.values(),
-        values.trend(members["linear"], members["additive"], next(errors), next(errors), few, indicators),
+        values.trend(
+            members["linear"], members["additive"], next(errors), next(errors), few, indicators
+        ),
     ]
     shares = np.append(slope * np.array(list(weights.values())), 1)
     return _summed(parts, shares, offset, np.zeros(1), few, 0), held_out

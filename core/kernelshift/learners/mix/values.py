@@ -36,7 +36,12 @@ def straightened(held_out: HeldOut) -> tuple[float, np.ndarray]:
 
 
 def trend(
-    linear: Member, additive: Member, error: float, mix_error: float, X: np.ndarray, indicators: np.ndarray
+    linear: Member,
+    additive: Member,
+    error: float,
+    mix_error: float,
+    X: np.ndarray,
+    indicators: np.ndarray,
 ) -> Member:
     """The linear member's slopes, continued beyond each number's range in the source.
 

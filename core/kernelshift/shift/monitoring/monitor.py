@@ -74,10 +74,11 @@ class DriftMonitor:
         random_state: int | np.random.Generator | None = 0,
     ) -> None:
         if isinstance(reference, Model):
-            self.encoder, rows = reference.encoder, reference.reference.rows()
+            self._encoder, rows = reference.encoder, reference.reference.rows()
         else:
-            self.encoder, (rows,) = encode_together([reference], ignore)
+            self._encoder, (rows,) = encode_together([reference], ignore)
             ignore = ()
+        self.encoder, rows = self._encoder.by_words, self._by_words(rows)
         rng = np.random.default_rng(random_state)
         self.reference = MonitorReference(
             rows, self.encoder, ignore, window, expected_run_length, rng
@@ -129,8 +130,14 @@ class DriftMonitor:
             return [rows.to_dict()] if is_named else self._as_rows(rows.tolist())
         return rows
 
+    def _by_words(self, rows: Encoded) -> Encoded:
+        if self._encoder.meaning is None:
+            return rows
+        return Encoded(self._encoder.without_meaning(rows.X), rows.unread)
+
     def observe_encoded(self, rows: Encoded, *, may_alarm: bool = True) -> Observation:
-        """The same for rows that have been through `encoder`."""
+        """The same for rows that have been through `encoder`, or through the model's."""
+        rows = self._by_words(rows)
         count, room = len(rows), self._window.room
         if count <= room:
             return self._observe_piece(rows, may_alarm)

@@ -12,6 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.tables.codings.category import Category
 from kernelshift.tables.codings.date import Date
+from kernelshift.tables.codings.meaning import Meaning
 from kernelshift.tables.codings.number import Number
 from kernelshift.tables.codings.text import Text
 from kernelshift.tables.columns import Kind
@@ -41,5 +42,5 @@ class LeftOut:
         return f"left out: {self.reason}"
 
 
-FeatureCoding = Number | Category | Date | Text
+FeatureCoding = Number | Category | Date | Text | Meaning
 Coding = Annotated[FeatureCoding | Passthrough | LeftOut, Field(discriminator="type")]

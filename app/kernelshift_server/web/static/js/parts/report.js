@@ -60,6 +60,7 @@ function overview(version) {
       "0.5 alike, 1 fully apart",
     ],
     changed != null && ["Changed by adapting", percent(changed), "of the target's predictions"],
+    version.text_model && ["Text", "Words and meaning", version.text_model.name.split("@")[0]],
   );
 }
 
