@@ -1,6 +1,6 @@
 """Text by its meaning: accuracy against words alone, and speed against sentence-transformers.
 
-python -m benchmarks.text accuracy FOLDER [PATTERN]    on the tasks `classification.text_*`
+python -m benchmarks.text accuracy FOLDER [PATTERN]    on the tasks `*.text_*.parquet`
 python -m benchmarks.text speed
 """
 
@@ -17,25 +17,35 @@ import numpy as np
 from benchmarks.auto_tasks import load_task, scored
 from benchmarks.common import DATA, best_time, print_hardware, print_table
 from benchmarks.environments import peer_python
-from kernelshift import AutoAdaptSVC
+from kernelshift import AutoAdaptSVC, AutoAdaptSVR
 from kernelshift.tables.sentences.finding import find
 
 PEER = Path(__file__).parent / "peers" / "sentence_transformers_speed.py"
 
 
 def accuracy(folder, pattern=""):
-    rows = []
-    for path in sorted(Path(folder).glob("classification.text_*.parquet")):
-        if not re.search(pattern, path.stem):
-            continue
-        task, row = load_task(path), {"task": path.stem.removeprefix("classification.text_")}
-        for mode in ("words", "auto"):
-            model = AutoAdaptSVC(text=mode).fit(task.X, task.y, X_target=task.X_target)
-            answers = model.predict_proba(task.X_test), task.y_test, model.predict(task.X_test)
-            figures = scored(model.classes_, *answers)
-            row |= {f"{mode}: {name}": figures[name] for name in ("accuracy", "auc", "brier")}
-        rows.append(row | {"weights": list(model.report_["text"]["weights"].values())})
-    print_table(rows)
+    for kind, measure in {"classification": on_classes, "regression": on_values}.items():
+        rows = []
+        for path in sorted(Path(folder).glob(f"{kind}.text_*.parquet")):
+            if re.search(pattern, path.stem):
+                task, row = load_task(path), {"task": path.stem.partition("text_")[2]}
+                for mode in ("words", "auto"):
+                    row |= {f"{mode}: {name}": value for name, value in measure(task, mode).items()}
+                rows.append(row)
+        if rows:
+            print_table(rows)
+
+
+def on_classes(task, mode):
+    model = AutoAdaptSVC(text=mode).fit(task.X, task.y, X_target=task.X_target).model_
+    answer = model.infer(model.encoder.encode(task.X_test))
+    return scored(model.classes_, answer.probabilities, task.y_test, answer.labels)
+
+
+def on_values(task, mode):
+    model = AutoAdaptSVR(text=mode).fit(task.X, task.y, X_target=task.X_target)
+    error = np.sqrt(np.mean(np.square(model.predict(task.X_test) - task.y_test)))
+    return {"RMSE over sd": error / task.y_test.std()}
 
 
 def speed():

@@ -56,6 +56,8 @@ FAMILIES = {
         "text retweet_count favorite_count",
     ),
 }
+# These also give a regression task, of this column on the other features.
+VALUES = {"colleges": "earnings_med", "films": "rating", "birds": "speed"}
 ONE_ROW_FOR_EACH = {"colleges": "unitid"}
 # A message's label is its program. The source has the first half of each program's catalogue.
 LANGUAGES, PROGRAMS = ("de", "ja", "ru"), ("bash", "coreutils", "dpkg", "glib20", "gnupg2")
@@ -93,6 +95,9 @@ def main(folder):
             parts = {"source": source, "target": pool[is_target], "test": pool[~is_target]}
             task = pd.concat(each.assign(part=part) for part, each in parts.items())
             task.to_parquet(folder / f"classification.text_{family}.{case}.parquet", index=False)
+            if value := VALUES.get(family):
+                task = task.drop(columns="y").rename(columns={value: "y"}).dropna(subset="y")
+                task.to_parquet(folder / f"regression.text_{family}.{case}.parquet", index=False)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def _chosen_weights(
     distinct = np.unique(fingerprints(X), return_index=True)[1]  # A copy would give its row away.
     X, rows = X[distinct], rows[distinct]
     if task == "regression":
-        Y = rankdata(y[rows])[:, None]
+        Y = np.nan_to_num(rankdata(y[rows], nan_policy="omit"), nan=len(rows) / 2)[:, None]
     else:
         classes, numbers = numbered(y[rows])
         Y = np.eye(len(classes))[numbers]

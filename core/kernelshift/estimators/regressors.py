@@ -17,6 +17,8 @@ class AutoAdaptSVR(KernelRegressor):
     C, gamma : float, optional
     kernel : "rbf", "linear", "poly" or "laplace", optional
         Any of these three selects a single SVR in place of the mix. The others are then chosen.
+    text : "auto", "words" or "meaning"
+        As for `AutoAdaptSVC`.
     random_state : int, RandomState or None
 
     Attributes
@@ -32,6 +34,7 @@ class AutoAdaptSVR(KernelRegressor):
     C: float | None = None
     kernel: str | None = None
     gamma: float | None = None
+    text: str = "auto"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -149,6 +149,11 @@ class Encoder:
         return X if X.shape[1] == self.by_words.width else X[:, self._features_by_words]
 
     @cached_property
+    def meaning_features(self) -> np.ndarray:
+        """The positions of the other features."""
+        return np.delete(np.arange(self.width), self._features_by_words)
+
+    @cached_property
     def _features_by_words(self) -> np.ndarray:
         spans = zip(self.spans.values(), self.by_words.spans.values(), strict=True)
         return np.concatenate([own.start + np.arange(its.stop - its.start) for own, its in spans])

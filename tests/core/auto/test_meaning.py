@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kernelshift import AutoAdaptSVC, DriftMonitor, InvalidInput, load, progress, save
+from kernelshift import AutoAdaptSVC, AutoAdaptSVR, DriftMonitor, InvalidInput, load, progress, save
 from kernelshift.auto import meaning
 from kernelshift.evaluate.recognition import row_keys, trained_on
+from kernelshift.learners.mix import fit_mix
 from kernelshift.tables import as_table
 from kernelshift.tables.sentences.runtime import Runtime
 from kernelshift.training import train
@@ -39,6 +40,28 @@ def test_meaning_carries_over_to_other_words(tiny_model):
     assert model.report_["text"]["model"] == model.model_.text_model["name"] == "tiny"
     assert model.report_["text"]["weights"] == {"review": 1.0}
     assert (by_words.report_["text"], by_words.model_.text_model) == ({"reading": "words"}, None)
+
+
+def test_meaning_carries_numeric_labels_over_too(tiny_model):
+    noise = np.random.default_rng(0).normal(0, 0.3, (2, len(y)))
+    stars, new_stars = np.where([y == "yes", y_new == "yes"], 4.5, 1.5) + noise
+
+    model = AutoAdaptSVR().fit(X, stars, X_target=X_new)
+
+    assert model.score(X_new, new_stars) > 0.8
+    assert AutoAdaptSVR(text="words").fit(X, stars, X_target=X_new).score(X_new, new_stars) < 0.3
+    assert_array_equal(load(file_of(model)).predict(X_new), model.predict(X_new))
+
+
+def test_wide_vectors_do_not_crowd_a_category_out_of_the_mix(tiny_model):
+    rng = np.random.default_rng(0)
+    write_model(tiny_model, rng.normal(size=(len(token_vectors()), 1600)).astype(np.float32))
+    table = X.assign(colour=rng.choice(["red", "green", "blue"], len(X)))
+    data = fitted(table, table.colour == "red", None)._training.data
+
+    mix = fit_mix(data, rng)
+
+    assert_array_equal(mix.scores(data.X) > 0, data.y == 1)
 
 
 def test_the_default_model_carries_sentiment_to_another_site(default_model, shared_data):

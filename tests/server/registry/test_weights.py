@@ -3,6 +3,7 @@ import hashlib
 import io
 import shutil
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -118,6 +119,19 @@ def test_a_hubs_model_is_fetched_once_and_survives_a_backup(make_server, tmp_pat
     assert len(list((tmp_path / "restored/files/weights").iterdir())) == 1
     downloaded = load(io.BytesIO(http.get("/v1/models/m/artifact").content))
     assert (downloaded.predict(X_new) == y_new).mean() > 0.95
+
+
+def test_a_job_with_numeric_labels_reads_meaning(tiny_model, make_client):
+    client, noise = make_client(), np.random.default_rng(0).normal(0, 0.3, len(y))
+    body = {"model": "m", "sources": [dataset(client, X, 3 * (y == "yes") + noise)]}
+
+    finish(client, submit(client, body, params={"text": "meaning"}))
+
+    values = client.post("/v1/models/m/predict", json={"rows": ROWS}).json()["values"]
+    assert np.abs(values - 3 * (y_new == "yes")).mean() < 0.5
+    shift = client.post("/v1/mmd", json={"a": {"model": "m"}, "b": {"rows": ROWS}}).json()
+    assert shift["shifted"]
+    assert shift["impact"]
 
 
 def test_a_version_keeps_its_weights_when_the_setting_changes(tiny_model, make_client):

@@ -40,6 +40,8 @@ from kernelshift.report import Report
 MIN_ROWS, MAX_FEATURES, MAX_CLASSES = 20, 1500, 40
 """Fewer rows cannot weigh members. Past the others the mix is slow, or short of centres."""
 FEWEST_CENTRES, MOST_CENTRES = 500, 2000
+MAX_MEANING_FEATURES = 768
+"""Beyond this the texts' vectors are thinned evenly, or they would crowd out levels and words."""
 MAX_VALUES = 2**27
 """A member holds at most so many feature values, and so learns from a sample of a large source."""
 ADDITIVE_RAMPS, MOST_CODES = 16, 64
@@ -106,6 +108,8 @@ def fit_mix(
     kept = np.arange(len(owners)) if without is None else np.flatnonzero(~without)
     if len(kept) > MAX_FEATURES:  # Of many levels and words, the mix sees the commonest.
         uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
+        if len(vectors := data.encoder.meaning_features) > MAX_MEANING_FEATURES:
+            uses[np.delete(vectors, np.s_[:: -(-len(vectors) // MAX_MEANING_FEATURES)])] = 0
         kept = kept[np.flatnonzero(features.largest(uses[kept], MAX_FEATURES))]
     if len(kept) == len(owners):
         return _fit(data, owners, indicators, rng, weight_unit, even_share)
