@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
+import numpy as np
 from prometheus_client.core import CounterMetricFamily, Metric
 from sqlalchemy import select
 from sqlalchemy.orm import Session
