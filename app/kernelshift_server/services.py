@@ -17,8 +17,11 @@ from kernelshift_server.jobs import metrics as job_metrics
 from kernelshift_server.jobs.broker import Broker
 from kernelshift_server.jobs.service import expire_jobs, job_submitted
 from kernelshift_server.jobs.supervisor import supervising
-from kernelshift_server.monitors import expiry, watcher, webhook
+from kernelshift_server.monitors import expiry, following, judge, recording, watcher, webhook
 from kernelshift_server.monitors import metrics as monitor_metrics
+from kernelshift_server.monitors.log import Log
+from kernelshift_server.monitors.promises import Promises
+from kernelshift_server.monitors.retraining import Retrainer
 from kernelshift_server.platform import cleanup
 from kernelshift_server.platform.background import repeating
 from kernelshift_server.platform.db import Database
@@ -43,9 +46,15 @@ class Services:
         stored_metrics = (job_metrics.collect, monitor_metrics.collect, shadow.collect)
         self.metrics = Metrics(database, stored_metrics)
         self.models = cache.ModelCache(database, storage, settings.model_cache_bytes)
-        self.shadows = shadow.Shadows(self.models, database)
-        self.watcher = watcher.Watcher(settings, database, storage, self.models)
-        listeners = (self.shadows.offer, self.watcher.offer)
+        self.log, self.promises = Log(database, storage), Promises(database, storage, self.models)
+        self.recorder = recording.Recorder(database, self.models, self.log, self.promises)
+        self.retrainer = Retrainer(settings, database, storage, self.models, self.log)
+        self.judge = judge.Judge(settings, database, self.log, self.promises, self.retrainer)
+        self.shadows = shadow.Shadows(self.models, database, self.recorder.offer)
+        self.watcher = watcher.Watcher(
+            settings, database, storage, self.models, self.promises, self.recorder, self.retrainer
+        )
+        listeners = (self.shadows.offer, self.watcher.offer, self.recorder.offer)
         self.predictor = Predictor(
             settings, database, storage, self.models, self.metrics, listeners
         )
@@ -63,6 +72,7 @@ class Services:
             # Rows that still wait at the end are taken to their shadows and monitors.
             tasks.callback(self._drain)
             self.watcher.work()  # Know the monitors before the first prediction.
+            self.recorder.refresh()
             for task in (*self._job_tasks(), *self._serving_tasks(), *self._upkeep()):
                 tasks.enter_context(task)
             logging.getLogger(__name__).info("Ready")
@@ -82,15 +92,20 @@ class Services:
         yield repeating(self.models.refresh, seconds=cache.REFRESH_SECONDS)
         yield repeating(self.shadows.compare_waiting, seconds=shadow.INTERVAL_SECONDS)
         yield repeating(self.watcher.work, seconds=watcher.INTERVAL_SECONDS)
-        if url := self.settings.webhook_url:
-            post = partial(webhook.deliver_next, self.database, url.get_secret_value())
-            yield repeating(post, seconds=webhook.INTERVAL_SECONDS, bell=webhook.alarm_raised)
+        yield repeating(self.recorder.work, seconds=recording.INTERVAL_SECONDS)
+        yield repeating(self.judge.work, seconds=judge.INTERVAL_SECONDS)
+        follow = partial(following.follow, self.settings, self.database, self.storage, self.models)
+        yield repeating(follow, seconds=following.INTERVAL_SECONDS)
+        if self.settings.webhook_url:
+            post = partial(webhook.deliver_next, self.database, self.settings)
+            yield repeating(post, seconds=webhook.INTERVAL_SECONDS, bell=webhook.scheduled)
 
     def _upkeep(self) -> Iterator[AbstractContextManager[None]]:
         settings, seconds = self.settings, cleanup.INTERVAL_SECONDS
         yield cleanup.cleaning_up(self.database, self.storage)
         yield self._in_transactions(partial(expire_jobs, settings=settings), seconds)
         yield self._in_transactions(partial(expire_details, settings=settings), seconds)
+        yield repeating(self.judge.tidy, seconds=judge.TIDYING_SECONDS)
         expire = partial(expiry.expire_rows, self.database, self.storage, settings)
         yield repeating(expire, seconds=min(seconds, settings.monitor_retention_seconds / 4))
 
@@ -105,5 +120,6 @@ class Services:
 
     def _drain(self) -> None:
         self.shadows.compare_waiting()
+        self.recorder.write()
         with suppress(Unavailable):
             self.watcher.work(last=True)

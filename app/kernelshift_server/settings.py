@@ -1,9 +1,10 @@
 """What an operator can set, each as a `KERNELSHIFT_*` environment variable."""
 
+import base64
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 2**20
@@ -27,6 +28,7 @@ class Settings(BaseSettings):
 
     api_key: SecretStr | None = None
     webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
     log_level: LogLevel = "INFO"
     text_model: str | None = None
     """The sentence model: a name on the Hugging Face hub, or a folder."""
@@ -58,3 +60,21 @@ class Settings(BaseSettings):
     # Monitors.
     monitor_buffer_rows: PositiveInt = 10_000
     monitor_retention_seconds: Retention = 7 * DAY
+    monitor_log_seconds: Retention = 180 * DAY
+    monitor_log_rows: PositiveInt = 50_000_000
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _is_readable(cls, secret: SecretStr | None) -> SecretStr | None:
+        _as_key(secret)
+        return secret
+
+    @property
+    def webhook_key(self) -> bytes:
+        return _as_key(self.webhook_secret)
+
+
+def _as_key(secret: SecretStr | None) -> bytes:
+    """A secret of the form `whsec_BASE64` stands for its bytes, and any other for itself."""
+    text = secret.get_secret_value() if secret else ""
+    return base64.b64decode(text[6:], validate=True) if text.startswith("whsec_") else text.encode()

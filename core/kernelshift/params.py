@@ -110,6 +110,13 @@ class Params(BaseModel):
             raise InvalidInput(f"Invalid parameters. {'; '.join(faults)}.") from None
 
 
+class DecisionParams(Params):
+    """What can change without training."""
+
+    target_proportions: dict[Label, NonNegative] | None = None
+    """The class shares to expect from now on."""
+
+
 class SVMParams(Params):
     C: Positive = 1.0
     """The cost of a training error. Larger values fit the training rows more closely."""

@@ -29,6 +29,10 @@ class Report(TypedDict, total=False):
     columns: list[Figures]
     notes: list[str]
     text: Figures
+    importance: list[Figures]
+
+    # `derive` writes this.
+    derived: Figures
 
     # `auto` writes these, for itself or for the method that it checks. See docs/auto.md.
     verdict: Verdict

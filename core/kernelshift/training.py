@@ -24,6 +24,7 @@ from kernelshift.learners.data import UNLABELLED, TrainingData, numbered, row_we
 from kernelshift.learners.reference import draw_reference
 from kernelshift.methods import METHODS, find_method
 from kernelshift.model import Model
+from kernelshift.model.explanation import Explainer
 from kernelshift.model.familiarity import with_familiarity
 from kernelshift.parallel import single_threaded_blas
 from kernelshift.params import Params, TextMode
@@ -179,7 +180,15 @@ class Training:
     @property
     def report(self) -> Report:
         """The method's own report. The model's also has the checks of a named method."""
-        return self._located(self.fit.report) | self.inputs
+        report = self._located(self.fit.report) | self.inputs
+        return report | self._importance if METHODS[self.method].gives_verdict else report
+
+    @cached_property
+    @single_threaded_blas()
+    def _importance(self) -> Report:
+        data, fit = self.data, self.fit
+        usual = data.X if data.X_target is None or data.X_target.shape[0] < 20 else data.X_target
+        return {"importance": Explainer(data.encoder, fit.scorer, fit.head, usual).importance()}
 
     @cached_property
     @single_threaded_blas()
@@ -225,7 +234,7 @@ class Training:
             method=self.method,
             params=self.params.model_dump(mode="json"),
             seed=self.seed,
-            report=as_json(self._checked_report()),
+            report=as_json(self._checked_report() | self._importance),
         )
 
     def _checked_report(self) -> Report:

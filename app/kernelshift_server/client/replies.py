@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from kernelshift_server.datasets.schemas import DatasetRead
-    from kernelshift_server.diagnostics.evaluation import EvaluationRead, ValueEvaluationRead
     from kernelshift_server.diagnostics.schemas import MMDRead
+    from kernelshift_server.evaluations.schemas import EvaluationRead, ValueEvaluationRead
     from kernelshift_server.jobs.schemas import JobRead, MethodRead
     from kernelshift_server.monitors.schemas import MonitorRead
     from kernelshift_server.registry.schemas import ModelRead, VersionRead

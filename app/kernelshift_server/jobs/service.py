@@ -32,16 +32,19 @@ def submit_training(
     idempotency_key: str | None = None,
     alias: str | None = None,
     earlier_targets: Sequence[str] = (),
+    collected: Sequence[str] = (),
 ) -> Job:
     """Queue a job that passes every check that needs no rows. Its version gets `alias`.
 
-    It also learns from the labelled rows of `earlier_targets`.
+    It also learns from the labelled rows of `earlier_targets`. A monitor made the `collected` ones.
     """
     # Left out unless set, so that a request still equals its job from before it had the field.
     unset = {name for name in ("force", "task") if not getattr(request, name)}
     spec = request.model_dump(exclude=unset) | {"alias": alias}
     if earlier_targets:
         spec["earlier_targets"] = list(earlier_targets)
+    if collected:
+        spec["collected"] = list(collected)
     # A repeated request is answered even if its datasets have been deleted since.
     if earlier := _submitted_before(db, idempotency_key, spec):
         return earlier
@@ -94,6 +97,11 @@ def get_job(db: Session, job_id: str) -> Job:
             f"There is no job {job_id[:100]!r}, or it has expired. GET /v1/jobs lists them."
         )
     return job
+
+
+def training_of(db: Session, version: Version) -> dict[str, Any] | None:
+    """The request of the job that trained a version, or the one that it was derived from."""
+    return db.get_one(Job, version.job_id).spec if version.job_id else version.training
 
 
 def cancel(db: Session, job_id: str) -> Job:

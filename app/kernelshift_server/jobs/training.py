@@ -49,7 +49,16 @@ def run(work: Work, spec: dict[str, Any]) -> dict[str, Any]:
             name=spec["model"],
             model=model,
             path=folder / "model.ksm",
-            datasets=[DatasetUse(role=r, id=d.id, name=d.name, sha256=d.sha256) for r, d in uses],
+            datasets=[
+                DatasetUse(
+                    role=r,
+                    id=d.id,
+                    name=d.name,
+                    sha256=d.sha256,
+                    is_collected=d.id in spec.get("collected", ()),
+                )
+                for r, d in uses
+            ],
             job_id=work.job_id,
             alias=spec["alias"],
         )

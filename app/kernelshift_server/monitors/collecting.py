@@ -21,7 +21,7 @@ def collect(
     while monitor.collected is not None and not monitor.is_ready_to_retrain:
         if (rows := next(rest, None)) is None:
             break
-        parts.append(_as_table(rows, encoder))
+        parts.append(as_sent(rows, encoder))
         monitor.collected += len(rows)
     if parts:
         file = io.BytesIO()
@@ -42,7 +42,7 @@ def _from(requests: Sequence[Rows], start: int) -> Iterator[Rows]:
         start = max(0, start - len(rows))
 
 
-def _as_table(rows: Rows, encoder: Encoder) -> Table:
+def as_sent(rows: Rows, encoder: Encoder) -> Table:
     """The rows as a table with all the model's columns, empty where none were sent."""
     if encoder.columns[0].width:
         return Table.of_matrix(encoder.transform(rows))

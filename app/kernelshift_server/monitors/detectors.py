@@ -24,7 +24,7 @@ MAX_MONITORS = 200
 
 @dataclass(frozen=True)
 class _Wanted:
-    """A monitor's settings never change, so its id and a version identify a calibration."""
+    """What a monitor watches never changes, so its id and a version identify a calibration."""
 
     id: str
     version: int | None
@@ -44,9 +44,10 @@ class Detectors:
 
     def _calibrate(self, wanted: _Wanted) -> DriftMonitor:
         monitor, reference = wanted.monitor, self._reference(wanted.monitor, wanted.version)
-        return DriftMonitor(
-            reference, monitor.window, monitor.expected_run_length, ignore=monitor.ignore
-        )
+        ignore = [*monitor.ignore, *filter(None, (monitor.answer, monitor.probability))]
+        if isinstance(reference, Table) and monitor.identifier:
+            ignore += [c.name for c in reference.columns if c.name == monitor.identifier]
+        return DriftMonitor(reference, monitor.window, monitor.expected_run_length, ignore=ignore)
 
     def _reference(self, monitor: Monitor, version: int | None) -> Model | Table:
         if monitor.dataset is None:

@@ -3,12 +3,12 @@
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from kernelshift.arrays import sample_indices
-from kernelshift.tables import Encoded
-from kernelshift_server.serving.scoring import Rows, ScoredBlock, take
+from kernelshift_server.serving.scoring import ScoredBlock, take
 
 MAX_WAITING_VALUES = 8_000_000
 
@@ -20,26 +20,46 @@ class Waiting:
     Little is kept of a request, as all of it burdens the collector.
     """
 
-    pieces: list[tuple[Encoded, Rows | None]] = field(default_factory=list)
-    """Each request's rows, and the same as they were sent if a monitor may retrain on them."""
+    pieces: list[tuple[Any, ...]] = field(default_factory=list)
+    """For each request, the values that one of its rows takes and then parts with a row for each
+    of its rows. A part may be None."""
     rows: int = 0
     values: int = 0
     dropped: int = 0
     share: float = 1.0
     """The chance that a row has had of staying."""
 
-    def add(self, encoded: Encoded, raw: Rows | None, kept: np.ndarray | None = None) -> None:
-        """Add rows. With `kept`, a mask, the other rows count as dropped."""
-        count = len(encoded)
+    def offer(
+        self, piece: tuple[Any, ...], skipped: int, max_rows: int, rng: np.random.Generator
+    ) -> None:
+        """Add rows with the chance that earlier ones had. `skipped` more were dropped already."""
+        self.dropped += skipped
+        self._add(piece, rng.random(len(piece[1])) < self.share if self.share < 1 else None)
+        if self.rows > 2 * max_rows or self.values > 2 * MAX_WAITING_VALUES:
+            self.thin(max_rows, rng)
+
+    def join(self, other: "Waiting", max_rows: int, rng: np.random.Generator) -> None:
+        """Take back earlier rows."""
+        self.pieces[:0] = other.pieces
+        self.rows, self.values = self.rows + other.rows, self.values + other.values
+        self.dropped, self.share = self.dropped + other.dropped, min(self.share, other.share)
+        self.thin(max_rows, rng)
+
+    def _add(self, piece: tuple[Any, ...], kept: np.ndarray | None) -> None:
+        """With `kept`, a mask, the other rows count as dropped."""
+        count = len(piece[1])
         if kept is not None and (staying := int(np.count_nonzero(kept))) < count:
             self.dropped += count - staying
             if not staying:
                 return
             positions, count = np.flatnonzero(kept), staying
-            encoded, raw = encoded[positions], None if raw is None else take(raw, positions)
-        self.pieces.append((encoded, raw))
+            piece = (
+                piece[0],
+                *(None if part is None else take(part, positions) for part in piece[1:]),
+            )
+        self.pieces.append(piece)
         self.rows += count
-        self.values += encoded.X.size
+        self.values += count * piece[0]
 
     def thin(self, max_rows: int, rng: np.random.Generator) -> None:
         """Keep a random sample that is within the limits."""
@@ -50,8 +70,8 @@ class Waiting:
         kept[sample_indices(self.rows, room, rng)] = True
         self.share *= room / self.rows
         pieces, self.pieces, self.rows, self.values = self.pieces, [], 0, 0
-        for encoded, raw in pieces:
-            self.add(encoded, raw, kept[start : (start := start + len(encoded))])
+        for piece in pieces:
+            self._add(piece, kept[start : (start := start + len(piece[1]))])
 
 
 def _nothing_waiting() -> dict[str, dict[int, Waiting]]:
@@ -73,12 +93,10 @@ class LiveRows:
         if (retrains := self._retrains.get(served.name)) is None:
             return
         with self._lock:
-            waiting = self._waiting[served.name][served.number]
-            waiting.dropped += scored.skipped
-            kept = self._rng.random(len(encoded)) < waiting.share if waiting.share < 1 else None
-            waiting.add(encoded, scored.rows if retrains else None, kept)
-            if waiting.rows > 2 * self._max_rows or waiting.values > 2 * MAX_WAITING_VALUES:
-                waiting.thin(self._max_rows, self._rng)
+            piece = encoded.X.size // len(encoded), encoded, scored.rows if retrains else None
+            self._waiting[served.name][served.number].offer(
+                piece, scored.skipped, self._max_rows, self._rng
+            )
 
     def watch(self, model: str, *, retrains: bool) -> None:
         self._retrains[model] = retrains or self._retrains.get(model, False)

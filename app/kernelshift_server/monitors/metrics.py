@@ -7,15 +7,22 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from kernelshift_server.monitors.service import problem_of
-from kernelshift_server.monitors.tables import Alarm, Monitor
+from kernelshift_server.monitors.tables import Alarm, Monitor, Retraining
 
 _BY_MONITOR = (
-    (GaugeMetricFamily, "alarm", "1 while an alarm stands.", Monitor.alarm_id.is_not(None)),
+    (
+        GaugeMetricFamily,
+        "alarm",
+        "1 while an alarm stands.",
+        Monitor.alarm_id.is_not(None) | Monitor.fall_id.is_not(None),
+    ),
+    (GaugeMetricFamily, "fall", "1 while one on performance does.", Monitor.fall_id.is_not(None)),
     (GaugeMetricFamily, "mmd2", "The latest window's MMD^2.", Monitor.mmd2),
     (GaugeMetricFamily, "threshold", "The MMD^2 that raises an alarm.", Monitor.threshold),
     (CounterMetricFamily, "alarms", "Alarms raised.", Monitor.alarm_count),
     (CounterMetricFamily, "seen_rows", "Rows watched.", Monitor.seen),
     (CounterMetricFamily, "dropped_rows", "Predicted rows not watched.", Monitor.dropped),
+    (CounterMetricFamily, "skipped_answers", "Answers not logged.", Monitor.skipped),
 )
 
 
@@ -35,6 +42,8 @@ def collect(db: Session) -> Iterator[Metric]:
     yield blind
     yield GaugeMetricFamily(
         "kernelshift_webhooks_pending",
-        "Alarms that the webhook has not accepted yet.",
-        value=db.scalar(select(func.count(Alarm.webhook_due))) or 0,
+        "Events that the webhook has not accepted yet.",
+        value=sum(
+            db.scalar(select(func.count(each.webhook_due))) or 0 for each in (Alarm, Retraining)
+        ),
     )

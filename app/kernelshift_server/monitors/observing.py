@@ -1,5 +1,6 @@
 """Feeding rows to a monitor. Its state is in the database, so any process can go on."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -11,6 +12,7 @@ from kernelshift.shift import DriftMonitor, Observation
 from kernelshift.tables import Encoded
 from kernelshift_server.monitors import collecting, webhook
 from kernelshift_server.monitors.detectors import packed_memory, resumed
+from kernelshift_server.monitors.service import watched_version
 from kernelshift_server.monitors.tables import Alarm, Monitor, Point
 from kernelshift_server.platform.db import now
 from kernelshift_server.serving.scoring import Rows
@@ -19,6 +21,9 @@ from kernelshift_server.settings import Settings
 MAX_POINTS = 2000
 MAX_POINTS_AT_ONCE = 100
 MAX_ALARMS = 200
+LAG_NANOSECONDS = 5 * 10**9
+"""About how long before an alarm its rows may have been answered."""
+MATTERING_SHARE = 0.05
 
 
 def observe(
@@ -36,15 +41,21 @@ def observe(
     collect_from, alarm_at = 0, None
     if found := observation.alarm:
         alarm_at = found.row - before - 1
+        version = watched_version(db, monitor)
+        ranked = version.card["report"].get("importance") if version else None
+        shares = {each["name"]: each["share"] for each in ranked or ()}
         alarm = Alarm(
-            monitor_id=monitor.id,
+            kind="shift",
             seen=monitor.seen + alarm_at + 1,
-            version=monitor.version,
+            since=time.time_ns() - LAG_NANOSECONDS,
             mmd2=found.mmd2,
             threshold=found.threshold,
-            features=[asdict(column) for column in found.columns],
+            features=[
+                asdict(each) | {"importance": shares.get(each.name)} for each in found.columns
+            ],
+            matters=_matter([shares.get(each.name, 0) for each in found.columns], len(shares)),
         )
-        _raise_alarm(db, settings, monitor, alarm)
+        monitor.alarm_id = raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
             monitor.collected = 0
         collect_from = max(0, alarm_at + 1 - found.changed_rows)
@@ -58,13 +69,26 @@ def observe(
     monitor.memory, monitor.observed_at, monitor.problem = packed_memory(detector), now(), None
 
 
-def _raise_alarm(db: Session, settings: Settings, monitor: Monitor, alarm: Alarm) -> None:
+def _matter(shares: list[float], ranked: int) -> bool | None:
+    """Whether columns with these shares of importance matter, if the version ranks its columns."""
+    return sum(shares) >= min(MATTERING_SHARE, 1 / ranked) if ranked else None
+
+
+def raise_alarm(db: Session, settings: Settings, monitor: Monitor, alarm: Alarm) -> str:
+    """Returns its id."""
+    alarm.monitor_id, alarm.version = monitor.id, monitor.version
     webhook.schedule(db, settings, alarm)
     db.add(alarm)
     db.flush()
-    monitor.alarm_id = alarm.id
     monitor.alarm_count += 1
-    _keep_last(db, Alarm, monitor, MAX_ALARMS)
+    older = (
+        select(Alarm.id)
+        .filter_by(monitor_id=monitor.id)
+        .order_by(Alarm.id.desc())
+        .offset(MAX_ALARMS)
+    )
+    db.execute(delete(Alarm).where(Alarm.id.in_(db.scalars(older).all())))
+    return alarm.id
 
 
 def _charted(observation: Observation, before: int, window: int, alarm_at: int | None) -> list[int]:
@@ -84,11 +108,9 @@ def _record(db: Session, monitor: Monitor, observation: Observation, rows: list[
         for i, row in enumerate(rows)
     ]
     db.execute(insert(Point), points)
-    _keep_last(db, Point, monitor, MAX_POINTS)
-
-
-def _keep_last(db: Session, table: type[Point | Alarm], monitor: Monitor, count: int) -> None:
-    own = table.monitor_id == monitor.id
-    newest_to_go = select(table.seen).where(own).order_by(table.seen.desc()).offset(count).limit(1)
+    own = Point.monitor_id == monitor.id
+    newest_to_go = (
+        select(Point.seen).where(own).order_by(Point.seen.desc()).offset(MAX_POINTS).limit(1)
+    )
     if (seen := db.scalar(newest_to_go)) is not None:
-        db.execute(delete(table).where(own, table.seen <= seen))
+        db.execute(delete(Point).where(own, Point.seen <= seen))

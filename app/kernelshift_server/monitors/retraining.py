@@ -1,22 +1,28 @@
-"""Turns collected rows into a `candidate` version, through one dataset and one job."""
+"""Turns collected rows and outcomes into a `candidate` version, through one job."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import delete, exists, func, select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
 from kernelshift.methods import METHODS
 from kernelshift.shift import mmd_test
-from kernelshift.tables import Table
+from kernelshift.tables import Table, concat
 from kernelshift_server.datasets.service import create_dataset, load_table
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.errors import Conflict, NotFound, ServiceError
 from kernelshift_server.jobs.schemas import JobCreate
-from kernelshift_server.jobs.service import submit_training
+from kernelshift_server.jobs.service import submit_training, training_of
 from kernelshift_server.jobs.tables import UNFINISHED, Job
 from kernelshift_server.monitors.collecting import collected_table
+from kernelshift_server.monitors.log import Log
+from kernelshift_server.monitors.logged_rows import LoggedRows, logged_rows
+from kernelshift_server.monitors.outcomes import label_name
+from kernelshift_server.monitors.schemas import MIN_RETRAIN_ROWS
 from kernelshift_server.monitors.service import (
     CANDIDATE,
     check_retrainable,
@@ -24,11 +30,18 @@ from kernelshift_server.monitors.service import (
     lock_monitor,
     source_ids,
 )
-from kernelshift_server.monitors.tables import Alarm, CollectedDataset, CollectedRows, Monitor
+from kernelshift_server.monitors.tables import (
+    Alarm,
+    CollectedDataset,
+    CollectedRows,
+    Monitor,
+    Retraining,
+)
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.service import resolve
 from kernelshift_server.registry.tables import Version
+from kernelshift_server.serving.cache import ModelCache
 from kernelshift_server.settings import Settings
 
 NEW_SHIFT_ALPHA = 0.01
@@ -37,40 +50,165 @@ COMPARED_ROWS = 2000
 logger = logging.getLogger(__name__)
 
 
-def retrain_if_ready(
-    database: Database, storage: Storage, settings: Settings, monitor: Monitor
-) -> None:
-    """Start a retraining, in its own transaction, so that a refusal undoes no observed rows."""
-    if not monitor.is_ready_to_retrain:
-        return
-    try:
-        with database.transaction() as db:
-            if (locked := lock_monitor(db, monitor)).is_ready_to_retrain:
-                _start(db, storage, settings, locked)
-    except (InvalidInput, Conflict, NotFound) as error:
-        with suppress(NotFound), database.transaction() as db:
-            if (locked := lock_monitor(db, monitor)).is_ready_to_retrain:
-                _stop_collecting(db, locked).note = f"Retraining could not start. {error}"
-    except ServiceError as error:  # A full queue or disk: the next round tries again.
-        logger.info("Retraining for monitor %s waits: %s", monitor.name, error)
+class Retrainer:
+    """Each start has its own transaction, so that a refusal undoes no rows and no outcomes."""
+
+    def __init__(
+        self, settings: Settings, database: Database, storage: Storage, models: ModelCache, log: Log
+    ) -> None:
+        self._settings, self._database, self._storage = settings, database, storage
+        self._models, self._log = models, log
+
+    def after_shift(self, monitor: Monitor) -> None:
+        """Retrain if enough rows have been collected. Outcomes teach as earlier labels do."""
+
+        def start() -> None:
+            logged = self._logged(monitor, "performance")
+            with self._database.transaction() as db:
+                if not (locked := lock_monitor(db, monitor)).is_ready_to_retrain:
+                    return
+                rows, alarm = collected_table(db, locked), _stop_collecting(db, locked)
+                if alarm and (earlier := _job_for_rows_like(db, self._storage, locked, rows)):
+                    alarm.note = f"Job {earlier} already retrains this version for rows like these."
+                else:
+                    self._submit(db, locked, alarm, rows, logged.taught, logged.held_out)
+
+        if monitor.is_ready_to_retrain:
+            self._noting_refusal(
+                monitor,
+                start,
+                lambda db, locked: (
+                    _stop_collecting(db, locked) if locked.is_ready_to_retrain else None
+                ),
+            )
+
+    def after_fall(self, monitor: Monitor) -> None:
+        """Retrain if performance has fallen, and enough rows have had an outcome since."""
+
+        def start() -> None:
+            if (logged := self._logged(monitor, "performance")).outcomes >= monitor.retrain_rows:
+                with self._database.transaction() as db:
+                    if alarm := _unanswered_fall(db, locked := lock_monitor(db, monitor)):
+                        self._on_outcomes(db, locked, alarm, logged)
+
+        with self._database.transaction() as db:
+            is_wanted = _unanswered_fall(db, monitor)
+        if is_wanted:
+            self._noting_refusal(monitor, start, _unanswered_fall)
+
+    def now(self, monitor: Monitor) -> None:
+        """Retrain on the log's rows since the last change, or else on the next rows that come."""
+        if not monitor.retrain:
+            raise Conflict(
+                "This monitor keeps no rows to retrain on. Set `retrain` with PATCH first."
+            )
+        logged = self._logged(monitor, "performance", "shift")
+        if logged.outcomes < MIN_RETRAIN_ROWS:
+            logged = max(
+                logged, self._logged(monitor, "performance"), key=lambda rows: rows.outcomes
+            )
+        with self._database.transaction() as db:
+            locked = lock_monitor(db, monitor)
+            running = (
+                select(Job.id)
+                .join(Retraining, Retraining.job == Job.id)
+                .where(Retraining.monitor_id == locked.id, Job.state.in_(UNFINISHED))
+            )
+            if job := db.scalar(running):
+                raise Conflict(f"Job {job} is retraining for this monitor. Wait, or cancel it.")
+            if logged.outcomes + len(logged.unlabelled or ()) >= MIN_RETRAIN_ROWS:
+                self._on_outcomes(db, locked, _unanswered_fall(db, locked), logged)
+            elif locked.collected is None:
+                locked.collected = 0
+
+    def _logged(self, monitor: Monitor, *kinds: str) -> LoggedRows:
+        """The log's rows since the change behind the latest alarm of these kinds."""
+        if monitor.identifier is None:
+            return LoggedRows(None, None, None)
+        with self._database.transaction() as db:
+            since = db.scalar(
+                select(func.max(Alarm.since)).where(
+                    Alarm.monitor_id == monitor.id, Alarm.kind.in_(kinds)
+                )
+            )
+            label = label_name(db, monitor) or "(outcome)"
+        columns = self._models.get(str(monitor.model)).model.encoder.columns
+        return self._log.using(
+            monitor.id,
+            partial(logged_rows, self._log, columns=columns, label=label, since=since or 0),
+        )
+
+    def _on_outcomes(
+        self, db: Session, monitor: Monitor, alarm: Alarm | None, logged: LoggedRows
+    ) -> None:
+        parts = [rows for rows in (logged.taught, logged.unlabelled) if rows]
+        if not parts:
+            raise Conflict("All outcomes so far are among those held out for the comparison.")
+        self._submit(db, monitor, alarm, concat(parts), None, logged.held_out)
+
+    def _submit(
+        self,
+        db: Session,
+        monitor: Monitor,
+        alarm: Alarm | None,
+        target: Table,
+        earlier: Table | None,
+        held_out: Table | None,
+    ) -> None:
+        version = resolve(db, str(monitor.model))
+        check_retrainable(db, str(monitor.model), version)
+        name = (
+            f"{monitor.name} alarm {monitor.alarm_count}" if alarm else f"{monitor.name} on request"
+        )
+
+        def stored(rows: Table, suffix: str = "") -> str:
+            dataset = create_dataset(db, self._storage, name=name + suffix, blocks=[rows])
+            db.add(CollectedDataset(dataset_id=dataset.id))
+            return dataset.id
+
+        collected = [stored(target), *([stored(earlier, ", earlier outcomes")] if earlier else [])]
+        # After a fall, the labels that the version learned from may no longer mean the same.
+        labelled = [] if monitor.fall_id else labelled_target_ids(version)
+        job = submit_training(
+            db,
+            self._settings,
+            _job_like(db, version, collected[0]),
+            alias=CANDIDATE,
+            earlier_targets=[*collected[1:], *labelled],
+            collected=collected,
+        )
+        kept = stored(held_out, ", held-out outcomes") if held_out else None
+        db.add(
+            Retraining(
+                monitor_id=monitor.id,
+                alarm_id=alarm and alarm.id,
+                job=job.id,
+                against=version.number,
+                held_out=kept,
+            )
+        )
+        if alarm:
+            alarm.job, alarm.dataset = job.id, collected[0]
+
+    def _noting_refusal(
+        self,
+        monitor: Monitor,
+        start: Callable[[], None],
+        give_up: Callable[[Session, Monitor], Alarm | None],
+    ) -> None:
+        try:
+            start()
+        except (InvalidInput, Conflict, NotFound) as error:
+            with suppress(NotFound), self._database.transaction() as db:
+                if alarm := give_up(db, lock_monitor(db, monitor)):
+                    alarm.note = f"Retraining could not start. {error}"
+        except ServiceError as error:  # A full queue or disk: the next round tries again.
+            logger.info("Retraining for monitor %s waits: %s", monitor.name, error)
 
 
-def _start(db: Session, storage: Storage, settings: Settings, monitor: Monitor) -> None:
-    assert monitor.model is not None
-    version = resolve(db, monitor.model)
-    check_retrainable(db, monitor.model, version)
-    rows = collected_table(db, monitor)
-    if earlier := _job_for_rows_like(db, storage, monitor, rows):
-        note = f"Job {earlier} already retrains this version for rows like these."
-        _stop_collecting(db, monitor).note = note
-        return
-    name = f"{monitor.name} alarm {monitor.alarm_count}"
-    target = create_dataset(db, storage, name=name, blocks=[rows])
-    db.add(CollectedDataset(dataset_id=target.id))
-    request, labelled = _job_like(db, version, target.id), labelled_target_ids(version)
-    job = submit_training(db, settings, request, alias=CANDIDATE, earlier_targets=labelled)
-    alarm = _stop_collecting(db, monitor)
-    alarm.job, alarm.dataset = job.id, target.id
+def _unanswered_fall(db: Session, monitor: Monitor) -> Alarm | None:
+    alarm = db.get(Alarm, monitor.fall_id) if monitor.retrain and monitor.fall_id else None
+    return alarm if alarm and not (alarm.job or alarm.note) else None
 
 
 def _job_for_rows_like(db: Session, storage: Storage, monitor: Monitor, rows: Table) -> str | None:
@@ -80,6 +218,7 @@ def _job_for_rows_like(db: Session, storage: Storage, monitor: Monitor, rows: Ta
         .join(Alarm, Alarm.job == Job.id)
         .join(Dataset, Dataset.id == Alarm.dataset)
         .where(Alarm.monitor_id == monitor.id, Alarm.version == monitor.version)
+        .where(Alarm.kind == "shift")
         .where(Job.state.in_(UNFINISHED) | exists().where(Version.job_id == Job.id))
         .order_by(Alarm.seen.desc())
         .limit(1)
@@ -96,22 +235,25 @@ def _job_for_rows_like(db: Session, storage: Storage, monitor: Monitor, rows: Ta
     return None if is_new else job.id
 
 
-def _stop_collecting(db: Session, monitor: Monitor) -> Alarm:
-    """Returns the alarm that began it, to write the outcome on."""
+def _stop_collecting(db: Session, monitor: Monitor) -> Alarm | None:
+    """Returns any alarm that began it, to write the outcome on."""
     monitor.collected = None
     db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
-    return db.get_one(Alarm, monitor.alarm_id)
+    alarm = db.get(Alarm, monitor.alarm_id) if monitor.alarm_id else None
+    return None if alarm is None or alarm.job else alarm
 
 
 def _job_like(db: Session, version: Version, target: str) -> JobCreate:
-    """The version's own job, with those of its parameters that `auto` takes."""
-    spec = db.get_one(Job, version.job_id).spec
+    """The version's own job and decision, with those of its parameters that `auto` takes."""
+    spec = training_of(db, version)
+    assert spec is not None
+    params = spec["params"] | version.card["report"].get("derived", {})
     accepted = METHODS["auto"].params.model_fields
     return JobCreate(
         model=version.model,
         sources=source_ids(version),
         target=target,
         task=version.task,
-        params={name: value for name, value in spec["params"].items() if name in accepted},
+        params={name: value for name, value in params.items() if name in accepted},
         **{name: spec[name] for name in ("ignore", "weight", "group", "seed")},
     )

@@ -1,14 +1,22 @@
-"""Creating, reading, resetting and deleting monitors."""
+"""Creating, changing and resetting monitors."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
+from kernelshift.tables import Column
+from kernelshift.tables.columns import match_names, require_names
+from kernelshift.tables.relabel import join_column
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.errors import Conflict, NotFound
 from kernelshift_server.monitors.detectors import MAX_MONITORS, Detectors
-from kernelshift_server.monitors.schemas import AlarmRead, MonitorCreate, MonitorRead, PointRead
-from kernelshift_server.monitors.tables import Alarm, CollectedRows, Monitor, Point
+from kernelshift_server.monitors.promises import Promises
+from kernelshift_server.monitors.schemas import MonitorCreate, MonitorUpdate
+from kernelshift_server.monitors.tables import CollectedRows, Monitor
 from kernelshift_server.platform.db import insert, lock, new_id
 from kernelshift_server.registry.refs import LATEST, parse_ref
 from kernelshift_server.registry.service import resolve, version_query
@@ -17,12 +25,24 @@ from kernelshift_server.registry.tables import Version
 CANDIDATE = "candidate"
 
 
-def create_monitor(db: Session, detectors: Detectors, request: MonitorCreate) -> Monitor:
+def create_monitor(
+    db: Session, detectors: Detectors, promises: Promises, request: MonitorCreate
+) -> Monitor:
     if (db.scalar(select(func.count()).select_from(Monitor)) or 0) >= MAX_MONITORS:
         raise Conflict(f"There are {MAX_MONITORS} monitors, which is the limit. Delete one.")
     version = None if request.model is None else resolve(db, request.model)
     number = version.number if version else None
     values = request.model_dump() | {"id": new_id(), "version": number}
+    columns = _columns(db, version, request.dataset)
+    if request.answer:
+        named = [name for name in (request.answer, request.probability) if name]
+        found = require_names(named, [column.name for column in columns], "The dataset")
+        values |= {name: found.get(getattr(request, name)) for name in ("answer", "probability")}
+        promises.own(Monitor(**values))  # This refuses a dataset that cannot show what to expect.
+    if request.identifier or (
+        "identifier" not in request.model_fields_set and (version or request.answer)
+    ):
+        values["identifier"] = _identifier(request.identifier, columns, Monitor(**values))
     # Calibrating now refuses a reference that is too small.
     values["window"] = detectors.calibrated(Monitor(**values), number).window
 
@@ -36,16 +56,63 @@ def create_monitor(db: Session, detectors: Detectors, request: MonitorCreate) ->
     return monitor
 
 
+def _columns(db: Session, version: Version | None, dataset: str | None) -> Sequence[Column]:
+    if version:
+        return [Column(**column) for column in version.card["columns"]]
+    return get_dataset(db, str(dataset)).columns
+
+
+def _identifier(named: str | None, columns: Sequence[Column], monitor: Monitor) -> str | None:
+    """The named column as the model spells it, or else the one that identifies rows, if any."""
+    if named is None:
+        with suppress(InvalidInput):
+            return join_column(columns, None)
+        return None
+    if not (monitor.model or monitor.answer) or columns[0].width:
+        raise InvalidInput(
+            "`identifier` needs a model of named columns, or a dataset with `answer`."
+        )
+    return match_names([named], [column.name for column in columns]).get(named, named)
+
+
+def update_monitor(db: Session, monitor: Monitor, change: MonitorUpdate) -> Monitor:
+    monitor = lock_monitor(db, monitor)
+    version = resolve(db, monitor.model) if monitor.model else None
+    if change.identifier:
+        identifier = _identifier(change.identifier, _columns(db, version, monitor.dataset), monitor)
+        if monitor.identifier not in (None, identifier):
+            raise Conflict("The monitor's log goes by another identifier. Create a new monitor.")
+        monitor.identifier = identifier
+    monitor.retrain_rows = change.retrain_rows or monitor.retrain_rows
+    if change.retrain and not monitor.retrain:
+        if version is None:
+            raise InvalidInput("`retrain` needs a monitor of a `model`.")
+        check_retrainable(db, str(monitor.model), version)
+        monitor.retrain, monitor.collected = True, 0 if monitor.alarm_id else None
+        monitor.log_revision += bool(monitor.fall_id)  # The next judging answers a standing fall.
+    elif change.retrain is False:
+        monitor.retrain, monitor.collected = False, None
+        db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
+    return monitor
+
+
+def reset(db: Session, monitor: Monitor) -> Monitor:
+    monitor = lock_monitor(db, monitor)
+    start_afresh(db, monitor)
+    monitor.judged_from = time.time_ns()
+    return monitor
+
+
 def source_ids(version: Version) -> list[str]:
     return [use["id"] for use in version.datasets if use["role"] == "source"]
 
 
 def labelled_target_ids(version: Version) -> list[str]:
-    """The targets whose labels it learned from. A retrained version lists its own first."""
-    targets = [use["id"] for use in version.datasets if use["role"] == "target"]
+    """The targets whose labels it learned from, except those that a monitor made."""
+    targets = [use for use in version.datasets if use["role"] == "target"]
     if not targets or not version.card["report"]["rows"]["target_labels_used"]:
         return []
-    return targets[1:] or targets
+    return [use["id"] for use in targets[1:] or targets if not use.get("is_collected")]
 
 
 def _labelled_ids(version: Version) -> list[str]:
@@ -104,7 +171,8 @@ def follow_alias(db: Session, monitor: Monitor) -> Monitor:
 
 
 def start_afresh(db: Session, monitor: Monitor) -> None:
-    """Forget the window, the alarm and the collected rows. The history stays."""
+    """Forget the window, the alarms and the collected rows. The history and the log stay."""
+    monitor.fall_id = None
     monitor.memory = monitor.alarm_id = monitor.collected = monitor.mmd2 = monitor.threshold = None
     db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
 
@@ -124,18 +192,3 @@ def problem_of(db: Session, monitor: Monitor) -> str | None:
     if monitor.model and not watched_version(db, monitor):
         return f"{monitor.model} no longer exists."
     return monitor.problem
-
-
-def describe(db: Session, monitor: Monitor, *, history: int) -> MonitorRead:
-    """The monitor as a reply, with its last `history` points and alarms."""
-    points = select(Point).filter_by(monitor_id=monitor.id).order_by(Point.seen.desc())
-    alarms = select(Alarm).filter_by(monitor_id=monitor.id).order_by(Alarm.seen.desc())
-    problem = problem_of(db, monitor)
-    derived = {
-        "state": "alarm" if monitor.alarm_id else "blind" if problem else "ok",
-        "problem": problem,
-        "history": [PointRead.model_validate(p) for p in db.scalars(points.limit(history))][::-1],
-        "alarms": [AlarmRead.model_validate(a) for a in db.scalars(alarms.limit(history))][::-1],
-    }
-    stored = {name: getattr(monitor, name) for name in MonitorRead.model_fields.keys() - derived}
-    return MonitorRead(**stored | derived)

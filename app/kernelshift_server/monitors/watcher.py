@@ -9,12 +9,14 @@ from typing import Any
 from sqlalchemy import select, update
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables import Encoded
+from kernelshift.tables import Column, Encoded, Table, as_table
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.monitors.detectors import Detectors
 from kernelshift_server.monitors.live import LiveRows, Waiting
 from kernelshift_server.monitors.observing import observe
-from kernelshift_server.monitors.retraining import retrain_if_ready
+from kernelshift_server.monitors.promises import Promises
+from kernelshift_server.monitors.recording import Recorder
+from kernelshift_server.monitors.retraining import Retrainer
 from kernelshift_server.monitors.service import get_monitor, lock_monitor, watched_version
 from kernelshift_server.monitors.tables import Monitor
 from kernelshift_server.platform.db import Database
@@ -30,9 +32,17 @@ CPU_SHARE = 0.02
 
 class Watcher:
     def __init__(
-        self, settings: Settings, database: Database, storage: Storage, models: ModelCache
+        self,
+        settings: Settings,
+        database: Database,
+        storage: Storage,
+        models: ModelCache,
+        promises: Promises,
+        recorder: Recorder,
+        retrainer: Retrainer,
     ) -> None:
-        self._settings, self._database, self._storage = settings, database, storage
+        self._settings, self._database = settings, database
+        self._promises, self._recorder, self._retrainer = promises, recorder, retrainer
         self.detectors = Detectors(database, storage, models)
         self._live = LiveRows(settings.monitor_buffer_rows)
         self.offer = self._live.offer
@@ -51,12 +61,25 @@ class Watcher:
                 monitor = get_monitor(db, name)
                 version = resolve(db, monitor.model).number if monitor.model else None
                 detector = self.detectors.calibrated(monitor, version)
-                encoded = detector.encoder.encode(rows)
+                answered = self._answered(monitor, rows) if monitor.answer else None
+                encoded = detector.encoder.encode(answered or rows)
+                if answered and monitor.identifier:
+                    self._recorder.offer_own(monitor, answered)
                 monitor = lock_monitor(db, monitor)
                 if monitor.version == version:
                     observe(db, self._settings, monitor, detector, encoded, [rows])
                     break
-        retrain_if_ready(self._database, self._storage, self._settings, monitor)
+        self._retrainer.after_shift(monitor)
+
+    def _answered(self, monitor: Monitor, rows: list[Any]) -> Table:
+        """Rows that carry the answers of the user's own model, read as the dataset was."""
+        columns = self._promises.own(monitor).columns
+        if isinstance(rows[0], dict):
+            columns = tuple(
+                c for c in columns if c.name not in (*monitor.ignore, monitor.identifier)
+            )
+            columns += (Column(monitor.identifier, "id"),) if monitor.identifier else ()
+        return as_table(rows, columns=columns)
 
     def work(self, *, last: bool = False) -> None:
         """Take the waiting rows to their monitors, unless it is time to rest."""
@@ -73,7 +96,7 @@ class Watcher:
                     seconds += self._observe_live(monitor, by_version)
                 except (InvalidInput, ServiceError) as error:
                     self._lose(monitor, by_version, error)
-            retrain_if_ready(self._database, self._storage, self._settings, monitor)
+            self._retrainer.after_shift(monitor)
         self._rested_at = time.monotonic() + seconds / CPU_SHARE
 
     def _observe_live(self, monitor: Monitor, by_version: dict[int, Waiting]) -> float:
@@ -89,8 +112,8 @@ class Watcher:
                 return 0
             alarms = monitor.alarm_count
             monitor.dropped += waiting.dropped + self._lost[monitor.id]
-            encoded = Encoded.stacked([encoded for encoded, _ in waiting.pieces])
-            raw = [rows for _, rows in waiting.pieces if rows is not None]
+            encoded = Encoded.stacked([encoded for _, encoded, _ in waiting.pieces])
+            raw = [rows for *_, rows in waiting.pieces if rows is not None]
             observe(db, self._settings, monitor, detector, encoded, raw)
         del self._lost[monitor.id]
         is_routine = monitor.alarm_count == alarms and not monitor.is_ready_to_retrain

@@ -43,7 +43,12 @@ S3_OPTIONS = {
 
 FileKey = Annotated[str, mapped_column(String(200), info={"file_key": True})]
 """The type of every column that holds a key."""
-FILE_COLUMNS = (("datasets", "file"), ("versions", "file"), ("weights", "file"))
+FILE_COLUMNS = (
+    ("datasets", "file"),
+    ("versions", "file"),
+    ("weights", "file"),
+    ("monitor_segments", "file"),
+)
 """Where those columns are. Backup and clean-up find files here, so a test checks the list."""
 
 

@@ -39,6 +39,7 @@ class DatasetUse(BaseModel):
     id: str
     name: str
     sha256: str
+    is_collected: bool = Field(default=False, description="A monitor made it of live rows.")
 
 
 class VersionRead(ModelCard):
@@ -48,7 +49,8 @@ class VersionRead(ModelCard):
     tags: dict[str, str]
     description: str
     datasets: list[DatasetUse]
-    job: str | None = Field(description="Null for an uploaded model file.")
+    job: str | None = Field(description="Null for an uploaded file or a derived version.")
+    derived_from: int | None = Field(description="The version that it is another decision of.")
     size: int = Field(description="Bytes of the model file.")
     sha256: str
     created_at: datetime
@@ -67,6 +69,7 @@ class VersionRead(ModelCard):
             description=version.description,
             datasets=version.datasets,
             job=version.job_id,
+            derived_from=version.derived_from,
             size=version.size,
             sha256=version.sha256 or checksum(version.file),
             created_at=version.created_at,
@@ -102,6 +105,21 @@ class VersionUpdate(BaseModel):
         examples=[{"owner": "vision"}],
     )
     description: str | None = Field(default=None, max_length=100_000)
+
+
+class DeriveRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"threshold": 0.3}]})
+
+    positive: Label | None = Field(None, description="The class that the threshold is about.")
+    threshold: float | None = Field(
+        None, gt=0, lt=1, description="Say it from this probability up."
+    )
+    target_recall: float | None = Field(None, gt=0, le=1, description="Or find this share of it.")
+    target_proportions: dict[str, Annotated[float, Field(ge=0)]] | None = Field(
+        None, description="The class shares to expect from now on."
+    )
+    promote: bool = Field(False, description="Move `production` to the new version.")
+    force: bool = Field(False, description="Even if it is `unreliable`, or has other columns.")
 
 
 class AliasUpdate(BaseModel):

@@ -124,6 +124,13 @@ def promote_new(db: Session, version: Version, *, by: str, force: bool) -> str |
     return obstacle
 
 
+def promote(db: Session, version: Version, *, by: str, force: bool) -> None:
+    """Move `production` to a version just added, or raise `Conflict`."""
+    if not force and (obstacle := verdict_obstacle(db, version)):
+        raise Conflict(obstacle)
+    set_alias(db, name=version.model, alias=PRODUCTION, number=version.number, by=by, force=force)
+
+
 def update_version(db: Session, ref: str, change: VersionUpdate) -> Version:
     _lock_model(db, parse_ref(ref).model)
     version = resolve(db, ref)

@@ -37,6 +37,8 @@ class Version(Base):
     size: Mapped[int] = mapped_column(BigInteger)
     sha256: Mapped[str | None] = mapped_column(String(64))
     job_id: Mapped[str | None] = mapped_column(String(24), unique=True)
+    derived_from: Mapped[int | None]
+    training: Mapped[dict[str, Any] | None]  # Of a derived version: the request that trained it.
     datasets: Mapped[list[Any]]
     card: Mapped[dict[str, Any]]  # What the file says of itself: see `schemas.ModelCard`.
     tags: Mapped[dict[str, Any]] = mapped_column(default=dict)

@@ -1,6 +1,5 @@
 """Models, their versions and their aliases."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -8,41 +7,36 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, selectinload, with_expression
 
-from kernelshift.errors import InvalidInput
+from kernelshift.evaluate.derive import derive
 from kernelshift.model import load, save
+from kernelshift.params import DecisionParams
 from kernelshift.tables.cells import BadCell
-from kernelshift_server.datasets.service import get_dataset, load_blocks
 from kernelshift_server.datasets.uploads import received_file
-from kernelshift_server.diagnostics.evaluation import (
-    EvaluationRead,
-    EvaluationRequest,
-    ValueEvaluationRead,
-    answer,
-    evaluate,
-    was_trained_on,
-)
-from kernelshift_server.errors import Conflict, TooLarge
+from kernelshift_server.errors import TooLarge
+from kernelshift_server.evaluations.schemas import AnyEvaluation, EvaluationRequest, KeptEvaluation
+from kernelshift_server.evaluations.service import evaluate
+from kernelshift_server.evaluations.tables import Evaluation
 from kernelshift_server.http.openapi import FILE
 from kernelshift_server.http.paging import Page, Paging, paginate
 from kernelshift_server.http.routing import CurrentCaller, api_router, body_limit, heavy, needs
+from kernelshift_server.jobs.service import training_of
 from kernelshift_server.platform.db import after_commit
 from kernelshift_server.registry import service, weights
-from kernelshift_server.registry.refs import PRODUCTION, AliasName, ModelName, RefInPath
+from kernelshift_server.registry.refs import AliasName, ModelName, RefInPath
 from kernelshift_server.registry.schemas import (
     AliasMoveRead,
     AliasUpdate,
+    DeriveRequest,
     ModelRead,
     ShadowRead,
     VersionRead,
     VersionUpdate,
 )
 from kernelshift_server.registry.tables import AliasMove, RegisteredModel, ShadowCount, Version
-from kernelshift_server.routes import AppSettings, Db, Models, Store
-from kernelshift_server.settings import MIB
+from kernelshift_server.routes import AppSettings, Db, Models, Store, file_reply
 
 router = api_router("Registry", prefix="/v1/models")
 
@@ -112,11 +106,7 @@ async def upload_version(
             db, storage, name=name, model=model, path=path, by=caller.name
         )
         if promote:
-            if not force and (obstacle := service.verdict_obstacle(db, version)):
-                raise Conflict(obstacle)
-            service.set_alias(
-                db, name=name, alias=PRODUCTION, number=version.number, by=caller.name, force=force
-            )
+            service.promote(db, version, by=caller.name, force=force)
         return VersionRead.of(version)
 
     async with received_file(request, storage) as file:
@@ -155,17 +145,7 @@ def download_version(ref: RefInPath, db: Db, storage: Store) -> Response:
         if version.weights:
             own = weights.fetch_weights(storage, version.weights)
             path = stack.enter_context(weights.with_weights(storage, path, own))
-        file = path.open("rb")  # Stays readable when the path is gone.
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            yield from iter(partial(file.read, MIB), b"")
-
-    headers = {
-        "Content-Length": str(version.size),
-        "Content-Disposition": f'attachment; filename="{version.model}-{version.number}.ksm"',
-    }
-    return StreamingResponse(chunks(), headers=headers, media_type=MODEL_FILE_TYPE)
+        return file_reply(path, f"{version.model}-{version.number}.ksm", MODEL_FILE_TYPE)
 
 
 @router.post("/{ref}/evaluate", dependencies=[needs("read"), heavy])
@@ -176,20 +156,50 @@ def evaluate_version(
     storage: Store,
     models: Models,
     caller: CurrentCaller,
-) -> EvaluationRead | ValueEvaluationRead:
+) -> AnyEvaluation:
     """Score a labelled dataset. Rows that the version was trained on are counted and left out."""
-    versions = [service.resolve(db, each) for each in (ref, body.against) if each]
-    dataset = get_dataset(db, body.dataset)
-    if dataset.label is None:
-        raise InvalidInput(f"Dataset {dataset.name!r} has no label. Upload it with `label=`.")
+    if body.by:
+        caller.require("data")
     try:
-        answers = [
-            answer(models.get(v.ref), load_blocks(storage, dataset), was_trained_on(v, dataset))
-            for v in versions
-        ]
+        return evaluate(db, storage, models, ref, body)
     except BadCell as error:
         raise (error if caller.may("data") else error.without_value()) from None
-    return evaluate(answers, body.positive)
+
+
+@router.get("/{ref}/evaluations", dependencies=[needs("read")])
+def list_evaluations(
+    ref: RefInPath, db: Db, paging: Paging, caller: CurrentCaller
+) -> Page[KeptEvaluation]:
+    """The version's evaluations, newest first."""
+    version = service.resolve(db, ref)
+    query = select(Evaluation).filter_by(model=version.model, number=version.number)
+    read = partial(KeptEvaluation.of, with_groups=caller.may("data"))
+    return paginate(db, query, paging, by=[Evaluation.id], read=read)
+
+
+@router.post("/{ref}/derive", status_code=201, dependencies=[needs("write"), heavy])
+def derive_version(
+    ref: RefInPath,
+    body: DeriveRequest,
+    db: ChangingDb,
+    storage: Store,
+    models: Models,
+    caller: CurrentCaller,
+) -> VersionRead:
+    """Make a new version with another threshold or new class shares, without training."""
+    parent = service.resolve(db, ref)
+    change = DecisionParams.checked(body.model_dump(exclude={"promote", "force"}))
+    model = derive(models.get(parent.ref).model, change)
+    with storage.scratch() as folder:
+        save(model, path := folder / "model.ksm", with_weights=False)
+        version = service.add_version(
+            db, storage, name=parent.model, model=model, path=path, by=caller.name
+        )
+    version.datasets, version.derived_from = parent.datasets, parent.number
+    version.training = training_of(db, parent)
+    if body.promote:
+        service.promote(db, version, by=caller.name, force=body.force)
+    return VersionRead.of(version)
 
 
 @router.put("/{name}/aliases/{alias}", dependencies=[needs("write")])

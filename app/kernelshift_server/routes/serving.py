@@ -7,24 +7,26 @@ from fastapi import Depends, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 
+from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.datasets.uploads import FileOptions, received_file
 from kernelshift_server.http.openapi import documented_body
-from kernelshift_server.http.routing import api_router, exchange_of, needs
+from kernelshift_server.http.routing import api_router, exchange_of, heavy, needs
 from kernelshift_server.registry.refs import RefInPath
 from kernelshift_server.routes import AppServices, Models, Store
 from kernelshift_server.routes.health import require_ready
-from kernelshift_server.serving import mlflow, native, open_inference, shortcut
+from kernelshift_server.serving import explaining, mlflow, native, open_inference, shortcut
 from kernelshift_server.serving.open_inference import ModelMetadata, ModelReady, ServerMetadata
 from kernelshift_server.serving.predictor import Predictor
 from kernelshift_server.serving.schemas import (
     DatasetRequest,
+    ExplanationRead,
     InvocationsRead,
     InvocationsRequest,
     PredictionRead,
     RowsRequest,
     ValuesRead,
 )
-from kernelshift_server.serving.wire import Decoder, media_type
+from kernelshift_server.serving.wire import DatasetCall, Decoder, media_type
 
 TABLE_TYPES = (
     "text/csv",
@@ -63,15 +65,48 @@ async def predict(
     ref: RefInPath, request: Request, options: FileOptions, predictor: ThePredictor, storage: Store
 ) -> Response:
     """Score JSON rows, a stored dataset or a table file. `Accept: text/csv` returns a table."""
-    exchange = exchange_of(request)
-    decode = partial(native.decode, options=options)
-    if media_type(exchange.headers) == native.FORM:
-        async with received_file(request, storage) as file:
-            decode = partial(decode, name=file.name, kind=file.content_type or "")
-            body = await run_in_threadpool(file.path.read_bytes)
-    else:
-        body = await exchange.body()
-    return await predictor.answer(exchange, ref, body, decode)
+    body, decode = await _native_body(request, options, storage)
+    return await predictor.answer(exchange_of(request), ref, body, decode)
+
+
+@router.post(
+    "/v1/models/{ref}/explain",
+    dependencies=[*PREDICT, heavy],
+    response_model=ExplanationRead,
+    responses={200: {"content": {native.CSV: {"schema": {"type": "string"}}}}},
+    openapi_extra=documented_body(RowsRequest | DatasetRequest, *TABLE_TYPES),
+)
+async def explain(
+    ref: RefInPath, request: Request, options: FileOptions, services: AppServices
+) -> Response:
+    """What each column adds to each row's score, as Shapley values. Takes what `predict` does."""
+    exchange, served = exchange_of(request), await services.predictor.served(ref)
+    body, decode = await _native_body(request, options, services.storage)
+
+    def reply() -> Response:
+        call = decode(body, exchange.headers, served, services.settings)
+        if isinstance(call, DatasetCall):
+            exchange.caller.require("data")
+            with services.database.transaction() as db:
+                dataset = get_dataset(db, call.dataset_id)
+            explaining.check_count(served, dataset.rows)
+        rows = load_table(services.storage, dataset) if isinstance(call, DatasetCall) else call.rows
+        return explaining.explained(
+            served, rows, native.prefers_csv(exchange.headers.get(b"accept", b""))
+        )
+
+    return await run_in_threadpool(reply)
+
+
+async def _native_body(
+    request: Request, options: FileOptions, storage: Store
+) -> tuple[bytes, Decoder]:
+    exchange, decode = exchange_of(request), partial(native.decode, options=options)
+    if media_type(exchange.headers) != native.FORM:
+        return await exchange.body(), decode
+    async with received_file(request, storage) as file:
+        decode = partial(decode, name=file.name, kind=file.content_type or "")
+        return await run_in_threadpool(file.path.read_bytes), decode
 
 
 async def _answer(request: Request, predictor: Predictor, ref: str, decode: Decoder) -> Response:

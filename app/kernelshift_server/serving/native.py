@@ -49,10 +49,9 @@ def decode(
     kind: str | None = None,
 ) -> Call | DatasetCall:
     """JSON or a table file. A form's part has its own `name` and `kind`, a media type."""
-    as_csv = _prefers_csv(headers.get(b"accept", b""))
+    as_csv = prefers_csv(headers.get(b"accept", b""))
     kind = media_type(headers) if kind is None else kind
-    is_json = kind == "application/json" or (kind in _UNSTATED_TYPES and _starts_like_json(body))
-    if options.format or name or not is_json:
+    if options.format or name or not is_json(body, kind):
         rows = rows_from_file(body, served, settings, options, name=name, content_type=kind)
         return Call(rows, partial(_reply, served, rows, as_csv))
 
@@ -76,8 +75,14 @@ def decode(
     )
 
 
+def is_json(start: bytes, content_type: str) -> bool:
+    """Whether a body that starts so is JSON, and not a table file."""
+    kind = content_type.partition(";")[0].strip().lower()
+    return kind == "application/json" or bool(kind in _UNSTATED_TYPES and _starts_like_json(start))
+
+
 @lru_cache(maxsize=32)
-def _prefers_csv(accept: bytes) -> bool:
+def prefers_csv(accept: bytes) -> bool:
     """Whether the Accept header prefers CSV, by its weights and then by its order."""
 
     def weight(entry: bytes) -> float:

@@ -63,6 +63,25 @@ class PredictionRead(AnswersRead):
     probabilities: list[list[float]] = Field(examples=[[[0.04, 0.96]]])
 
 
+class ExplanationRead(BaseModel):
+    """A row's `baseline` and its `contributions` sum to its entry in `scores`."""
+
+    model: str = Field(examples=["faults"])
+    version: int = Field(examples=[1])
+    columns: list[str] = Field(examples=[["length", "colour"]])
+    baseline: list[float] = Field(description="The score of an ordinary row.", examples=[[-0.4]])
+    contributions: list[list[float]] = Field(
+        description="For each row, one for each of `columns`.", examples=[[[1.5, 0.2]]]
+    )
+    scores: list[float] = Field(
+        description="Of the second of two classes, of the predicted one of more, or the value.",
+        examples=[[1.3]],
+    )
+    labels: list[Label] | None = Field(None, description="A classifier's answers.")
+    values: list[float] | None = Field(None, description="A regression's answers.")
+    identifiers: dict[str, list[Any]] = Field(examples=[{}])
+
+
 class DataFrameSplit(BaseModel):
     columns: list[str | int] | None = None
     index: list[Any] | None = None

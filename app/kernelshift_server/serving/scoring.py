@@ -1,9 +1,10 @@
 """The one way from rows to predictions, whatever protocol brought them."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,7 +35,7 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
 
 
 def part_of(answers: Answers, rows: np.ndarray | slice) -> Answers:
-    return type(answers)(*(field[rows] for field in answers))
+    return type(answers)(*(part[rows] for part in answers))
 
 
 def joined(parts: Sequence[Answers]) -> Answers:
@@ -60,12 +61,31 @@ class ScoredBlock:
     prediction: Answers
     start: int = 0  # How many rows of the request came before this block.
     skipped: int = 0  # How many more rows these are a random sample of.
+    at: int = field(default_factory=time.time_ns)
+    positions: np.ndarray | None = None  # Of a sample's rows, in the whole block.
 
     def sample(self, positions: np.ndarray) -> "ScoredBlock":
         rows, encoded = take(self.rows, positions), self.encoded[positions]
         prediction = part_of(self.prediction, positions)
         skipped = self.skipped + len(self.rows) - len(positions)
-        return ScoredBlock(self.served, self.ref, rows, encoded, prediction, self.start, skipped)
+        positions = positions if self.positions is None else self.positions[positions]
+        return ScoredBlock(
+            self.served,
+            self.ref,
+            rows,
+            encoded,
+            prediction,
+            self.start,
+            skipped,
+            self.at,
+            positions,
+        )
+
+    def times(self) -> np.ndarray:
+        """For each row a time of its own, in nanoseconds, which it keeps in a sample."""
+        if self.positions is None:
+            return np.arange(self.at, self.at + len(self.rows))
+        return self.at + self.positions
 
     @property
     def alias(self) -> str | None:

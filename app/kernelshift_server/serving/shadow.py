@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -12,14 +12,14 @@ from sqlalchemy.orm import Session
 
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
-from kernelshift.model import ValuePrediction
+from kernelshift.model import Answers, ValuePrediction
 from kernelshift.tables import Encoded, align_labels
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.platform.db import Database, insert
 from kernelshift_server.registry.refs import PRODUCTION, SHADOW
 from kernelshift_server.registry.tables import ShadowCount
-from kernelshift_server.serving.cache import ModelCache
-from kernelshift_server.serving.scoring import ScoredBlock, joined
+from kernelshift_server.serving.cache import ModelCache, Served
+from kernelshift_server.serving.scoring import ScoredBlock, joined, part_of
 
 INTERVAL_SECONDS = 0.5
 # What may wait for one interval, which bounds both the memory and the time that shadows take.
@@ -28,11 +28,14 @@ MAX_CELLS = 2_000_000
 MAX_ENCODING_COST = 25_000_000_000  # Only a sentence model reaches this.
 OUTCOMES = ("compared", "disagreed", "dropped", "failed")
 
+Listener = Callable[[ScoredBlock, Served, Answers], None]
 Pair = tuple[str, int, int]  # Model, production version, shadow version.
 
 
 class Shadows:
-    def __init__(self, models: ModelCache, database: Database) -> None:
+    def __init__(self, models: ModelCache, database: Database, listener: Listener) -> None:
+        """The `listener` hears what the shadow answers to the rows of each block."""
+        self._listener = listener
         self._models, self._database = models, database
         self._lock = threading.Lock()
         self._waiting: list[tuple[Pair, ScoredBlock]] = []
@@ -81,11 +84,13 @@ class Shadows:
             with suppress(InvalidInput):
                 rows = block.rows if same_columns else block.table()
                 encoded.append(shadow.model.encoder.encode(rows))
-                answers.append(block.prediction)
+                answers.append(block)
         if not encoded or shadow.model.task != blocks[0].served.model.task:
             return Counter(failed=total, dropped=dropped)
         own = shadow.model.infer(Encoded.stacked(encoded))
-        theirs = joined(answers)
+        theirs, end = joined([block.prediction for block in answers]), 0
+        for block in answers:
+            self._listener(block, shadow, part_of(own, slice(end, end := end + len(block.rows))))
         if isinstance(theirs, ValuePrediction):
             differs = (own[0] < theirs.intervals[:, 0]) | (own[0] > theirs.intervals[:, 1])
         else:

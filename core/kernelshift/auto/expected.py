@@ -12,11 +12,10 @@ import numpy as np
 
 from kernelshift.auto import policy
 from kernelshift.auto.assessment import Assessment
+from kernelshift.evaluate.ranges import NINE_IN_TEN
 from kernelshift.report import Figures
 from kernelshift.shift.proportions import towards
 
-NINE_IN_TEN = 1.645
-"""A normal range reaches so many standard deviations to either side."""
 UNSEEN_DRIFT = 0.015
 """The standard deviation for what no test of the inputs shows."""
 SELF_CONFIRMING = 0.05

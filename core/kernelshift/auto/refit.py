@@ -15,7 +15,7 @@ from kernelshift.fingerprint import fingerprints
 from kernelshift.learners import Fit
 from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.svm import make_svm
-from kernelshift.model.calibration import Calibration, HeldOut, as_scores
+from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.head import winners
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads
@@ -58,12 +58,8 @@ def _favouring(fit: Fit, utility: np.ndarray, share_ratios: Any = 1.0) -> Fit:
     calibration, held_out = fit.head.calibration, fit.held_out()
     assert calibration is not None
     moves = (calibration.offsets + np.log(share_ratios * utility)) / calibration.slope
-    if len(moves) == 2 or not fit.head.one_vs_one:
-        offsets, scores = moves, held_out.scores + as_scores(moves[None])
-    else:  # A pair's output counts for one class and against the other, and so twice.
-        offsets, scores = moves / 2, held_out.scores + (moves - moves.mean())
-    calibration = Calibration(calibration.slope, -np.log(utility))
-    head = replace(fit.head, offsets=offsets, calibration=calibration)
+    head, scores = replace(fit.head, offsets=None).moved(moves, held_out.scores)
+    head = replace(head, calibration=Calibration(calibration.slope, -np.log(utility)))
     return replace(fit, head=head).calibrated(held_out._replace(scores=scores))
 
 

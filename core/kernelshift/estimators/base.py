@@ -15,6 +15,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.estimators.callers import whole_target
 from kernelshift.learners.data import is_missing
 from kernelshift.methods import METHODS
+from kernelshift.model.explanation import Explanation
 from kernelshift.model.fitted import Model
 from kernelshift.model.head import finite, winners
 from kernelshift.params import Params
@@ -152,6 +153,10 @@ class KernelEstimator(BaseEstimator):
         """The calibrated model with its verdict, as `save` writes it."""
         check_is_fitted(self)
         return self._training.model
+
+    def explain(self, X: Any) -> Explanation:
+        """What each column adds to each row's score, as Shapley values."""
+        return self.model_.explainer.explain(self._encoded(X))
 
     def _encoded(self, X: Any) -> Matrix:
         check_is_fitted(self)

@@ -1,16 +1,16 @@
 """Metrics of answers against the truth, whichever model gave them. Classes go by their number."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from kernelshift.errors import InvalidInput
+from kernelshift.evaluate.ranges import Range, mean_range, share_range
 from kernelshift.params import Label, class_number
 
 THRESHOLDS = (0.001, 0.005, 0.01, 0.02, 0.05, *(tenth / 10 for tenth in range(1, 10)), 0.95, 0.99)
-NINE_IN_TEN = 1.645
 
 
 class ClassResult(BaseModel):
@@ -35,6 +35,7 @@ class Metrics(BaseModel):
     unknown_labels: int = Field(description="Rows of a class that the model lacks; all are errors.")
     accuracy: float
     balanced_accuracy: float
+    ranges: dict[str, Range] = Field(description="By a figure's name; right nine times in ten.")
     classes: list[Label]
     confusion: list[list[int]] = Field(description="[true][predicted], in the order of `classes`.")
     by_class: list[ClassResult]
@@ -51,15 +52,7 @@ class ValueMetrics(BaseModel):
     r2: float | None = Field(description="Null if all true values are the same.")
     bias: float = Field(description="The mean of the values less that of the truth.")
     coverage: float | None = Field(description="The share of rows whose interval holds the truth.")
-
-
-class Difference(BaseModel):
-    """One model's figure less another's, with a range that is right nine times in ten."""
-
-    metric: Literal["accuracy", "mae"] = "accuracy"
-    estimate: float
-    low: float
-    high: float
+    ranges: dict[str, Range] = Field(description="By a figure's name; right nine times in ten.")
 
 
 def class_numbers(labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
@@ -82,45 +75,49 @@ def classification_metrics(
     1. The `positive` class is by default the rarer one.
     """
     count = len(classes)
-    if (truth == count).all():
+    if (truth >= count).all():
         raise InvalidInput(f"No label of the dataset is among the model's classes {list(classes)}.")
-    # The last row is for labels that the model lacks.
-    confusion = np.bincount(truth * count + predicted, None, (count + 1) * count).reshape(-1, count)
+    # The last row and column are for classes that the model lacks.
+    cells = np.minimum(truth, count) * (count + 1) + np.minimum(predicted, count)
+    confusion = np.bincount(cells, None, (count + 1) ** 2).reshape(count + 1, -1)
     by_class = [_class_result(label, confusion, number) for number, label in enumerate(classes)]
-    ranking = {}
+    ranking, ranges = {}, {"accuracy": share_range(np.sum(truth == predicted), len(truth))}
+    ranges["balanced_accuracy"] = _balanced_range(confusion[:count])
     if count == 2 and probabilities is not None:
         side = int(by_class[1].support <= by_class[0].support)
         side = side if positive is None else class_number(positive, classes, "positive")
         margins = probabilities[:, side] if scores is None else scores * (2 * side - 1)
         ranking = _ranking(truth == side, margins, probabilities[:, side])
         ranking["positive"] = classes[side]
+        if "roc_auc" in ranking:
+            ranges["roc_auc"] = _auc_range(
+                ranking["roc_auc"], np.sum(truth == side), np.sum(truth != side)
+            )
     return Metrics(
         rows=len(truth),
         unknown_labels=confusion[count].sum(),
         accuracy=float(np.mean(truth == predicted)),
         balanced_accuracy=float(np.mean([c.recall for c in by_class if c.recall is not None])),
+        ranges=ranges,
         classes=list(classes),
-        confusion=confusion[:count].tolist(),
+        confusion=confusion[:count, :count].tolist(),
         by_class=by_class,
         **ranking,
     )
-
-
-def accuracy_difference(is_right: np.ndarray, other_is_right: np.ndarray) -> Difference:
-    """The paired difference between two models that answered the same rows."""
-    gains = np.subtract(is_right, other_is_right, dtype=float)
-    # One more row won and one lost keep the range honest where few answers differ.
-    margin = NINE_IN_TEN * np.append(gains, [1, -1]).std() / np.sqrt(len(gains))
-    mean = gains.mean()
-    return Difference(estimate=mean, low=max(mean - margin, -1), high=min(mean + margin, 1))
 
 
 def regression_metrics(
     truth: np.ndarray, values: np.ndarray, intervals: np.ndarray | None = None
 ) -> ValueMetrics:
     errors, coverage = values - truth, None
+    ranges: dict[str, Any] = {
+        "mae": np.maximum(mean_range(np.abs(errors)), 0),
+        "bias": mean_range(errors),
+    }
+    ranges["rmse"] = np.sqrt(np.maximum(mean_range(np.square(errors)), 0))
     if intervals is not None:
-        coverage = np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1]))
+        is_held = (intervals[:, 0] <= truth) & (truth <= intervals[:, 1])
+        coverage, ranges["coverage"] = is_held.mean(), share_range(is_held.sum(), len(truth))
     squared = np.square(errors).mean()
     return ValueMetrics(
         rows=len(truth),
@@ -129,14 +126,24 @@ def regression_metrics(
         r2=1 - squared / truth.var() if np.ptp(truth) else None,
         bias=errors.mean(),
         coverage=coverage,
+        ranges=ranges,
     )
 
 
-def error_difference(errors: np.ndarray, other_errors: np.ndarray) -> Difference:
-    """The paired difference in mean absolute error."""
-    losses = np.abs(errors) - np.abs(other_errors)
-    mean, margin = losses.mean(), NINE_IN_TEN * losses.std() / np.sqrt(max(len(losses) - 1, 1))
-    return Difference(metric="mae", estimate=mean, low=mean - margin, high=mean + margin)
+def _balanced_range(confusion: np.ndarray) -> Range:
+    """The classes' own ranges, combined as independent errors (Zou and Donner, 2008)."""
+    sizes = confusion.sum(axis=1)
+    hits, sizes = confusion.diagonal()[sizes > 0], sizes[sizes > 0]
+    ends = np.array(list(map(share_range, hits, sizes)))
+    below, above = np.linalg.norm(ends - (hits / sizes)[:, None], axis=0) / len(sizes)
+    return max(np.mean(hits / sizes) - below, 0), min(np.mean(hits / sizes) + above, 1)
+
+
+def _auc_range(auc: float, positives: int, negatives: int) -> Range:
+    """Newcombe's (2006) variance, taken as that of a share of so many rows."""
+    shared = ((positives + negatives) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
+    rows = positives * negatives / (1 + shared)
+    return share_range(auc * rows, rows)
 
 
 def _class_result(label: Label, confusion: np.ndarray, number: int) -> ClassResult:

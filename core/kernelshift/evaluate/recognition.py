@@ -24,11 +24,11 @@ def row_keys(encoder: Encoder, table: Table, X: Matrix) -> np.ndarray:
     """The keys of a table's rows, whose features are X."""
     columns = [column for column in encoder.columns if column.kind == "id"]
     table = concat([table.without_labels()], columns) if columns else table
-    identifiers = (_text_fingerprints(table.cells(column.name)) for column in columns)
+    identifiers = (text_fingerprints(table.cells(column.name)) for column in columns)
     return np.column_stack([fingerprints(encoder.without_meaning(X)), *identifiers])
 
 
-def _text_fingerprints(cells: pa.ChunkedArray) -> np.ndarray:
+def text_fingerprints(cells: pa.ChunkedArray) -> np.ndarray:
     """Each text counts as a sparse row of its bytes, so a missing one gets NO_IDENTIFIER."""
     texts = pa.concat_arrays(cells.cast(pa.large_string()).fill_null("").chunks)  # A fresh copy.
     _, offsets, content = texts.buffers()

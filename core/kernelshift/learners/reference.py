@@ -19,7 +19,7 @@ def draw_reference(data: TrainingData, held_out: HeldOut, rng: np.random.Generat
     inputs, by_content = data.inputs, np.argsort(data.inputs.merged_into, kind="stable")
     by_content = by_content[inputs.weight[by_content] > 0]
     given = np.sort(by_content[_draw(inputs.weight[by_content], size, rng)])
-    scores = held_out.scores[_draw(held_out.weight, REFERENCE_ROWS, rng)]
+    drawn = _draw(held_out.weight, REFERENCE_ROWS, rng)
     own = np.flatnonzero(data.target_positions < inputs.own_target_rows)
     chosen = own[sample_indices(len(own), size, rng)]
     chosen = chosen[np.argsort(data.target_positions[chosen])]
@@ -30,7 +30,8 @@ def draw_reference(data: TrainingData, held_out: HeldOut, rng: np.random.Generat
     source = Encoded(data.X[rows], None if inputs.unread is None else inputs.unread[given])
     if data.X_target is not None:
         target = Encoded(data.X_target, inputs.target_unread)[chosen]
-    return Reference(source, data.y[rows], scores, target)
+    classes = None if data.is_numeric else held_out.y[drawn]
+    return Reference(source, data.y[rows], held_out.scores[drawn], target, classes)
 
 
 def _draw(weight: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.errors import InvalidInput
+from kernelshift.model.explanation import Explainer, Explanation
 from kernelshift.model.familiarity import Familiarity
 from kernelshift.model.head import ClassHead, Prediction, Rule, finite, winners
 from kernelshift.model.reference import Reference
@@ -91,6 +92,14 @@ class Model:
     def unfamiliar(self, X: Any) -> np.ndarray:
         """Marks the rows whose answers should not be trusted."""
         return self.infer(self.encoder.encode(X)).unfamiliar
+
+    def explain(self, X: Any) -> Explanation:
+        """What each column adds to each row's score, as Shapley values."""
+        return self.explainer.explain(self.encoder.transform(X))
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.encoder, self.scorer, self.head, self.reference.rows().X)
 
     def infer(self, rows: Encoded) -> Answers:
         """The whole answer for rows that have been through the encoder."""

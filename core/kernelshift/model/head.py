@@ -10,7 +10,7 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.errors import BadRow, InvalidInput
-from kernelshift.model.calibration import Calibration, HeldOut
+from kernelshift.model.calibration import Calibration, HeldOut, as_scores
 from kernelshift.params import Label, Params, Task, class_number
 
 # For fewer rows than this, a loop over the classes costs more than its arithmetic.
@@ -72,6 +72,16 @@ class ClassHead:
         chosen = winners(finite(scores))
         probabilities = self.probabilities(scores, chosen)
         return Prediction(self.labels[chosen], scores, probabilities, unfamiliar)
+
+    def moved(self, moves: np.ndarray, scores: np.ndarray) -> tuple["ClassHead", np.ndarray]:
+        """This head with so much added to each class's score, and what becomes of `scores`."""
+        if len(moves) == 2 or not self.one_vs_one:
+            offsets, scores = moves, scores + as_scores(moves[None])
+        else:  # A pair's output counts for one class and against the other, and so twice.
+            offsets, scores = moves / 2, scores + (moves - moves.mean())
+        return replace(
+            self, offsets=offsets + (0 if self.offsets is None else self.offsets)
+        ), scores
 
     def with_threshold(self, params: Params, held_out: HeldOut) -> "ClassHead":
         """This head, cut where `params` ask. The held-out scores are from before any cut."""

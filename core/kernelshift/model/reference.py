@@ -26,6 +26,8 @@ class Reference:
     held_out_scores: Array
     """Scores of random source rows, before any cut. A model scores its own rows too well."""
     target: Encoded | None = None
+    held_out_classes: Array | None = None
+    """The classes of the rows with those scores. Files of format 1 lack them."""
 
     @property
     def domain(self) -> Domain:
@@ -79,3 +81,5 @@ class Reference:
             raise ValueError("the reference sample's classes do not fit it")
         if scores.shape[1:] != (() if n_classes <= 2 else (n_classes,)):
             raise ValueError("the held-out scores do not fit the classes")
+        if self.held_out_classes is not None and self.held_out_classes.shape != scores.shape[:1]:
+            raise ValueError("the held-out classes do not fit their scores")

@@ -50,7 +50,7 @@ class LabelJoin:
     """Labels by identifier. A row keeps the label that it has unless `labels` gives one."""
 
     def __init__(self, labels: Table, on: str) -> None:
-        ids = _identifiers(labels, on)
+        ids = as_identifiers(labels.cells(on))
         usable = ids.is_valid().to_numpy(zero_copy_only=False) & has_label(labels.labels)
         if not usable.any():
             raise InvalidInput(f"No row of the file has both {on!r} and a label.")
@@ -74,7 +74,7 @@ class LabelJoin:
         assert labels.label is not None
         assert labels.label_cells is not None
         for table in blocks:
-            positions = pc.index_in(_identifiers(table, self._on), self._ids)
+            positions = pc.index_in(as_identifiers(table.cells(self._on)), self._ids)
             self._used[positions.drop_null().to_numpy()] = True
             self.matched += len(positions) - positions.null_count
             cells = labels.label_cells.take(positions)
@@ -99,9 +99,9 @@ class LabelJoin:
             )
 
 
-def _identifiers(table: Table, on: str) -> Cells:
+def as_identifiers(cells: Cells) -> Cells:
     # A tool that read whole numbers as floats writes 17 as 17.0.
-    ids = pc.replace_substring_regex(to_strings(table.cells(on), ()), r"^(\d+)\.0$", r"\1")
+    ids = pc.replace_substring_regex(to_strings(cells, ()), r"^(\d+)\.0$", r"\1")
     return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from kernelshift.evaluate.metrics import accuracy_difference, classification_metrics
+from kernelshift.evaluate.metrics import classification_metrics
 
 
 @given(st.integers(0, 999), st.sampled_from(["a", "b"]))
@@ -24,11 +24,3 @@ def test_two_classes_with_tied_probabilities(seed, positive):
     assert found.confusion == metrics.confusion_matrix(truth, predicted).tolist()
     f1 = metrics.f1_score(truth, predicted, average=None)
     assert [each.f1 for each in found.by_class] == pytest.approx(f1)
-
-
-def test_the_range_of_a_difference_holds_nine_times_in_ten():
-    rng = np.random.default_rng(0)
-    ranges = [
-        accuracy_difference(rng.random(200) < 0.8, rng.random(200) < 0.7) for _ in range(1000)
-    ]
-    assert np.mean([each.low < 0.1 < each.high for each in ranges]) == pytest.approx(0.9, abs=0.03)

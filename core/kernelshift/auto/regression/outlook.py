@@ -9,11 +9,11 @@ from scipy.stats import rankdata
 from kernelshift.arrays import Matrix
 from kernelshift.auto import policy, wording
 from kernelshift.auto.diagnose import clearest_mixture
-from kernelshift.auto.expected import NINE_IN_TEN
 from kernelshift.auto.policy import Finding
 from kernelshift.auto.report import shift_test, worth_labelling
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.views import Geometry, plain_views
+from kernelshift.evaluate.ranges import NINE_IN_TEN
 from kernelshift.evaluate.skill import SOURCE_MARGIN, TARGET_MARGIN
 from kernelshift.learners import ValueFit
 from kernelshift.learners.data import TrainingData

@@ -1,0 +1,1 @@
+"""How well versions, and users' own models, do on labelled datasets."""

@@ -1,0 +1,127 @@
+"""Outcomes: the alarm on performance by simulation, and the time and memory of a large join.
+
+python -m benchmarks.outcomes alarms
+python -m benchmarks.outcomes join [--answers N] [--outcomes N]
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from kernelshift.evaluate.fall import Outcomes, fall_start
+from kernelshift.evaluate.promise import OwnModel
+
+ARRIVALS = {
+    "all": lambda truth, answers, luck: luck < 2,
+    "a random fifth": lambda truth, answers, luck: luck < 0.2,
+    "only positives": lambda truth, answers, luck: truth == "yes",
+    "only flagged rows": lambda truth, answers, luck: answers == "yes",
+}
+LOOK_EVERY = 25
+BLOCK = 500_000
+
+
+def answered(rng, rows, flipped=0.0):
+    """A calibrated model of about 87% accuracy. In the later half, some labels may be `flipped`."""
+    chance = expit(rng.normal(-1.5, 3, rows))
+    is_yes = (rng.random(rows) < chance) ^ (
+        rng.random(rows) < flipped * (np.arange(rows) >= rows / 2)
+    )
+    return np.where(is_yes, "yes", "no"), np.where(chance > 0.5, "yes", "no"), chance
+
+
+def first_alarm(seed, arrival, rows, *, flipped=0.0, run_length=50_000):
+    """At which answer the alarm is raised and to which it dates the fall, or None."""
+    rng = np.random.default_rng(seed)
+    model = OwnModel(*answered(rng, 1000))
+    truth, answers, chance = answered(rng, rows, flipped)
+    doubt = model.said(answers, chance).expected_loss
+    place = np.flatnonzero(ARRIVALS[arrival](truth, answers, rng.random(rows)))
+    known = Outcomes((truth != answers)[place], doubt[place], truth[place], place)
+    for count in range(LOOK_EVERY, len(place) + 1, LOOK_EVERY):
+        so_far = Outcomes(*(field[:count] for field in known))
+        if (start := fall_start(so_far, model.promise, run_length)) is not None:
+            return place[count - 1], place[start]
+    return None
+
+
+def alarms():
+    print(
+        "| Outcomes | False alarms in 100 x 10,000 answers | Answers to alarm: 10% flipped | 30% |"
+    )
+    for arrival in ARRIVALS:
+        false = sum(first_alarm(seed, arrival, 10_000) is not None for seed in range(100))
+        cells = []
+        for flipped in (0.1, 0.3):
+            found = [first_alarm(seed, arrival, 10_000, flipped=flipped) for seed in range(30)]
+            delays = [each[0] - 5000 if each else np.inf for each in found]
+            cells.append(f"{np.median(delays):,.0f} ({np.isfinite(delays).mean():.0%} found)")
+        print(f"| {arrival} | {false} | {' | '.join(cells)} |", flush=True)
+
+
+def join(answers, outcomes):
+    """The log is written directly. The outcomes go through the API, as a CSV file."""
+    import pyarrow as pa
+    import pyarrow.csv
+    from fastapi.testclient import TestClient
+
+    from kernelshift_server.main import create_app
+    from kernelshift_server.monitors.log import entries
+    from kernelshift_server.monitors.service import get_monitor
+    from kernelshift_server.settings import Settings
+
+    def names(numbers):
+        return pa.compute.binary_join_element_wise("c", pa.array(numbers).cast(pa.string()), "-")
+
+    def as_csv(**columns):
+        pa.csv.write_csv(pa.table(columns), sink := pa.BufferOutputStream())
+        return sink.getvalue().to_pybytes()
+
+    rng = np.random.default_rng(0)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        TestClient(
+            create_app(Settings(data_dir=Path(folder))), "http://127.0.0.1", client=("127.0.0.1", 1)
+        ) as http,
+    ):
+        truth, said, chance = answered(rng, 2000)
+        table = as_csv(id=names(range(2000)), x=rng.normal(size=2000), said=said, p=chance, y=truth)
+        dataset = http.post("/v1/datasets?name=a.csv&label=y", content=table).json()["id"]
+        monitor = {"name": "m", "dataset": dataset, "answer": "said", "probability": "p"}
+        http.post("/v1/monitors", json=monitor).raise_for_status()
+
+        services, known, first = http.app.services, [], time.time_ns() - answers
+        for start in range(0, answers, BLOCK):
+            numbers = np.arange(start, min(start + BLOCK, answers))
+            truth, said, chance = answered(rng, len(numbers))
+            doubt = np.minimum(chance, 1 - chance)
+            rows = entries(names(numbers), first + numbers, said, expected_loss=doubt)
+            with services.database.transaction() as db:
+                db.add(services.log.store(db, get_monitor(db, "m").id, "answers", None, rows))
+            chosen = rng.permutation(len(numbers))[: len(numbers) * outcomes // answers]
+            known.append((numbers[chosen], truth[chosen]))
+        numbers, truth = map(np.concatenate, zip(*known, strict=True))
+        body = as_csv(id=names(numbers), y=truth)
+
+        started = time.perf_counter()
+        reply = http.post("/v1/monitors/m/outcomes", content=body).raise_for_status().json()
+        print(f"Acknowledged after {time.perf_counter() - started:.1f} s: {reply}")
+        while not (found := http.get("/v1/monitors/m").json()["performance"])["is_current"]:
+            time.sleep(0.1)
+        print(f"Joined after {time.perf_counter() - started:.1f} s: {found['versions']}")
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(f"Peak memory, the making of the data included: {peak:.2f} GiB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["alarms", "join"])
+    parser.add_argument("--answers", type=int, default=10_000_000)
+    parser.add_argument("--outcomes", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    alarms() if arguments.part == "alarms" else join(arguments.answers, arguments.outcomes)
