@@ -104,29 +104,29 @@ def fit_mix(
 
     `weight_unit` scales the rows' weights, and `without` marks features that it may not use.
     """
-    owners, indicators = features.owners(data.encoder), data.encoder.indicators
-    kept = np.arange(len(owners)) if without is None else np.flatnonzero(~without)
+    indicators = data.encoder.indicators
+    kept = np.arange(len(indicators)) if without is None else np.flatnonzero(~without)
     if len(kept) > MAX_FEATURES:  # Of many levels and words, the mix sees the commonest.
         uses = np.where(indicators, (data.X != 0).sum(axis=0), np.inf)
         if len(vectors := data.encoder.meaning_features) > MAX_MEANING_FEATURES:
             uses[np.delete(vectors, np.s_[:: -(-len(vectors) // MAX_MEANING_FEATURES)])] = 0
         kept = kept[np.flatnonzero(features.largest(uses[kept], MAX_FEATURES))]
-    if len(kept) == len(owners):
-        return _fit(data, owners, indicators, rng, weight_unit, even_share)
+    if len(kept) == len(indicators):
+        return _fit(data, kept, rng, weight_unit, even_share)
     data = replace(data, X=data.X[:, kept])
-    fit = _fit(data, owners[kept], indicators[kept], rng, weight_unit, even_share)
+    fit = _fit(data, kept, rng, weight_unit, even_share)
     return replace(fit, scorer=fit.scorer.with_scalings(lambda scaling: scaling.among(kept)))
 
 
 def _fit(
     data: TrainingData,
-    owners: np.ndarray,
-    indicators: np.ndarray,
+    kept: np.ndarray,
     rng: np.random.Generator,
     weight_unit: float,
     even_share: float,
 ) -> Fit[Any]:
-    """`owners` has the number of the user's column that each feature comes of."""
+    """`data.X` has these `kept` features of the encoder's."""
+    owners, indicators = features.owners(data.encoder)[kept], data.encoder.indicators[kept]
     detail = Detail.of(data)
     count = int(np.clip(len(data.y) / detail.rows_per_centre, FEWEST_CENTRES, MOST_CENTRES))
     few = dense(data.X[sample_indices(len(data.y), SHAPING_ROWS, rng)])
@@ -154,11 +154,17 @@ def _fit(
         )
         return {"smooth": smooth, "linear": linear}
 
+    def ramps_of(*most: int) -> Scaling:
+        """Meaning keeps its scale, as hundreds of full ramps would outweigh the other columns."""
+        scaling = features.ramps(few, indicators, *most)
+        heights = np.where(np.isin(kept, data.encoder.meaning_features), np.ptp(few, axis=0), 1)
+        return features.weighted(scaling, heights[scaling.columns])
+
     def on_ramps() -> dict[str, Member]:
         room = (MAX_RAMPS - indicators.sum() / 2) / max(numbers, 1)
         most = int(np.clip(room, 1, ADDITIVE_RAMPS))
-        additive = rows.linear(features.ramps(few, indicators, most, min(int(room), MOST_CODES)))
-        coarse = features.ramps(few, indicators, min(most, detail.ramps))
+        additive = rows.linear(ramps_of(most, min(int(room), MOST_CODES)))
+        coarse = ramps_of(min(most, detail.ramps))
         metric = features.metric_of_columns(additive.term, few, owners)[coarse.columns]
         metric *= features.largest(metric * coarse.apply(few).std(axis=0), 2 * KERNEL_FEATURES)
         scaling = features.weighted(coarse, metric)
