@@ -8,6 +8,7 @@ from kernelshift_server import cli
 from kernelshift_server.auth.service import create_key
 from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
+from tests.server.keys import KEY
 from tests.texts import BAD, GOOD, reviews
 
 
@@ -21,7 +22,8 @@ def test_mmd_names_the_words_that_moved_to_a_key_that_may_see_data(
         return capfd.readouterr().out
 
     files = [write(f"{d}.csv", reviews(domain=d)[0].to_dict("records")) for d in GOOD]
-    monkeypatch.setenv("KERNELSHIFT_URL", make_server().url)
+    monkeypatch.setenv("KERNELSHIFT_URL", make_server(api_key=KEY).url)
+    monkeypatch.setenv("KERNELSHIFT_API_KEY", KEY)
 
     _, table = run("mmd", *files).split("The words that moved most in 'review'")
 
