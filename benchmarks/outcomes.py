@@ -1,13 +1,15 @@
-"""Outcomes: the alarm on performance by simulation, and the time and memory of a large join.
+"""Outcomes: the alarm on performance by simulation, a large join, and what the log costs serving.
 
 python -m benchmarks.outcomes alarms
 python -m benchmarks.outcomes join [--answers N] [--outcomes N]
+python -m benchmarks.outcomes logging    (needs `wrk` on the path)
 """
 
 import argparse
 import resource
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -118,10 +120,52 @@ def join(answers, outcomes):
         print(f"Peak memory, the making of the data included: {peak:.2f} GiB")
 
 
+def logging():
+    """Runs without a monitor, with one, and with one that logs take turns on one server."""
+    from benchmarks import serving
+    from kernelshift.tables import as_table
+    from kernelshift.training import train
+    from tests.server.models import register
+    from tests.server.process import running
+
+    X, y = serving.problem(3300)
+    table = {"id": [f"c-{i:05}" for i in range(len(y))]} | serving.columns(X, y)
+    model = train("svm", serving.PARAMS, [as_table(table, label="y")], None)
+    monitors = {"no monitor": None, "no log": {"identifier": None}, "log": {"identifier": "id"}}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running(Path(folder), api_key=serving.KEY) as server,
+    ):
+        register(server.http, model=model)
+        serving.wait_for_warm_up(server)
+        for count, connections in serving.CONNECTIONS.items():
+            rows = [{name: table[name][i] for name in list(table)[:-1]} for i in range(count)]
+            rates, url = {name: [] for name in monitors}, f"{server.url}/v1/models/m/predict"
+            for name, settings in list(monitors.items()) * 5:
+                if settings:
+                    request = {"name": "w", "model": "m"} | settings
+                    server.http.post("/v1/monitors", json=request).raise_for_status()
+                for seconds in (1, 4):
+                    rate, _ = serving.load_test(
+                        Path(folder), url, {"rows": rows}, connections, seconds
+                    )
+                rates[name].append(rate)
+                if name == "log":
+                    server.http.get("/v1/monitors/w/log")  # This writes what still waits.
+                    found = server.http.get("/v1/monitors/w").json()["performance"]
+                server.http.delete("/v1/monitors/w")
+            medians = {name: round(np.median(each), 1) for name, each in rates.items()}
+            logged, skipped = found["versions"][0]["answers"], found["skipped"]
+            print(
+                f"{count}-row requests a second: {medians}; {logged:,} logged, {skipped:,} skipped"
+            )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["alarms", "join"])
+    parser.add_argument("part", choices=["alarms", "join", "logging"])
     parser.add_argument("--answers", type=int, default=10_000_000)
     parser.add_argument("--outcomes", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    alarms() if arguments.part == "alarms" else join(arguments.answers, arguments.outcomes)
+    large_join = partial(join, arguments.answers, arguments.outcomes)
+    {"alarms": alarms, "join": large_join, "logging": logging}[arguments.part]()

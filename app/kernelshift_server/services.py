@@ -105,7 +105,6 @@ class Services:
         yield cleanup.cleaning_up(self.database, self.storage)
         yield self._in_transactions(partial(expire_jobs, settings=settings), seconds)
         yield self._in_transactions(partial(expire_details, settings=settings), seconds)
-        yield repeating(self.judge.tidy, seconds=judge.TIDYING_SECONDS)
         expire = partial(expiry.expire_rows, self.database, self.storage, settings)
         yield repeating(expire, seconds=min(seconds, settings.monitor_retention_seconds / 4))
 

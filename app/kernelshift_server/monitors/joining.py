@@ -1,5 +1,6 @@
 """Joins a log's outcomes to its answers. Only answers whose identifier has an outcome are held."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -74,16 +75,17 @@ def join(log: Log, segments: list[Segment]) -> Joined:
 
 
 def _answers_with(log: Log, segments: list[Segment], keys: np.ndarray) -> pa.Table:
-    parts, before = [_ANSWER.empty_table()], dict[tuple[str, int | None], int]()
+    firsts, counts = {}, Counter[tuple[str, int | None]]()
     for number, segment in enumerate(segments):
-        if segment.kind == "outcomes":
-            continue
-        table = log.read(segment, _ANSWER.names.__contains__)
+        if segment.kind != "outcomes":
+            firsts[number] = counts[segment.kind, segment.version]
+            counts[segment.kind, segment.version] += segment.rows
+    parts = [_ANSWER.empty_table()]
+    for number, first in reversed(firsts.items()):  # The newest files are soonest merged away.
+        table = log.read(segments[number], _ANSWER.names.__contains__)
         own = table["key"].to_numpy()
         order = np.argsort(own)  # Sorted keys are found far more quickly.
         rows = np.sort(order[is_among(own[order], keys)])
-        first = before.get(stream := (segment.kind, segment.version), 0)
-        before[stream] = first + segment.rows
         where = {"segment": np.full(len(rows), number), "row": rows, "place": first + rows}
         parts.append(_conformed(table.take(rows), _ANSWER, **where))
     return pa.concat_tables(parts)

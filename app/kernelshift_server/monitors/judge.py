@@ -39,10 +39,13 @@ class Judge:
         self._settings, self._database, self._log = settings, database, log
         self._promises, self._retrainer = promises, retrainer
         self._rested_at: dict[str, float] = {}
+        self._tidy_at = time.monotonic() + TIDYING_SECONDS
 
     def work(self) -> None:
         """Judge the monitors whose logs have changed, unless they have just taken long."""
-        now = time.monotonic()
+        if (now := time.monotonic()) >= self._tidy_at:
+            self.tidy()
+            self._tidy_at = now + TIDYING_SECONDS
         self._rested_at = {id: at for id, at in self._rested_at.items() if at > now}
         for monitor in self._monitors(Monitor.judged_revision < Monitor.log_revision):
             if monitor.id not in self._rested_at:

@@ -36,7 +36,6 @@ MERGED_AT_ONCE = 16
 """So many of today's files of about one size are merged. Those of earlier days all are."""
 MAX_MERGED_ROWS, MAX_MERGED_BYTES = 1_000_000, 64 * MIB
 CACHED_KEYS = 16_000_000
-READ_ATTEMPTS = 4
 
 Result = TypeVar("Result")
 
@@ -94,10 +93,14 @@ class Log:
 
     def using(self, monitor_id: str, use: Callable[[list[Segment]], Result]) -> Result:
         """What `use` makes of the segments. If they are merged meanwhile, it starts again."""
-        for _ in range(READ_ATTEMPTS - 1):
-            with suppress(DamagedFile, FileNotFoundError):
-                return use(self.segments(monitor_id))
-        return use(self.segments(monitor_id))
+        segments = self.segments(monitor_id)
+        while True:
+            try:
+                return use(segments)
+            except (DamagedFile, FileNotFoundError):
+                files, segments = {each.file for each in segments}, self.segments(monitor_id)
+                if files <= {each.file for each in segments}:
+                    raise
 
     def read(self, segment: Segment, wanted: Callable[[str], bool] = bool) -> pa.Table:
         """The segment's columns whose names are `wanted`."""

@@ -23,7 +23,7 @@ MAX_POINTS_AT_ONCE = 100
 MAX_ALARMS = 200
 LAG_NANOSECONDS = 5 * 10**9
 """About how long before an alarm its rows may have been answered."""
-MATTERING_SHARE = 0.05
+MATTERING_SHARE = 0.1
 
 
 def observe(

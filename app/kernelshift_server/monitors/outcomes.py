@@ -55,8 +55,8 @@ def add_outcomes(
 ) -> OutcomesRead:
     if (identifier := monitor.identifier) is None:
         raise Conflict(
-            f"The monitor {monitor.name!r} keeps no log of answers. Give it an `identifier` with "
-            "PATCH or, for a dataset's monitor, create it with `answer`."
+            f"The monitor {monitor.name!r} keeps no log of answers. Give it an `identifier` "
+            "or, for a dataset's monitor, create it with `answer`."
         )
     classes = (
         promises.own(monitor).classes

@@ -99,9 +99,7 @@ class Retrainer:
     def now(self, monitor: Monitor) -> None:
         """Retrain on the log's rows since the last change, or else on the next rows that come."""
         if not monitor.retrain:
-            raise Conflict(
-                "This monitor keeps no rows to retrain on. Set `retrain` with PATCH first."
-            )
+            raise Conflict("This monitor keeps no rows to retrain on. Switch `retrain` on first.")
         logged = self._logged(monitor, "performance", "shift")
         if logged.outcomes < MIN_RETRAIN_ROWS:
             logged = max(

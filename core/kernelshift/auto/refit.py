@@ -1,6 +1,7 @@
 """The one model that carries a decision: it scores single rows, and is trained on all the data."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from kernelshift.auto.policy import MIN_TARGET_ROWS
 from kernelshift.auto.tuning import USUAL_C, described
 from kernelshift.auto.views import View
 from kernelshift.fingerprint import fingerprints
+from kernelshift.kernels import Kernel
 from kernelshift.learners import Fit
 from kernelshift.learners.data import UNLABELLED, TrainingData
 from kernelshift.learners.svm import make_svm
@@ -30,6 +32,30 @@ OVERRULED_WEIGHT = 0.01
 # Stated class shares are no guess, so then the source may not pull the boundary back.
 MIN_FIDELITY_TO_SHARES = 0.97
 MAX_CONFIRMING_CHANGE = 0.03
+# Overruling the source must make the SVM follow this much more of the rows that it has not seen.
+MIN_OVERRULING_GAIN = 0.04
+
+
+@dataclass
+class Attempt:
+    """An SVM on both domains."""
+
+    fit: Fit
+    view: View
+    source_weight: float
+    target_rows: np.ndarray
+    """For each of its rows, the number among the target's, or else a negative one."""
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return self.fit.held_out()
+
+    @property
+    def following(self) -> float:
+        """The share of the target's held-out rows that get their labels."""
+        is_target = self.target_rows[self.held_out.rows] >= 0
+        is_right = winners(self.held_out.scores) == self.held_out.y
+        return float(np.sum(is_right & is_target) / max(is_target.sum(), 1))
 
 
 def adapted(
@@ -87,7 +113,6 @@ def _on_both_domains(
     if uses_guesses:
         y_target[sample.target_rows] = decided
     rows = np.flatnonzero(y_target != UNLABELLED)
-    both, order, scalings = _joined(data, view, rows, y_target[rows])
 
     class_costs = goal.training_weights(data.y, data.weight)
     source_cost = sample.weight_unit * data.weight * class_costs[data.y]
@@ -96,20 +121,33 @@ def _on_both_domains(
     target_cost = np.where(is_true, class_costs[y_target[rows]], 1.0)
     target_cost *= np.clip(len(data.y) / len(rows), 1, 1 if is_confirmed else MAX_TARGET_WEIGHT)
 
-    svm = make_svm(both, kernel, scalings, rng, C=C)
-    fidelity = MIN_FIDELITY if goal.stated_shares is None else MIN_FIDELITY_TO_SHARES
-    for source_weight in (1.0, OVERRULED_WEIGHT):
-        fit = svm.fit(C * np.append(source_weight * source_cost, target_cost)[order])
+    def attempt(view: View, kernel: Kernel, source_weight: float) -> Attempt:
+        both, order, scalings = _joined(data, view, rows, y_target[rows])
+        costs = C * np.append(source_weight * source_cost, target_cost)[order]
+        fit = make_svm(both, kernel, scalings, rng, C=C).fit(costs)
         if view.is_per_domain:
             fit = replace(fit, scorer=fit.scorer.with_scalings(lambda _: view.target))
-        scores = fit.scores(sample.X_target)
-        if not uses_guesses or np.mean(winners(scores) == decided) >= fidelity:
-            break
+        return Attempt(described(fit, view, kernel, C), view, source_weight, order - len(data.y))
 
-    held_out = fit.held_out()
-    has_true_label = np.append(np.ones(len(data.y), bool), is_true)[order][held_out.rows]
-    held_out = HeldOut(*(part[has_true_label] for part in held_out[:3]))
-    fit = described(fit, view, kernel, C).calibrated(held_out)
+    best = attempt(view, kernel, 1.0)
+    fidelity = MIN_FIDELITY if goal.stated_shares is None else MIN_FIDELITY_TO_SHARES
+    if uses_guesses and np.mean(winners(best.fit.scores(sample.X_target)) == decided) < fidelity:
+        best = attempt(view, kernel, OVERRULED_WEIGHT)
+    # If the labels mean something new, an SVM can learn both meanings by heart and follow neither.
+    # The view that fits both is then no guide, so the source's own is tried too.
+    if is_true.any() and not is_confirmed and best.following < MIN_FIDELITY:
+        for pair in ((view, kernel), (chosen.view, chosen.kernel)):
+            other = attempt(*pair, OVERRULED_WEIGHT**2)
+            if other.following > best.following + MIN_OVERRULING_GAIN:
+                best = other
+
+    fit, source_weight, held_out = best.fit, best.source_weight, best.held_out
+    scores, target_row = fit.scores(sample.X_target), best.target_rows[held_out.rows]
+    is_trusted = (target_row >= 0) & is_true[target_row.clip(0)]
+    if source_weight == 1 or len(np.unique(held_out.y[is_trusted])) < data.n_classes:
+        is_trusted |= target_row < 0
+    held_out = HeldOut(*(part[is_trusted] for part in held_out[:3]))
+    fit = fit.calibrated(held_out)
     fit.report.update({"target_rows": len(rows), "source_weight": source_weight})
     if not uses_guesses:
         return for_goal(fit, goal)
@@ -120,7 +158,7 @@ def _on_both_domains(
         slope = min(slope, fit.head.calibration.slope)
     head = replace(fit.head, calibration=Calibration(slope, -np.log(goal.utility(probabilities))))
     # Unless the view brings the domains together, the source's scores say little about recall.
-    sets_recall = params.target_recall and not view.is_per_domain and np.ptp(on_target.y)
+    sets_recall = params.target_recall and not best.view.is_per_domain and np.ptp(on_target.y)
     return replace(fit, head=head).calibrated(on_target if sets_recall else held_out)
 
 

@@ -68,7 +68,11 @@ def on_source(found: Assessment) -> Figures:
 
 
 def to_expect(found: Assessment, fit: Fit, params: Params, checked: Checked | None) -> Figures:
-    return expected(found, *_answers(fit, params, found.sample.X_target), checked)
+    own, chosen = _answers(fit, params, found.sample.X_target)
+    if checked and checked.has_taught:  # It is too sure of the rows whose labels it has seen.
+        rows, held_back = found.sample.labelled, found.decision.probabilities
+        own[rows], chosen[rows] = held_back[rows], found.goal.labels(held_back)[rows]
+    return expected(found, own, chosen, checked)
 
 
 def held_back(found: Assessment) -> Checked | None:

@@ -136,6 +136,8 @@ def of_values(said: Report) -> str:
     words = [_OF_VALUES.get(finding, NO_TARGET)]
     if "correction" in said:
         words.append(_ACTIONS["labels"])
+    elif "candidates" in said:
+        words.append("The source misleads there, so the model learned from those rows alone.")
     elif said["verdict"] == "source_only" and finding:
         words.append(SOURCE_ALONE)
     if "labelled_target_mae" in said:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 from kernelshift import MMDSVC, AutoAdaptSVC, load, save
@@ -98,3 +99,23 @@ def test_labels_correct_the_expectation_of_a_method_that_does_not_learn_from_the
     expected, truth = model.report["expected"], np.mean(model.predict(table(X, y)) == y)
     assert expected["estimate"] == pytest.approx(truth, abs=0.03)
     assert expected["high"] < model.report["source_only"]["source_accuracy"]
+
+
+@pytest.mark.parametrize("labelled", [60, 470])
+def test_labels_that_mean_something_new_overrule_the_source(labelled):
+    pixels, digits = load_digits(return_X_y=True)
+    old, new, unseen = np.split(np.random.default_rng(0).permutation(len(digits)), [500, 1200])
+    meaning = np.isin(digits, (0, 1, 2, 7, 9))
+    source = as_table(
+        {str(i): column for i, column in enumerate(pixels[old].T)} | {"y": digits[old] < 5}, "y"
+    )
+    labels = [bool(y) if i < labelled else None for i, y in enumerate(meaning[new])]
+    target = as_table(
+        {str(i): column for i, column in enumerate(pixels[new].T)} | {"y": labels}, "y"
+    )
+
+    model = train("auto", {}, [source], target)
+
+    accuracy = np.mean(model.predict(pixels[unseen]) == meaning[unseen])
+    assert accuracy > (0.95 if labelled > 100 else 0.78)
+    assert model.report["expected"]["estimate"] == pytest.approx(accuracy, abs=0.08)

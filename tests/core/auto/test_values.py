@@ -242,3 +242,18 @@ def test_any_labels_give_finite_values_inside_their_intervals(count, unit, offse
     values, (low, high) = model.predict(X_target), model.model_.predict_interval(X_target).T
     assert np.isfinite([low, high]).all()
     assert ((low <= values) & (values <= high) & (low < high)).all()
+
+
+def test_labels_that_mean_something_new_are_learned_from_alone():
+    (X, y), (X_target, _), (X_new, _) = rows(800), rows(200, 1), rows(1000, 2)
+
+    def meaning(X):
+        return 2 * X[:, 3] + 2 * np.abs(X[:, 2])
+
+    noise = np.random.default_rng(0).normal(0, 0.3, 1200)
+    model = AutoAdaptSVR().fit(X, y, X_target=X_target, y_target=meaning(X_target) + noise[:200])
+
+    y_new = meaning(X_new) + noise[200:]
+    assert rmse(model.predict(X_new), y_new) < 0.5
+    assert coverage(model, X_new, y_new) == pytest.approx(0.9, abs=0.06)
+    assert "those rows alone" in model.report_["summary"]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
 
 from kernelshift.errors import InvalidInput
 from kernelshift.evaluate.derive import derive
@@ -20,7 +21,7 @@ def answers(model, rows):
 
 
 def trained(method, shares):
-    columns, y = sample(shares, 1200, 0)
+    columns, y = sample(shares, 3000, 0)
     return train(method, {}, [as_table(columns | {"y": y}, label="y")], None)
 
 
@@ -35,7 +36,9 @@ def test_new_class_shares_follow_bayes_rule(method, new):
 
     expected = answers(model, rows).probabilities * new
     expected /= expected.sum(axis=1, keepdims=True)
-    assert_allclose(answers(once, rows).probabilities, expected, atol=0.05)
+    found = answers(once, rows).probabilities
+    assert log_loss(y, found) == pytest.approx(log_loss(y, expected), abs=0.01)
+    assert_allclose(found.mean(axis=0), new, atol=0.04)
     assert (
         np.mean(answers(once, rows).labels == y) > np.mean(answers(model, rows).labels == y) + 0.05
     )

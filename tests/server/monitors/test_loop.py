@@ -65,7 +65,7 @@ def test_a_fall_is_caught_and_repaired(make_client, receiver, change):
     (event,) = wait_until(lambda: [b for b in receiver.bodies if b.get("version") == number])
     comparison = read(client)["alarms"][-1]["retraining"]["comparison"]
     assert (event["event"], event["comparison"]) == ("candidate", comparison)
-    assert comparison["difference"]["low"] > 0.15
+    assert comparison["difference"]["low"] > 0.25
     assert "scan-" not in str(receiver.bodies)
 
     assert client.put("/v1/models/m/aliases/production", json={"version": number}).is_success

@@ -197,8 +197,23 @@ def test_outcomes_as_a_file_join_numbered_identifiers(client, form):
         pq.write_table(pa.table(columns), file := io.BytesIO())
         content = file.getvalue()
 
-    assert client.post("/v1/monitors/w/outcomes", content=content).json()["matched"] == 50
+    files = {"file": ("outcomes.parquet" if form == "parquet" else "outcomes.csv", content)}
+    assert client.post("/v1/monitors/w/outcomes", files=files).json()["matched"] == 50
     assert measured(client) == (50, 1)
+
+
+def test_outcomes_may_be_typed_into_the_file_of_predictions(client):
+    watched(client)
+    rows = [{"id": id, "spend": 2, "age": 0} for id in ("-x7", "=1", "plain")]
+    text = client.post(
+        "/v1/models/m/predict", json={"rows": rows}, headers={"Accept": "text/csv"}
+    ).text
+    header, *lines = text.splitlines()
+    content = "\n".join([f"{header},churn", *(f"{line},yes" for line in lines)])
+
+    assert (
+        client.post("/v1/monitors/w/outcomes?label=churn", content=content).json()["matched"] == 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -284,7 +299,7 @@ def test_retraining_on_request_learns_from_outcomes_and_is_compared_on_others(cl
     source = upload(client, as_columns(known), label="churn")
     finish(client, submit(client, {"model": "m", "sources": [source]}))
     create(client, model="m", retrain_rows=5000)
-    assert "Set `retrain`" in client.post("/v1/monitors/w/retrain").json()["detail"]
+    assert "Switch `retrain` on" in client.post("/v1/monitors/w/retrain").json()["detail"]
 
     client.patch("/v1/monitors/w", json={"retrain": True})
     score(client, rows := customers(450, 1))

@@ -31,6 +31,8 @@ def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -
     if not np.isnan(data.target_values).all():
         progress.report("learning from the target's labels", 0.5)
         fit, labelled = candidates.corrected(source_only, link, data, scored, params, target, rng)
+        if alone := candidates.target_alone(fit, labelled, data, params, rng):
+            fit, labelled, data = alone
     progress.report("writing the report", 0.95)
     return finished(fit, before, data, target, labelled, rng)
 

@@ -12,9 +12,10 @@ from kernelshift.auto.candidates import MOST_LABELS
 from kernelshift.auto.diagnose import strayed_features
 from kernelshift.auto.regression.outlook import Labelled, Target
 from kernelshift.auto.views import to_source_units
+from kernelshift.fingerprint import fingerprints
 from kernelshift.learners import ValueFit
 from kernelshift.learners.data import TrainingData
-from kernelshift.learners.links import Link
+from kernelshift.learners.links import Link, linked
 from kernelshift.learners.mix import MIN_ROWS, can_mix, fit_mix
 from kernelshift.learners.mix.values import squared_error
 from kernelshift.learners.svm import kernel_for, make_svm
@@ -31,17 +32,20 @@ MOST_SOURCES = 8
 """Up to so many sources are each tried alone."""
 ODDS_OF_OTHERS = 0.1
 """The prior odds of each other candidate against the model of the whole source."""
+CLEARLY_LESS = 0.8
+"""A model of the target's labels alone must cut the root mean square error to this share."""
 
 
 def source_only(
-    data: TrainingData, params: AutoParams, target: Target, rng: np.random.Generator
+    data: TrainingData, params: AutoParams, target: Target | None, rng: np.random.Generator
 ) -> ValueFit:
     """The mix or a single SVR, whose outputs and held-out scores are on the scale of `data`."""
     fits = []
     if can_mix(data) and not params.selects_svm:
         # Without shift, the members that do best on the source will do best on the target.
-        even_share = 0.0 if target.finding == "no_shift" else EVEN_SHARE
-        fits.append(fit_mix(data, rng, target.sample.weight_unit, even_share=even_share))
+        even_share = EVEN_SHARE if target and target.finding != "no_shift" else 0.0
+        unit = target.sample.weight_unit if target else 1.0
+        fits.append(fit_mix(data, rng, unit, even_share=even_share))
     # The mix sees only a table's commonest words, so with text the SVR may be the better model.
     if not fits or any(column.kind == "text" for column in data.encoder.columns):
         fits.append(_tuned_svr(data, params, rng))
@@ -127,6 +131,41 @@ def corrected(
     own = np.flatnonzero(is_own if is_own.any() else ~is_own)
     labelled = Labelled(X[own], y[own], held_out(best)[own], is_of_target=bool(is_own.any()))
     return replace(fit, scorer=best.scorer, report=report), labelled
+
+
+def target_alone(
+    fit: ValueFit,
+    labelled: Labelled,
+    data: TrainingData,
+    params: AutoParams,
+    rng: np.random.Generator,
+) -> tuple[ValueFit, Labelled, TrainingData] | None:
+    """A model of the labelled rows alone, if the source misleads so much that it does better."""
+    to_beat = CLEARLY_LESS**2 * np.mean(np.square(labelled.held_out - labelled.y))
+    if len(labelled.y) < 2 * MIN_ROWS or to_beat <= squared_error(fit.held_out()):
+        return None
+    prints, count = fingerprints(labelled.X), len(labelled.y)
+    zeros = np.zeros(count, np.intp)
+    own = replace(
+        data,
+        X=labelled.X,
+        y=zeros,
+        values=labelled.y,
+        weight=np.ones(count),
+        domains=zeros,
+        groups=np.unique(prints, return_inverse=True)[1],
+        fingerprints=prints,
+        positions=np.arange(count),
+    )
+    link, scored = linked(own, rng)
+    alone = on_label_scale(source_only(scored, params, None, rng), link, own)
+    if squared_error(held_out := alone.held_out()) >= to_beat:
+        return None
+    error = np.abs(held_out.scores - held_out.y).mean()
+    tried = [each | {"chosen": False} for each in fit.report["candidates"]]
+    tried.append({"name": "target", "chosen": True, "labelled_target_mae": error})
+    checked = labelled._replace(X=own.X[held_out.rows], y=held_out.y, held_out=held_out.scores)
+    return replace(alone, report=alone.report | {"candidates": tried}), checked, own
 
 
 def _others(

@@ -86,7 +86,8 @@ def finished(
     intervals = fit_intervals(fit, data, target.is_shifted, rng)
     correlation, error = _correlation(held_out)
     is_learnable = correlation > max(USELESS, SOURCE_MARGIN * error)
-    said: Report = {"metric": "mae", "source_only": _on_source(fit, source_mae, correlation)}
+    is_of_source = "correction" in fit.report or "candidates" not in fit.report
+    said: Report = {"metric": "mae", "source_only": _on_source(fit if is_of_source else before)}
     if data.X_target is None:
         said["verdict"] = "source_only" if is_learnable else "unreliable"
         said |= {} if is_learnable else {"finding": "unlearnable"}
@@ -129,8 +130,9 @@ def finished(
     return replace(fit, head=replace(fit.head, intervals=intervals), report=as_json(report))
 
 
-def _on_source(fit: ValueFit, mae: float, correlation: float) -> Figures:
-    values, y, weight, _ = fit.held_out()
+def _on_source(fit: ValueFit) -> Figures:
+    values, y, weight, _ = held_out = fit.held_out()
+    mae, correlation = np.average(np.abs(values - y), weights=weight), _correlation(held_out)[0]
     rmse = np.sqrt(np.average(np.square(values - y), weights=weight))
     return {"source_mae": mae, "source_rmse": rmse, "source_rank_correlation": correlation}
 
