@@ -30,6 +30,8 @@ def row_keys(encoder: Encoder, table: Table, X: Matrix) -> np.ndarray:
 
 def text_fingerprints(cells: pa.ChunkedArray) -> np.ndarray:
     """Each text counts as a sparse row of its bytes, so a missing one gets NO_IDENTIFIER."""
+    if not len(cells):
+        return np.empty(0, np.uint64)
     texts = pa.concat_arrays(cells.cast(pa.large_string()).fill_null("").chunks)  # A fresh copy.
     _, offsets, content = texts.buffers()
     starts = np.frombuffer(offsets, np.int64, len(texts) + 1)

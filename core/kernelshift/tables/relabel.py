@@ -100,8 +100,9 @@ class LabelJoin:
 
 
 def as_identifiers(cells: Cells) -> Cells:
+    ids = pc.utf8_normalize(to_strings(cells, ()), "NFKC")
     # A tool that read whole numbers as floats writes 17 as 17.0, and `write_csv` writes -x as '-x.
-    ids = pc.replace_substring_regex(to_strings(cells, ()), r"^(\d+)\.0$|^'([=+@-])", r"\1\2")
+    ids = pc.replace_substring_regex(ids, r"^(\d+)\.0$|^'([=+@-])", r"\1\2")
     return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
 
 

@@ -204,11 +204,11 @@ def test_outcomes_as_a_file_join_numbered_identifiers(client, form):
 
 def test_outcomes_may_be_typed_into_the_file_of_predictions(client):
     watched(client)
-    rows = [{"id": id, "spend": 2, "age": 0} for id in ("-x7", "=1", "plain")]
+    rows = [{"id": id, "spend": 2, "age": 0} for id in ("-x7", "=1", "Zoë 1")]
     text = client.post(
         "/v1/models/m/predict", json={"rows": rows}, headers={"Accept": "text/csv"}
     ).text
-    header, *lines = text.splitlines()
+    header, *lines = text.replace("ë ", "e\u0308\xa0").splitlines()
     content = "\n".join([f"{header},churn", *(f"{line},yes" for line in lines)])
 
     assert (
@@ -221,6 +221,7 @@ def test_outcomes_may_be_typed_into_the_file_of_predictions(client):
     [
         ([], "an object for each outcome"),
         ([{"customer": "a", "churn": "yes"}], "id"),
+        ([{"id": None, "churn": "yes"}], "No row has both"),
         ([{"id": "a", "one": "yes", "other": "no"}], "Name it with `label`"),
         ([{"id": "a", "churn": "gone"}], "Spell them alike"),
     ],
