@@ -1,6 +1,6 @@
 """Outcomes: the alarm on performance by simulation, a large join, and what the log costs serving.
 
-python -m benchmarks.outcomes alarms
+python -m benchmarks.outcomes alarms [FOLDER of table tasks]
 python -m benchmarks.outcomes join [--answers N] [--outcomes N]
 python -m benchmarks.outcomes logging    (needs `wrk` on the path)
 """
@@ -9,6 +9,7 @@ import argparse
 import resource
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -45,10 +46,14 @@ def first_alarm(seed, arrival, rows, *, flipped=0.0, run_length=50_000):
     doubt = model.said(answers, chance).expected_loss
     place = np.flatnonzero(ARRIVALS[arrival](truth, answers, rng.random(rows)))
     known = Outcomes((truth != answers)[place], doubt[place], truth[place], place)
-    for count in range(LOOK_EVERY, len(place) + 1, LOOK_EVERY):
+    return raised_at(known, model.promise, run_length)
+
+
+def raised_at(known, promise, run_length):
+    for count in range(LOOK_EVERY, len(known.place) + 1, LOOK_EVERY):
         so_far = Outcomes(*(field[:count] for field in known))
-        if (start := fall_start(so_far, model.promise, run_length)) is not None:
-            return place[count - 1], place[start]
+        if (start := fall_start(so_far, promise, run_length)) is not None:
+            return known.place[count - 1], known.place[start]
     return None
 
 
@@ -64,6 +69,38 @@ def alarms():
             delays = [each[0] - 5000 if each else np.inf for each in found]
             cells.append(f"{np.median(delays):,.0f} ({np.isfinite(delays).mean():.0%} found)")
         print(f"| {arrival} | {false} | {' | '.join(cells)} |", flush=True)
+
+
+def on_real_tables(folder):
+    """Each task's test rows are the stream. Then a third of their labels are drawn anew."""
+    from benchmarks.auto_tasks import load_task, task_files
+    from kernelshift import AutoAdaptSVC
+    from kernelshift.evaluate.promise import Promise
+    from kernelshift.tables.cells import as_text
+
+    rng, results = np.random.default_rng(0), []
+    for task in map(load_task, task_files(folder, "same|--", "classification")):
+        if len(task.y) > 20_000:
+            continue
+        model = AutoAdaptSVC(random_state=0).fit(task.X, task.y, X_target=task.X_target).model_
+        promise, order = Promise.of(model), rng.permutation(len(task.y_test))
+        said = promise.said(model.infer(model.encoder.encode(task.X_test)))
+        answers, doubt = said.answers[order], said.expected_loss[order]
+        truth = np.array(list(map(as_text, np.asarray(task.y_test).tolist())))[order]
+        changed = np.where(
+            rng.random(len(truth)) < 1 / 3, rng.choice(np.unique(truth), len(truth)), truth
+        )
+        raised = [
+            raised_at(Outcomes(answers != y, doubt, y, np.arange(len(y))), promise, 50_000)
+            for y in (truth, changed)
+        ]
+        is_kept = np.mean(answers == truth) >= model.report["expected"]["low"]
+        results.append((task.suite, bool(is_kept), *(each is not None for each in raised)))
+    print(
+        "Suite, accuracy as promised, alarm, alarm after the change:",
+        *sorted(Counter(results).items()),
+        sep="\n",
+    )
 
 
 def join(answers, outcomes):
@@ -164,8 +201,11 @@ def logging():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["alarms", "join", "logging"])
+    parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--answers", type=int, default=10_000_000)
     parser.add_argument("--outcomes", type=int, default=1_000_000)
     arguments = parser.parse_args()
     large_join = partial(join, arguments.answers, arguments.outcomes)
     {"alarms": alarms, "join": large_join, "logging": logging}[arguments.part]()
+    if arguments.folder:
+        on_real_tables(arguments.folder)
