@@ -9,10 +9,13 @@ import typer
 
 from kernelshift_server.commands import (
     backup,
+    datasets,
+    explain,
     jobs,
     keys,
     mmd,
     models,
+    monitors,
     predict,
     serve,
     train,
@@ -28,7 +31,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They can show local variables, and so a key.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (serve, mmd, train, predict, models, jobs, keys, worker, backup):
+CLIENT_COMMANDS = (mmd, train, predict, explain, datasets, models, monitors, jobs)
+for module in (serve, *CLIENT_COMMANDS, keys, worker, backup):
     app.add_typer(module.app)
 
 

@@ -59,6 +59,10 @@ def is_rows(data: Data) -> bool:
     return isinstance(data, list | tuple) or hasattr(type(data), "__array_interface__")
 
 
+def as_names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def name_of(data: Data) -> str:
     if not is_file(data):
         return "data"
@@ -92,8 +96,22 @@ def as_file(
         yield part("data.arrow", _serialised(_arrow_table(data, label or LABEL, labels)))
 
 
-def as_records(frame: Data) -> list[dict[str, Any]]:
-    return _arrow_table(frame).to_pylist()
+def as_records(data: Data, options: ReadOptions) -> list[dict[str, Any]]:
+    """A frame or a path as JSON rows, for a route that takes no file."""
+    if not isinstance(data, str | os.PathLike):
+        return _arrow_table(data).to_pylist()
+    from kernelshift import tables
+    from kernelshift.errors import InvalidInput
+
+    given: dict[str, Any] = {**options, "missing": tuple(options.get("missing", ()))}
+    if given.get("separator") == "tab":
+        given["separator"] = "\t"
+    table = tables.read_table(
+        Path(data).read_bytes(), tables.ReadOptions(**given), name=name_of(data)
+    )
+    if table.data is None:
+        raise InvalidInput("A sparse file cannot be sent as rows. Use a table with a header.")
+    return table.records(len(table))
 
 
 def _arrow_table(data: Data, label: str = LABEL, labels: Any = None) -> "pa.Table":

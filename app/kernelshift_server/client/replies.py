@@ -11,13 +11,19 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from kernelshift_server.datasets.schemas import DatasetRead
-    from kernelshift_server.diagnostics.schemas import MMDRead
+    from kernelshift_server.datasets.schemas import DatasetRead, LabelledRead
+    from kernelshift_server.diagnostics.schemas import MatrixRead, MMDRead
     from kernelshift_server.evaluations.schemas import EvaluationRead, ValueEvaluationRead
+    from kernelshift_server.evaluations.schemas import KeptEvaluation as KeptRead
     from kernelshift_server.jobs.schemas import JobRead, MethodRead
-    from kernelshift_server.monitors.schemas import MonitorRead
-    from kernelshift_server.registry.schemas import ModelRead, VersionRead
-    from kernelshift_server.serving.schemas import PredictionRead, ValuesRead
+    from kernelshift_server.monitors.schemas import MonitorRead, OutcomesRead
+    from kernelshift_server.registry.schemas import (
+        AliasMoveRead,
+        ModelRead,
+        ShadowRead,
+        VersionRead,
+    )
+    from kernelshift_server.serving.schemas import ExplanationRead, PredictionRead, ValuesRead
 
     class AnyEvaluation(EvaluationRead, ValueEvaluationRead):
         """Which of these fields a reply has depends on the version's task."""
@@ -28,6 +34,8 @@ if TYPE_CHECKING:
 else:
     DatasetRead = AnyEvaluation = JobRead = MethodRead = MMDRead = object
     ModelRead = MonitorRead = AnyPrediction = VersionRead = object
+    AliasMoveRead = ExplanationRead = KeptRead = LabelledRead = object
+    MatrixRead = OutcomesRead = ShadowRead = object
 
 
 class Reply(dict[str, Any]):
@@ -56,6 +64,10 @@ class Dataset(Reply, DatasetRead):
     """A stored table."""
 
 
+class Labelled(Dataset, LabelledRead):
+    """A dataset that was given labels, with how many of them found their row."""
+
+
 class Job(Reply, JobRead):
     """Training, or a long shift test."""
 
@@ -81,17 +93,41 @@ class Version(Reply, VersionRead):
         return f"{self.model}:{self.version}"
 
 
+class AliasMove(Reply, AliasMoveRead):
+    """One entry of a model's history."""
+
+
+class ShadowCount(Reply, ShadowRead):
+    """How often a shadow version disagreed with a production version."""
+
+
 class Evaluation(Reply, AnyEvaluation):
     """How well a version does on labelled rows."""
+
+
+class KeptEvaluation(Reply, KeptRead):
+    """An earlier evaluation of a version."""
 
 
 class Prediction(Reply, AnyPrediction):
     """A version's answer for each row."""
 
 
+class Explanation(Reply, ExplanationRead):
+    """What each column adds to each row's score."""
+
+
 class Shift(Reply, MMDRead):
     """Whether two samples differ, by how much, and in which columns."""
 
 
+class Distances(Reply, MatrixRead):
+    """How far apart every two of several samples are."""
+
+
 class Monitor(Reply, MonitorRead):
     """A watch on a stream of rows."""
+
+
+class Outcomes(Reply, OutcomesRead):
+    """How many of the outcomes that were sent found their answer."""

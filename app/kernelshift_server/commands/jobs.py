@@ -1,11 +1,10 @@
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kernelshift_server.commands import output
-from kernelshift_server.commands.models import describe_version
-from kernelshift_server.commands.options import Service, option, with_option_groups
+from kernelshift_server.commands.options import Limit, Service, option, with_option_groups
+from kernelshift_server.commands.versions import describe_version
 
 if TYPE_CHECKING:
     from kernelshift_server.client.replies import Job
@@ -16,24 +15,29 @@ app.add_typer(jobs, name="jobs")
 
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 State = Annotated[str | None, option("queued, running, succeeded, failed or cancelled.")]
-Limit = Annotated[int, option("How many of the newest to list.", metavar="N", min=1)]
+Model = Annotated[str | None, option("Only the jobs that train this model.", metavar="NAME")]
 
 
 @jobs.callback(invoke_without_command=True)
 @with_option_groups
 def list_by_default(
-    context: typer.Context, *, state: State = None, limit: Limit = 20, service: Service
+    context: typer.Context,
+    *,
+    state: State = None,
+    model: Model = None,
+    limit: Limit = 20,
+    service: Service,
 ) -> None:
     """List, follow and cancel jobs."""
     if not service.hand_on(context):
-        _list(state, limit, service)
+        _list(state, model, limit, service)
 
 
 @jobs.command("list")
 @with_option_groups
-def list_(*, state: State = None, limit: Limit = 20, service: Service) -> None:
+def list_(*, state: State = None, model: Model = None, limit: Limit = 20, service: Service) -> None:
     """List the newest jobs. This is the default."""
-    _list(state, limit, service)
+    _list(state, model, limit, service)
 
 
 @jobs.command()
@@ -80,8 +84,8 @@ def describe_job(job: "Job") -> None:
         output.say_wrapped(job.error)
 
 
-def _list(state: str | None, limit: int, service: Service) -> None:
-    service.show(list(islice(service.client.jobs(state), limit)), _print_jobs)
+def _list(state: str | None, model: str | None, limit: int, service: Service) -> None:
+    service.show_newest(service.client.jobs(state, model), limit, _print_jobs)
 
 
 def _print_jobs(jobs: list["Job"]) -> None:

@@ -1,5 +1,4 @@
-from contextlib import ExitStack
-from functools import cache, partial
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ from kernelshift_server.commands import options, output
 from kernelshift_server.commands.options import Reading, Service, option, with_option_groups
 
 if TYPE_CHECKING:
-    from kernelshift_server.client.replies import Shift
+    from kernelshift_server.client.replies import Distances, Shift
 
 app = typer.Typer()
 
@@ -53,18 +52,16 @@ def mmd(
     if len(files) + (model is not None) != 2:
         raise typer.BadParameter("Give two files, or one file and --model.")
     client = service.client
-    with ExitStack() as stack:
-        # Only a long test runs as a job, so the bar starts when there is progress to show.
-        bar = cache(lambda: stack.enter_context(output.progress_bar("queued")))
+    with output.progress_if_queued() as on_progress:
         test = partial(
             client.mmd,
-            client.version(model) if model else files[0],
-            files[-1],
+            client.version(model) if model else service.table(files[0]),
+            service.table(files[-1]),
             alpha=alpha,
             permutations=permutations,
             ignore=[*(ignore or ()), *([label] if label else ())],
             seed=seed,
-            on_progress=lambda job: bar()(job),
+            on_progress=on_progress,
             **reading.options,
         )
         try:
@@ -77,6 +74,33 @@ def mmd(
     is_large = shift.separability >= min_separability
     if (fail_on_shift or min_separability) and shift.shifted and is_large:
         raise typer.Exit(SHIFT_FOUND)
+
+
+@app.command()
+@with_option_groups
+def distances(
+    files: Annotated[list[Path], options.file_argument("Two or more tables.", "FILE...")],
+    *,
+    ignore: options.Ignore = None,
+    seed: options.Seed = 0,
+    reading: Reading,
+    service: Service,
+) -> None:
+    """Measure how far apart every two files are, to find the sources nearest to a target."""
+    if len(files) < 2:
+        raise typer.BadParameter("Give two or more files.")
+    tables = list(map(service.table, files))
+    with output.progress_if_queued() as on_progress:
+        found = service.client.distances(
+            tables, ignore=ignore or (), seed=seed, on_progress=on_progress, **reading.options
+        )
+    service.show(found, partial(_describe_distances, names=list(map(str, files))))
+
+
+def _describe_distances(found: "Distances", names: list[str]) -> None:
+    rows = ([name, *values] for name, values in zip(names, found.mmd2, strict=True))
+    output.print_table(["MMD^2", *names], rows)
+    output.say("Files that are alike are near 0. `kernelshift mmd A B` tests a pair.")
 
 
 def _describe(shift: "Shift", top: int) -> None:

@@ -1,24 +1,27 @@
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelshift_server.commands import options, output
-from kernelshift_server.commands.options import Reading, Ref, Service, option, with_option_groups
-from kernelshift_server.commands.output import amount, percent, print_table, say
+from kernelshift_server.commands import evaluate, figures, labelling, options, output
+from kernelshift_server.commands.options import Ref, Service, option, with_option_groups
+from kernelshift_server.commands.output import percent, print_table, say
+from kernelshift_server.commands.versions import describe_in_full, describe_version
 
 if TYPE_CHECKING:
-    from kernelshift_server.client.replies import Evaluation, Model, Version
+    from kernelshift_server.client.replies import AliasMove, Model, ShadowCount, Version
 
 models = typer.Typer()
 app = typer.Typer()
 app.add_typer(models, name="models")
-
-VERDICT_COLOURS = {"adapted": "green", "unreliable": "yellow"}
+models.add_typer(evaluate.app)
+models.add_typer(labelling.app)
 
 Name = Annotated[str, typer.Argument(help="The model.", metavar="NAME")]
 Alias = Annotated[str, option("The alias to move.")]
 Force = Annotated[bool, option("Even to a version with other columns or classes.", "--force")]
+ForceNew = Annotated[bool, option("Even if it is unreliable, or has other columns.", "--force")]
 
 
 @models.callback(invoke_without_command=True)
@@ -46,34 +49,8 @@ def versions(name: Name, *, service: Service) -> None:
 @models.command()
 @with_option_groups
 def show(ref: Ref, *, service: Service) -> None:
-    """Show a version's verdict, and what was done to each column."""
-
-    def describe(version: "Version") -> None:
-        describe_version(version)
-        if columns := version.report.get("columns"):
-            say()
-            rows = [(c["name"], c["kind"], c["treatment"]) for c in columns]
-            print_table(["column", "kind", "treatment"], rows)
-
-    service.show(service.client.version(ref), describe)
-
-
-@models.command()
-@with_option_groups
-def evaluate(
-    ref: Ref,
-    file: options.Table,
-    *,
-    label: Annotated[str | None, option("The column of true labels.", metavar="COLUMN")] = None,
-    against: Annotated[
-        str | None, option("Score this version on the same rows.", metavar="REF")
-    ] = None,
-    reading: Reading,
-    service: Service,
-) -> None:
-    """Measure a version's accuracy or error on a labelled file."""
-    evaluation = service.client.evaluate(ref, file, label=label, against=against, **reading.options)
-    service.show(evaluation, _describe_evaluation)
+    """Show a version's verdict, its settings, and what was done to each column."""
+    service.show(service.client.version(ref), describe_in_full)
 
 
 @models.command()
@@ -99,6 +76,97 @@ def rollback(
 
 @models.command()
 @with_option_groups
+def unalias(
+    name: Name,
+    alias: Annotated[str, typer.Argument(help="Such as shadow.", metavar="ALIAS")],
+    *,
+    service: Service,
+) -> None:
+    """Remove an alias. Its version stays."""
+    service.client.delete_alias(name, alias)
+    service.show({"model": name, "alias": alias}, lambda _: say(f"Removed {name}@{alias}."))
+
+
+@models.command()
+@with_option_groups
+def history(name: Name, *, limit: options.Limit = 20, service: Service) -> None:
+    """List who moved which alias when."""
+    service.show_newest(service.client.history(name), limit, _print_moves)
+
+
+@models.command()
+@with_option_groups
+def shadow(name: Name, *, service: Service) -> None:
+    """Show how often shadow versions disagreed with production, and which was right."""
+
+    def describe(counts: list["ShadowCount"]) -> None:
+        if not counts:
+            say(f"No shadow of {name} has scored live rows yet.")
+            say(f"To start one: kernelshift models promote {name}:VERSION --alias shadow")
+            return
+        _print_shadows(counts)
+        _describe_shadow_outcomes(name, service)
+
+    service.show(list(service.client.shadow_counts(name)), describe)
+
+
+@models.command()
+@with_option_groups
+def derive(
+    ref: Ref,
+    *,
+    positive: Annotated[
+        str | None, option("The class that the threshold is about.", metavar="CLASS")
+    ] = None,
+    threshold: Annotated[
+        float | None, option("Say that class from this probability up.", metavar="X")
+    ] = None,
+    target_recall: Annotated[
+        float | None, option("Or find this share of that class.", metavar="X")
+    ] = None,
+    shares: Annotated[
+        list[str] | None,
+        option("A class's share from now on. Repeat it for each.", "--share", metavar="CLASS=X"),
+    ] = None,
+    promote: options.Promote = False,
+    force: ForceNew = False,
+    service: Service,
+) -> None:
+    """Make a version with another threshold or new class shares, without training."""
+    if threshold is None and target_recall is None and not shares:
+        raise typer.BadParameter("Give --threshold, --target-recall or --share.")
+    version = service.client.derive(
+        ref,
+        positive=positive,
+        threshold=threshold,
+        target_recall=target_recall,
+        target_proportions=dict(map(_share, shares)) if shares else None,
+        promote=promote,
+        force=force,
+    )
+    service.show(version, describe_version)
+
+
+@models.command()
+@with_option_groups
+def annotate(
+    ref: Ref,
+    *,
+    description: Annotated[str | None, option("What the version is, in your words.")] = None,
+    tags: Annotated[
+        list[str] | None, option("Set a tag; NAME= removes it.", "--tag", metavar="NAME=VALUE")
+    ] = None,
+    service: Service,
+) -> None:
+    """Change a version's description and tags."""
+    pairs = (options.pair(entry, "--tag") for entry in tags or ())
+    changed = {name: value or None for name, value in pairs}
+    version = service.client.annotate(ref, tags=changed, description=description)
+    service.show(version, describe_in_full)
+
+
+@models.command()
+@with_option_groups
 def download(
     ref: Ref,
     file: Annotated[Path, options.file_argument("Where to write it.", "FILE")],
@@ -118,10 +186,8 @@ def upload(
     name: Name,
     file: Annotated[Path, options.file_argument("As `kernelshift.save` writes it.", "FILE")],
     *,
-    promote: Annotated[bool, option("Serve it at once.", "--promote")] = False,
-    force: Annotated[
-        bool, option("Even if it is unreliable, or has other columns.", "--force")
-    ] = False,
+    promote: options.Promote = False,
+    force: ForceNew = False,
     service: Service,
 ) -> None:
     """Add a model file as a new version."""
@@ -139,21 +205,45 @@ def delete(ref: Ref, *, service: Service) -> None:
     service.show(version, lambda _: say(f"Deleted {version.ref}."))
 
 
-def describe_version(version: "Version") -> None:
-    report = version.report
-    task = ", regression" if version.task == "regression" else ""
-    heading = f"{version.ref} ({version.method}{task})"
-    if verdict := report.get("verdict"):
-        say(f"{heading}, verdict: {verdict}", bold=True, colour=VERDICT_COLOURS.get(verdict))
-    else:
-        say(heading, bold=True)
-    output.say_wrapped(report.get("summary", ""))
-    for note in report.get("notes", ()):
-        output.say_wrapped(f"Note: {note}")
-    if "production" in version.aliases:
-        say(f"It is in production: kernelshift predict {version.model} FILE")
-    else:
-        say(f"It is not in production. To serve it: kernelshift models promote {version.ref}")
+def _share(entry: str) -> tuple[str, float]:
+    label, _, share = entry.rpartition("=")  # A class such as `<=50K` has an equals sign too.
+    with suppress(ValueError):
+        if label:
+            return label, float(share)
+    raise typer.BadParameter(f"Write it like yes=0.2, not {entry!r}.", param_hint="--share")
+
+
+def _print_moves(moves: list["AliasMove"]) -> None:
+    def row(move: "AliasMove") -> tuple[object, ...]:
+        by = f"{move.by} (rollback)" if move.is_rollback else move.by
+        return output.local_time(move.at), move.alias, move.previous, move.version, by
+
+    print_table(["when", "alias", "from", "to", "by"], map(row, moves))
+
+
+def _print_shadows(counts: list["ShadowCount"]) -> None:
+    def row(c: "ShadowCount") -> tuple[object, ...]:
+        return c.shadow, c.production, c.compared, percent(c["disagreement"]), c.dropped, c.failed
+
+    header = ["shadow", "production", "compared", "disagreed", "dropped", "failed"]
+    print_table(header, map(row, counts))
+
+
+def _describe_shadow_outcomes(name: str, service: Service) -> None:
+    """Disagreement does not say who was right, but the outcomes in the model's monitors do."""
+    lines = [
+        f"Monitor {monitor.name}: {figures.comparison(each.version, each.comparison)}"
+        for monitor in service.client.monitors()
+        if monitor.performance and options.model_of(monitor.model or "") == name
+        for each in monitor.performance.versions
+        if each.comparison
+    ]
+    advice = (
+        "Disagreement does not say which version is right. Send outcomes to a monitor, or use "
+        "`kernelshift models evaluate --against`."
+    )
+    for line in lines or [advice]:
+        output.say_wrapped(line)
 
 
 def _show_alias(version: "Version", alias: str, service: Service) -> None:
@@ -174,43 +264,3 @@ def _print_versions(versions: list["Version"]) -> None:
         return v.ref, created, v.method, v.report.get("verdict"), ", ".join(v.aliases) or None
 
     print_table(["version", "created", "method", "verdict", "aliases"], map(row, versions))
-
-
-def _headline(result: Any) -> str:
-    if "mae" in result:
-        explained = "" if result.r2 is None else f", R^2 {result.r2:.3f}"
-        return f"MAE {amount(result.mae)}, RMSE {amount(result.rmse)}{explained}"
-    return f"accuracy {result.accuracy:.1%}, balanced accuracy {result.balanced_accuracy:.1%}"
-
-
-def _describe_evaluation(result: "Evaluation") -> None:
-    say(f"{result.model}:{result.version} on {result.rows:,} rows: {_headline(result)}", bold=True)
-    if (other := result.against) and (gain := result.difference):
-        say(f"{other.model}:{other.version} on the same rows: {_headline(other)}")
-        ends = gain.estimate, gain.low, gain.high
-        if gain.metric == "mae":
-            say("The difference in MAE is {} ({} to {}).".format(*map(amount, ends)))
-        else:
-            say(
-                "The difference is {:+.1f} points ({:+.1f} to {:+.1f}).".format(
-                    *(100 * end for end in ends)
-                )
-            )
-    for count, what in (
-        (
-            result.trained_on,
-            f"were left out, as {'a' if other else 'the'} version was trained on them",
-        ),
-        (result.unlabelled, "were left out, as they have no label"),
-        (result.get("unknown_labels"), "count as errors, as the model lacks their class"),
-    ):
-        if count:
-            say(f"{count:,} rows {what}.")
-    if "mae" in result:
-        say(f"The intervals hold {percent(result.coverage)} of the true values, for 90% intended.")
-        return
-    say()
-    rows = [
-        (str(c.label), c.support, percent(c.precision), percent(c.recall)) for c in result.by_class
-    ]
-    print_table(["class", "rows", "precision", "recall"], rows)

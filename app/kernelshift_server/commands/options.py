@@ -1,20 +1,26 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import cached_property, wraps
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from kernelshift_server.commands.output import print_json
+from kernelshift_server.commands.output import note, print_json
 
 if TYPE_CHECKING:
     from kernelshift_server.client import Client
     from kernelshift_server.client.payloads import ReadOptions
+    from kernelshift_server.client.replies import Dataset
     from kernelshift_server.settings import Settings
+
+STORED = "dataset:"
+"""Before an id, it names a stored dataset in place of a file."""
+NOT_CSV = (".xlsx", ".xls", ".parquet", ".arrow", ".jsonl", ".tsv", ".gz", ".zip")
 
 
 def option(help: str, *names: str, metavar: str = "TEXT", **more: Any) -> Any:
@@ -25,6 +31,32 @@ def file_argument(help: str, metavar: str) -> Any:
     return typer.Argument(help=help, metavar=metavar, dir_okay=False)
 
 
+def output_option(help: str) -> Any:
+    return option(help, "--output", "-o", metavar="FILE", dir_okay=False)
+
+
+def output_is_json(out: Path | None, file: Path) -> bool:
+    """Whether the answers for a file are to be saved as JSON. Refuses a name that will not do."""
+    if out is None:
+        return False
+    if out.suffix.lower() in NOT_CSV:
+        raise typer.BadParameter("Name a .csv or .json file.", param_hint="--output")
+    if out.exists() and file.exists() and out.samefile(file):
+        raise typer.BadParameter("That would overwrite the input.", param_hint="--output")
+    return out.suffix.lower() == ".json"
+
+
+def model_of(ref: str) -> str:
+    return ref.partition(":")[0].partition("@")[0]
+
+
+def pair(entry: str, option_name: str) -> tuple[str, str]:
+    name, equals, value = entry.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"Write NAME=VALUE, not {entry!r}.", param_hint=option_name)
+    return name, value
+
+
 Ref = Annotated[
     str, typer.Argument(help="NAME (its production version), NAME:3 or NAME@ALIAS.", metavar="REF")
 ]
@@ -32,7 +64,11 @@ Ignore = Annotated[
     list[str] | None, option("Leave a column out. Repeat it for more.", metavar="COLUMN")
 ]
 Seed = Annotated[int, option("The same seed gives the same result.", metavar="N")]
-Table = Annotated[Path, file_argument("A table file.", "FILE")]
+Limit = Annotated[int, option("How many of the newest to list.", metavar="N", min=1)]
+File = Annotated[Path, file_argument("A table file.", "FILE")]
+Table = Annotated[Path, file_argument("A table file, or dataset:ID for a stored one.", "FILE")]
+Keep = Annotated[list[str] | None, option("Copy this column to the result too.", metavar="COLUMN")]
+Promote = Annotated[bool, option("Serve the new version at once.", "--promote")]
 DataDir = Annotated[
     Path | None,
     option(
@@ -64,9 +100,24 @@ class Service:
 
         return Client(self.url, self.api_key)
 
+    def table(self, file: Path) -> "Path | Dataset":
+        """The file, or the stored dataset that it names."""
+        return self.dataset(str(file)) if str(file).startswith(STORED) else file
+
+    def dataset(self, id: str) -> "Dataset":
+        return self.client.dataset(id.removeprefix(STORED))
+
     def show(self, reply: Any, describe: Callable[[Any], None]) -> None:
         """Print a reply as JSON, or for people."""
         (print_json if self.as_json else describe)(reply)
+
+    def show_newest(
+        self, items: Iterator[Any], limit: int, describe: Callable[[list[Any]], None]
+    ) -> None:
+        """Print the start of a list, and say so if there is more."""
+        self.show(list(islice(items, limit)), describe)
+        if next(items, None) is not None:
+            note(f"These are the newest {limit:,}. --limit lists more.")
 
     def hand_on(self, context: typer.Context) -> bool:
         """Let options before a subcommand hold for it. Returns whether there is one."""

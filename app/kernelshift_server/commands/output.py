@@ -7,8 +7,9 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -45,10 +46,10 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    lines = [header, *([printable(_cell(value)) for value in row] for row in rows)]
+    lines = [[printable(_cell(value)) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(map(str.ljust, line, widths)).rstrip(), bold=line is header)
+        say("  ".join(map(str.ljust, line, widths)).rstrip(), bold=line is lines[0])
 
 
 def _cell(value: Any) -> str:
@@ -66,6 +67,15 @@ def percent(share: float | None) -> str | None:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_text(label: Any) -> str:
+    """A label as the API spells it."""
+    return label if isinstance(label, str) else json.dumps(label)
 
 
 def local_time(moment: datetime) -> str:
@@ -92,6 +102,14 @@ def progress_bar(stage: str) -> Iterator[Callable[["Job"], None]]:
             bar.update(task, completed=job.progress, description=printable(stage))
 
         yield show
+
+
+@contextmanager
+def progress_if_queued() -> Iterator[Callable[["Job"], None]]:
+    """For work that only sometimes runs as a job: the bar starts when there is progress to show."""
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress_bar("queued")))
+        yield lambda job: bar()(job)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 import csv
 import io
-import json
 from collections import Counter
 from itertools import repeat
 from pathlib import Path
@@ -9,11 +8,10 @@ from typing import IO, Annotated, Any
 import typer
 
 from kernelshift_server.commands import options, output
-from kernelshift_server.commands.options import Reading, Ref, Service, option, with_option_groups
+from kernelshift_server.commands.options import Reading, Ref, Service, with_option_groups
 
 app = typer.Typer()
 
-NOT_CSV = (".xlsx", ".xls", ".parquet", ".arrow", ".jsonl", ".tsv", ".gz", ".zip")
 MAX_CLASSES_SHOWN = 20
 
 
@@ -24,50 +22,36 @@ def predict(
     file: options.Table,
     *,
     out: Annotated[
-        Path | None,
-        option(
-            "Write a .csv or .json file. [default: stdout]",
-            "--output",
-            "-o",
-            metavar="FILE",
-            dir_okay=False,
-        ),
+        Path | None, options.output_option("Write a .csv or .json file. [default: stdout]")
     ] = None,
-    keep: Annotated[
-        list[str] | None, option("Copy this column to the result too.", metavar="COLUMN")
-    ] = None,
+    keep: options.Keep = None,
     reading: Reading,
     service: Service,
 ) -> None:
     """Answer for the rows of a file. The result keeps their order and identifier columns."""
-    suffix = out.suffix.lower() if out else None
-    if suffix in NOT_CSV:
-        raise typer.BadParameter("Name a .csv or .json file.", param_hint="--output")
-    if out and out.exists() and out.samefile(file):
-        raise typer.BadParameter("That would overwrite the input.", param_hint="--output")
-
+    is_json, table = options.output_is_json(out, file), service.table(file)
     tally: Counter[tuple[Any, bool]]
     read_options = reading.options | {"keep": keep or []}
     with output.whole_file(out) as stream:
-        if suffix == ".json" or (service.as_json and not out):
+        if is_json or (service.as_json and not out):
             import orjson
 
-            answer = service.client.predict(ref, file, **read_options)
+            answer = service.client.predict(ref, table, **read_options)
             stream.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
             version = answer.version
             tally = Counter(
                 zip(answer.get("labels") or repeat(None), answer.unfamiliar, strict=False)
             )
         else:
-            version = service.client.predict_csv(ref, file, stream, **read_options)
+            version = service.client.predict_csv(ref, table, stream, **read_options)
             tally = _tally_of_csv(stream) if out else Counter()
     if out:
         labels: Counter[str] = Counter()
         for (label, _), count in tally.items():
             if label is not None:
-                labels[label if isinstance(label, str) else json.dumps(label)] += count
+                labels[output.as_text(label)] += count
         summary = {
-            "model": ref.partition(":")[0].partition("@")[0],
+            "model": options.model_of(ref),
             "version": version,
             "output": str(out),
             "rows": tally.total(),

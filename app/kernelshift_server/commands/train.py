@@ -21,7 +21,7 @@ def train(
         list[Path],
         options.file_argument(
             "Labelled files, then the one from where the model will work. A single file is a "
-            "source, and gives a model of it alone.",
+            "source, and gives a model of it alone. dataset:ID names a stored one.",
             "SOURCE... TARGET",
         ),
     ],
@@ -49,14 +49,20 @@ def train(
         str | None, option("Its rows stay together in validation.", metavar="COLUMN")
     ] = None,
     seed: options.Seed = 0,
-    promote: Annotated[bool, option("Serve the new version at once.", "--promote")] = False,
+    promote: options.Promote = False,
     force: Annotated[bool, option("Promote it even if it is `unreliable`.", "--force")] = False,
     wait: Annotated[bool, option("Wait for the verdict, or only queue the job.")] = True,
     reading: Reading,
     service: Service,
 ) -> None:
     """Train a model that is adapted to a target file, and print the verdict."""
-    sources, target = (files[:-1], files[-1]) if len(files) > 1 else (files, None)
+    tables = list(map(service.table, files))
+    sources, target = (tables[:-1], tables[-1]) if len(tables) > 1 else (tables, None)
+    if use_target_labels and target and not isinstance(target, Path) and not target.label:
+        raise typer.BadParameter(
+            f"{files[-1]} has no labels. `kernelshift datasets label` gives it some.",
+            param_hint="--use-target-labels",
+        )
     job = service.client.submit(
         model,
         sources,
@@ -74,9 +80,10 @@ def train(
         force=force,
         **reading.options,
     )
-    if target and label and not use_target_labels and _target_has(label, job, service):
+    is_file = isinstance(target, Path)
+    if is_file and label and not use_target_labels and _target_has(label, job, service):
         output.note(
-            f"The labels in {target.name} are not used. --use-target-labels would use them."
+            f"The labels in {files[-1].name} are not used. --use-target-labels would use them."
         )
     if wait:
         finish(job.id, service)
@@ -117,9 +124,7 @@ def _describe_parameters(method: dict[str, Any]) -> None:
 
 def _parameter(entry: str) -> tuple[str, Any]:
     """The value is JSON, or else a word."""
-    name, equals, value = entry.partition("=")
-    if not equals:
-        raise typer.BadParameter(f"Write NAME=VALUE, not {entry!r}.", param_hint="--param")
+    name, value = options.pair(entry, "--param")
     try:
         return name, json.loads(value, parse_constant=str)
     except ValueError:

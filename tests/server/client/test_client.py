@@ -23,7 +23,7 @@ from kernelshift_server.client import (
     JobFailed,
     Unreachable,
 )
-from kernelshift_server.client.api import SVM_PARAMS
+from kernelshift_server.client.training import SVM_PARAMS
 from tests.server.models import mixed_model, numbers, numeric_model, records, register
 from tests.server.process import free_port, wait_until
 
@@ -198,7 +198,7 @@ def test_a_proxy_is_not_used_for_this_machine(service, monkeypatch):
 
 def scripted(monkeypatch, *answers):
     """A client whose service gives these answers in turn, and the requests that it got."""
-    for module in ("connection", "api"):
+    for module in ("connection", "jobs"):
         monkeypatch.setattr(f"kernelshift_server.client.{module}.RETRY_SECONDS", 0)
     answers, requests, client = list(answers), [], Client("127.0.0.1:1")
 
