@@ -100,15 +100,18 @@ def as_records(data: Data, options: ReadOptions) -> list[dict[str, Any]]:
     """A frame or a path as JSON rows, for a route that takes no file."""
     if not isinstance(data, str | os.PathLike):
         return _arrow_table(data).to_pylist()
+    from pydantic import TypeAdapter, ValidationError
+
     from kernelshift import tables
     from kernelshift.errors import InvalidInput
 
-    given: dict[str, Any] = {**options, "missing": tuple(options.get("missing", ()))}
-    if given.get("separator") == "tab":
-        given["separator"] = "\t"
-    table = tables.read_table(
-        Path(data).read_bytes(), tables.ReadOptions(**given), name=name_of(data)
-    )
+    given = options | {"separator": "\t"} if options.get("separator") == "tab" else options
+    try:
+        checked = TypeAdapter(tables.ReadOptions).validate_python(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidInput(f"{fault['loc'][0]}: {fault['msg']}.") from None
+    table = tables.read_table(Path(data).read_bytes(), checked, name=name_of(data))
     if table.data is None:
         raise InvalidInput("A sparse file cannot be sent as rows. Use a table with a header.")
     return table.records(len(table))

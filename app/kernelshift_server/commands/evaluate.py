@@ -73,7 +73,7 @@ def evaluations(
 def _print_kept(kept: list["KeptEvaluation"]) -> None:
     def row(each: "KeptEvaluation") -> tuple[object, ...]:
         result, created = each.result, output.local_time(each.created_at)
-        metric = "mae" if "mae" in result else "accuracy"
+        metric = "mae" if hasattr(result, "mae") else "accuracy"
         found = f"{figures.NAMES[metric]} {_with_range(result, metric)}"
         against = result.against and _name(result.against)
         return each.id, created, each.dataset_name, result.rows, found, against, each.by
@@ -122,7 +122,7 @@ def _describe_rows(result: Any) -> None:
         "trained_on": f"were left out, as {which} version was trained on them",
         "unlabelled": "were left out, as they have no label",
         "unanswered": "were left out, as your column has no answer for them",
-        "unknown_labels": "count as errors, as the model lacks their class. No recall includes them",
+        "unknown_labels": "count as errors, as the model lacks their class; no recall shows them",
         "look_alikes": "equal a training row, which may flatter the figures",
         "unfamiliar": "are unlike the training rows",
     }

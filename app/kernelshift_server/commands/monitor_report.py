@@ -22,6 +22,15 @@ def print_monitors(monitors: list["Monitor"]) -> None:
 
 
 def describe_monitor(monitor: "Monitor") -> None:
+    describe_state(monitor)
+    if monitor.performance:
+        _describe_performance(monitor.performance)
+    _describe_retrainings(monitor)
+    say()
+    _describe_settings(monitor)
+
+
+def describe_state(monitor: "Monitor") -> None:
     seen = f"It watches {_subject(monitor)}, and has seen {counted(monitor.seen, 'row')}."
     say(f"{monitor.name}: {monitor.state}. {seen}", bold=True, colour=STATE_COLOURS[monitor.state])
     if monitor.problem:
@@ -29,11 +38,6 @@ def describe_monitor(monitor: "Monitor") -> None:
     if monitor.dropped:
         say(f"Not watched, as they came too fast: {counted(monitor.dropped, 'row')}.")
     _describe_alarms(monitor)
-    if monitor.performance:
-        _describe_performance(monitor.performance)
-    _describe_retrainings(monitor)
-    say()
-    _describe_settings(monitor)
 
 
 def _subject(monitor: "Monitor") -> str:
@@ -96,8 +100,8 @@ def _describe_performance(performance: Any) -> None:
     ):
         if count:
             say(f"{remark}: {count:,}.")
-    if not performance.is_current and any(each.rows for each in performance.versions):
-        say("The newest answers and outcomes are not in these figures yet.")
+    if not performance.is_current:
+        say("The newest outcomes are still being joined to their answers.")
 
 
 def _print_versions(versions: list[Any]) -> None:

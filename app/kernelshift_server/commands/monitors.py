@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kernelshift_server.commands import options, output
-from kernelshift_server.commands.monitor_report import describe_monitor, print_monitors
+from kernelshift_server.commands.monitor_report import (
+    describe_monitor,
+    describe_state,
+    print_monitors,
+)
 from kernelshift_server.commands.options import Reading, Service, option, with_option_groups
 from kernelshift_server.commands.output import counted, say
 
@@ -121,7 +125,7 @@ def update(
 @with_option_groups
 def observe(name: Name, file: options.File, *, reading: Reading, service: Service) -> None:
     """Give a monitor the stream's next rows, in the order in which they occurred."""
-    service.show(service.client.observe(name, file, **reading.options), describe_monitor)
+    service.show(service.client.observe(name, file, **reading.options), describe_state)
 
 
 @monitors.command()

@@ -1,7 +1,11 @@
 """One real service for a module's tests, as starting one takes seconds."""
 
+import sys
+from types import SimpleNamespace
+
 import pytest
 
+from kernelshift_server import cli
 from kernelshift_server.client import Client
 from tests.server.keys import KEY
 from tests.server.models import csv_text, mixed_model, records, register
@@ -20,6 +24,30 @@ def service(tmp_path_factory):
 def api(service):
     with Client(service.url, KEY) as client:
         yield client
+
+
+@pytest.fixture
+def run_cli(monkeypatch, capfd):
+    """Run a command line as the script does. No output may ever hold the key."""
+    monkeypatch.setenv("KERNELSHIFT_API_KEY", KEY)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["kernelshift", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capfd.readouterr()
+        assert stop.value.code == status, err
+        assert KEY not in out + err
+        return SimpleNamespace(out=out, err=err, text=" ".join(out.split()))
+
+    return run
+
+
+@pytest.fixture
+def run(run_cli, service, monkeypatch):
+    """`run_cli` for the service. In its result, `text` is `out` as one line."""
+    monkeypatch.setenv("KERNELSHIFT_URL", service.url)
+    return run_cli
 
 
 @pytest.fixture

@@ -1,31 +1,10 @@
 import csv
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 
-from kernelshift_server import cli
 from tests.server.models import mixed_model, numeric_model, records, register
 from tests.server.process import free_port
-
-
-@pytest.fixture
-def run(service, monkeypatch, capfd):
-    """Run a command line as the script does. No output may ever hold the key."""
-    monkeypatch.setenv("KERNELSHIFT_URL", service.url)
-    monkeypatch.setenv("KERNELSHIFT_API_KEY", service.key)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["kernelshift", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        out, err = capfd.readouterr()
-        assert stop.value.code == status, err
-        assert service.key not in out + err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
 
 
 def test_train_shows_progress_and_the_verdict_of_a_model_that_works(run, write, source, target):

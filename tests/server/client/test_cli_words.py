@@ -1,10 +1,6 @@
 import re
-import sys
 from contextlib import closing
 
-import pytest
-
-from kernelshift_server import cli
 from kernelshift_server.auth.service import create_key
 from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
@@ -13,19 +9,12 @@ from tests.texts import BAD, GOOD, reviews
 
 
 def test_mmd_names_the_words_that_moved_to_a_key_that_may_see_data(
-    make_server, write, monkeypatch, capfd, base_settings
+    make_server, write, monkeypatch, run_cli, base_settings
 ):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["kernelshift", *map(str, arguments)])
-        with pytest.raises(SystemExit, match="0"):
-            cli.main()
-        return capfd.readouterr().out
-
     files = [write(f"{d}.csv", reviews(domain=d)[0].to_dict("records")) for d in GOOD]
     monkeypatch.setenv("KERNELSHIFT_URL", make_server(api_key=KEY).url)
-    monkeypatch.setenv("KERNELSHIFT_API_KEY", KEY)
 
-    _, table = run("mmd", *files).split("The words that moved most in 'review'")
+    _, table = run_cli("mmd", *files).out.split("The words that moved most in 'review'")
 
     words = {re.split(r"\s\s+", line)[0].split()[-1] for line in table.splitlines()[2:]}
     assert len(words) >= 6
@@ -34,6 +23,6 @@ def test_mmd_names_the_words_that_moved_to_a_key_that_may_see_data(
     with closing(Database(Settings(**base_settings))) as database, database.transaction() as db:
         key = create_key(db, scopes=["read", "write"], name="tester")
     monkeypatch.setenv("KERNELSHIFT_API_KEY", key)
-    shown = run("mmd", *files)
+    shown = run_cli("mmd", *files).out
     assert "has shifted" in shown
     assert "The words" not in shown
