@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import httpx
 import pytest
@@ -9,6 +10,7 @@ from typer.main import get_command
 
 from kernelshift_server import cli
 from kernelshift_server.diagnostics import cost
+from kernelshift_server.jobs.runner import Runner
 from tests.server.keys import KEY
 from tests.server.models import records
 
@@ -67,16 +69,24 @@ LINES = TOUR.strip().splitlines()
 
 
 @pytest.fixture
-def app(make_client, monkeypatch):
-    """The service in this process, where even a small shift test is a job. It runs none."""
-    app = make_client(api_key=KEY, job_processes=0)
+def jobs_may_run(monkeypatch):
+    """Jobs wait for this event, so that one cannot end before it is cancelled."""
+    event, run_jobs = threading.Event(), Runner.run_waiting_jobs
+    monkeypatch.setattr(Runner, "run_waiting_jobs", lambda self: event.is_set() and run_jobs(self))
+    return event
+
+
+@pytest.fixture
+def app(jobs_may_run, make_client, monkeypatch):
+    """The service in this process, where even a small shift test runs as a job."""
+    app = make_client(api_key=KEY)
     monkeypatch.setattr(cost, "REQUEST_SECONDS", 0)
     monkeypatch.setattr(httpx, "Client", lambda **_: app)
     return app
 
 
 def test_every_route_is_called_with_success_and_printed_as_json(
-    app, make_client, run_cli, write, source, tmp_path, monkeypatch
+    app, jobs_may_run, run_cli, write, source, tmp_path, monkeypatch
 ):
     paths = app.get("/openapi.json").json()["paths"]
     answers, ids = [], {}
@@ -91,7 +101,7 @@ def test_every_route_is_called_with_success_and_printed_as_json(
         reply = json.loads(run_cli(*arguments.split(), "--json").out)
         ids[name] = name and reply["id"]
         if name == "job":
-            make_client()  # Jobs run only from here on, so the cancelled one had not ended.
+            jobs_may_run.set()
 
     called = {f"{a.request.method} {a.request.url.path}" for a in answers if a.is_success}
     routes = [
