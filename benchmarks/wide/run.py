@@ -33,10 +33,11 @@ def section(name, parts):
 
 
 def write(text):
-    """Replace the page's section of the same heading, or append it."""
-    sections = [each.rstrip() for each in re.split(r"^(?=## )", PAGE.read_text(), flags=re.M)]
-    by_heading = {each.partition("\n")[0]: each for each in (*sections, text.rstrip())}
-    PAGE.write_text("\n\n".join(by_heading.values()) + "\n")
+    """Replace the page's section of the same heading, if it has one."""
+    sections = re.split(r"^(?=## )", PAGE.read_text(), flags=re.M)
+    heading = text.partition("\n")[0]
+    kept = (text if each.partition("\n")[0] == heading else each for each in sections)
+    PAGE.write_text("\n\n".join(map(str.rstrip, kept)) + "\n")
 
 
 def main():
@@ -47,7 +48,7 @@ def main():
     only.add_argument(
         "--rows", nargs="+", default=[""], help="only rows whose name has one of these"
     )
-    only.add_argument("--write", action="store_true", help=f"put the results in {PAGE.name}")
+    only.add_argument("--write", action="store_true", help=f"renew the tables of {PAGE.name}")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(names):
         parser.error(f"there is no table {sorted(unknown)}")
