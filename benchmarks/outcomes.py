@@ -72,7 +72,7 @@ def alarms():
 
 
 def on_real_tables(folder):
-    """Each task's test rows are the stream. Then a third of their labels are drawn anew."""
+    """Each task's test rows are the stream. Then a third of the later half get new labels."""
     from benchmarks.auto_tasks import load_task, task_files
     from kernelshift import AutoAdaptSVC
     from kernelshift.evaluate.promise import Promise
@@ -88,16 +88,19 @@ def on_real_tables(folder):
         answers, doubt = said.answers[order], said.expected_loss[order]
         truth = np.array(list(map(as_text, np.asarray(task.y_test).tolist())))[order]
         changed = np.where(
-            rng.random(len(truth)) < 1 / 3, rng.choice(np.unique(truth), len(truth)), truth
+            rng.random(len(truth)) < (np.arange(len(truth)) > len(truth) / 2) / 3,
+            rng.choice(np.unique(truth), len(truth)),
+            truth,
         )
         raised = [
             raised_at(Outcomes(answers != y, doubt, y, np.arange(len(y))), promise, 50_000)
             for y in (truth, changed)
         ]
+        rows = "1,000 or more" if len(truth) >= 1000 else "fewer"
         is_kept = np.mean(answers == truth) >= model.report["expected"]["low"]
-        results.append((task.suite, bool(is_kept), *(each is not None for each in raised)))
+        results.append((rows, bool(is_kept), *(each is not None for each in raised)))
     print(
-        "Suite, accuracy as promised, alarm, alarm after the change:",
+        "Rows, accuracy as promised, alarm, alarm after the change:",
         *sorted(Counter(results).items()),
         sep="\n",
     )

@@ -15,7 +15,7 @@ from kernelshift.evaluate.promise import CAUTION, Promise
 
 WINDOWS = 25 * 2 ** np.arange(12)
 """The latest so many outcomes are each judged."""
-GROWTH, MARGIN = 1.2, 0.02
+GROWTH, MARGIN = 1.1, 0.01
 """A fall is real if the share of misses is beyond this factor, plus this much."""
 EARLIER_ROWS = 200
 """So many earlier outcomes may show that the model used to do better than it promised."""
@@ -38,12 +38,13 @@ def fall_start(outcomes: Outcomes, promise: Promise, run_length: int) -> int | N
     Without a fall, at least `run_length` outcomes pass on average until this finds one.
     """
     missed, doubt, truth, place = outcomes
-    needed, count = np.log(2 * run_length * len(WINDOWS)), len(missed)
+    # The bound overstates a chance about tenfold, which pays for trying a dozen windows.
+    needed, count = np.log(run_length), len(missed)
     by_truth, found = promise.given_truth(truth), []
     for start in np.unique(np.maximum(count - WINDOWS, 0)) if count >= WINDOWS[0] else ():
         misses, rows = missed[start:].sum(), count - start
         limits = [_limit(missed, chances, start, promise.slack) for chances in (doubt, by_truth)]
-        of_all = GROWTH * promise.miss + promise.slack + MARGIN
+        of_all = min(GROWTH * promise.miss + promise.slack + MARGIN, limits[0])
         evidence = max(
             _evidence(misses, rows, max(limits)),
             _evidence(misses, max(place[-1] - place[start] + 1, rows), of_all),
