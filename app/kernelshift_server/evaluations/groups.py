@@ -48,8 +48,12 @@ def _levels(cells: Cells) -> Iterator[tuple[str | None, np.ndarray]]:
     for number in range(len(tops)):
         own = values[rows := is_present & (bins == number)]
         ends = (
-            str(end).removesuffix("T00:00:00.000") if is_time(cells) else as_text(float(end))
+            str(end).removesuffix("T00:00:00.000") if is_time(cells) else _short(float(end))
             for end in (own.min(), own.max())
         )
         yield " to ".join(dict.fromkeys(ends)), rows
     yield None, ~is_present
+
+
+def _short(number: float) -> str:
+    return as_text(round(number) if abs(number) >= 1e5 else float(f"{number:.6g}"))
