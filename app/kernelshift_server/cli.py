@@ -60,6 +60,11 @@ def _explain(error: Exception) -> str | None:
     match error:
         case ClientError() | ServiceError() | InvalidInput():
             return str(error)
+        case ModuleNotFoundError(name="fcntl"):
+            return (
+                "The service needs Linux or macOS. On Windows, run it in WSL 2 or in its Docker "
+                "image. The library, the client and the commands that call a service work here."
+            )
         case OSError(filename=str() | os.PathLike() as filename):
             return f"{filename}: {error.strerror}."
         case OSError():

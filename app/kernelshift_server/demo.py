@@ -33,8 +33,9 @@ def _run(settings: Settings, url: str, needs_key: bool) -> None:
     pixels, digits = load_digits(return_X_y=True)
     source, target = pixels[::2], _badly_scanned(pixels[1::2])
     with closing(Database(settings)) as database:
+        storage = Storage(settings, database)
         with database.transaction() as db:
-            job = _job_unless_trained(db, settings, source, digits[::2], target)
+            job = _job_unless_trained(db, storage, settings, source, digits[::2], target)
         if job:
             print(
                 f"Training the example model {MODEL!r}. The first time takes longest.", flush=True
@@ -63,7 +64,12 @@ def _badly_scanned(pixels: np.ndarray) -> np.ndarray:
 
 
 def _job_unless_trained(
-    db: Session, settings: Settings, source: np.ndarray, digits: np.ndarray, target: np.ndarray
+    db: Session,
+    storage: Storage,
+    settings: Settings,
+    source: np.ndarray,
+    digits: np.ndarray,
+    target: np.ndarray,
 ) -> Job | None:
     if db.scalar(version_query(parse_ref(MODEL))):
         return None
@@ -74,7 +80,7 @@ def _job_unless_trained(
     def store(name: str, pixels: np.ndarray, **labels: np.ndarray) -> str:
         columns = {f"pixel_{i // 8}_{i % 8}": values for i, values in enumerate(pixels.T)}
         table = as_table(columns | labels, label=next(iter(labels), None))
-        return create_dataset(db, Storage(settings), name=name, blocks=[table]).id
+        return create_dataset(db, storage, name=name, blocks=[table]).id
 
     request = JobCreate(
         model=MODEL,

@@ -45,6 +45,10 @@ class Unavailable(ServiceError):
     status = 503
 
 
+class DiskFull(ServiceError):
+    status = 507
+
+
 def require_library(module: str, setting: str) -> None:
     """Refuse a setting of the scale-out set-up if its library is not installed."""
     if find_spec(module) is None:

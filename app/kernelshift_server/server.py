@@ -19,7 +19,7 @@ from kernelshift_server.errors import ServiceError
 from kernelshift_server.http.transport import OnePacketProtocol
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.logs import configure_logging
-from kernelshift_server.platform.migrate import migrate
+from kernelshift_server.platform.preflight import prepare, require_whole_setup
 from kernelshift_server.platform.startup import collector_paused
 from kernelshift_server.settings import Settings
 
@@ -32,9 +32,10 @@ KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep an idle connection.
 
 def run(host: str, port: int, *, workers: int, demo: bool) -> None:
     settings = Settings()
+    require_whole_setup(settings)
     configure_logging(settings.log_level)
     with closing(Database(settings)) as database:
-        migrate(database)
+        prepare(settings, database)
         keys = KeyRing(database, settings)
         keys.refresh()
     if not (is_loopback(host) or keys.has_usable_key):

@@ -40,7 +40,7 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = database = Database(settings)
-        self.storage = storage = Storage(settings)
+        self.storage = storage = Storage(settings, database)
         self.readiness = Readiness({"database": database.check, "file store": storage.check})
         self.keys = keyring.KeyRing(database, settings)
         stored_metrics = (job_metrics.collect, monitor_metrics.collect, shadow.collect)

@@ -13,7 +13,7 @@ from kernelshift_server.commands import output
 from kernelshift_server.commands.options import DataDir, settings_for
 
 if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
+    from kernelshift_server.platform.db import Database
 
 keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 app = typer.Typer()
@@ -29,11 +29,12 @@ def create(
     """Print a new key. From now on, the service answers only to keys."""
     from kernelshift_server.auth.service import create_key
 
-    with _transaction(data_dir) as db:
+    with _database(data_dir) as database, database.transaction() as db:
         key = create_key(db, scopes=[each.value for each in scope], name=name)
+        place = database.location()
     typer.echo(key)
     # In the wrong folder it would be a key to nothing, and leave the service as open as before.
-    output.note(f"Keep this key: only its hash is stored, in {db.get_bind().engine.url.database}.")
+    output.note(f"Keep this key: only its hash is stored, in {place}.")
 
 
 @keys.command("list")
@@ -44,7 +45,7 @@ def list_(
     """Show each key's id, name and scopes."""
     from kernelshift_server.auth.service import list_keys
 
-    with _transaction(data_dir) as db:
+    with _database(data_dir) as database, database.transaction() as db:
         stored = list_keys(db)
     if as_json:
         fields = ("id", "name", "scopes", "created_at", "revoked_at")
@@ -65,17 +66,16 @@ def revoke(
     """Stop a key from working, within a second on every server."""
     from kernelshift_server.auth.service import revoke_key
 
-    with _transaction(data_dir) as db:
+    with _database(data_dir) as database, database.transaction() as db:
         revoked = revoke_key(db, key)
     typer.echo(f"Revoked {revoked.id}.")
 
 
 @contextmanager
-def _transaction(data_dir: Path | None) -> Iterator["Session"]:
+def _database(data_dir: Path | None) -> Iterator["Database"]:
     from kernelshift_server.platform.db import Database
     from kernelshift_server.platform.migrate import migrate
 
     with closing(Database(settings_for(data_dir))) as database:
         migrate(database)
-        with database.transaction() as db:
-            yield db
+        yield database

@@ -75,7 +75,8 @@ def main() -> None:
 
     settings = Settings(**parent.orders.get())
     configure_logging(settings.log_level)
-    database, storage = Database(settings), Storage(settings)
+    database = Database(settings)
+    storage = Storage(settings, database)
     steps = [database.check, storage.check, *warm_up_steps()]
     while True:
         while steps and parent.orders.empty():

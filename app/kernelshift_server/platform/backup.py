@@ -1,127 +1,228 @@
-"""A consistent copy of a running embedded service, as one tar file, and the way back.
+"""A consistent copy of a running service, as one tar stream, and the way back.
 
-The archive holds a snapshot of the database and exactly the files that the snapshot names, laid
-out as in a data folder. The database says which schema it has, and each key its file's checksum.
+The archive holds the stored files, a SQLite snapshot of the database, and a list of the files that
+the snapshot names but the store had lost. It is the same on both set-ups. The database says which
+schema it has, and each key its file's checksum.
 """
 
+import hashlib
+import io
+import re
 import shutil
 import sqlite3
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from sqlalchemy import MetaData, Table, exc, inspect, select
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Conflict, NotFound
-from kernelshift_server.platform.cleanup import stored_keys
-from kernelshift_server.platform.db import SQLITE_FILE, Database
-from kernelshift_server.platform.disk import flush_to_disk, make_private_folder
+from kernelshift_server.platform.db import (
+    SQLITE_FILE,
+    Database,
+    Installation,
+    outages_as_unavailable,
+)
+from kernelshift_server.platform.disk import HashedFile, flush_to_disk, make_private_folder
 from kernelshift_server.platform.migrate import current_revision
-from kernelshift_server.platform.sqlite import copy_sqlite
+from kernelshift_server.platform.preflight import require_whole_setup
+from kernelshift_server.platform.snapshot import load_snapshot, opened, take_snapshot
 from kernelshift_server.platform.storage import (
+    FILE_COLUMNS,
     FILES_FOLDER,
-    DamagedFile,
+    PART_BYTES,
     Storage,
     checksum,
-    file_sha256,
+    stored_keys,
 )
 from kernelshift_server.settings import Settings
 
+LOST_FILE = "lost.txt"
+_STORED_FILE = re.compile(rf"{FILES_FOLDER}/(\w+/\w+-\w+\.\w+)")
 
-def backup(settings: Settings, archive: Path) -> int:
-    """Returns the number of stored files. The archive appears only when it is complete."""
-    _require_embedded(settings)
-    live = settings.data_dir / SQLITE_FILE
-    if not live.is_file():
+
+class Contents(NamedTuple):
+    files: int
+    lost: list[str]
+    """A line for each row whose file is not in the archive."""
+
+
+def backup(settings: Settings, archive: IO[bytes], room: Path) -> Contents:
+    """The snapshot waits in the folder `room`. Stored files go straight into the archive."""
+    require_whole_setup(settings)
+    if not settings.database_url and not (settings.data_dir / SQLITE_FILE).is_file():
         raise NotFound(f"{settings.data_dir} holds no database. Name the folder with --data-dir.")
-    if archive.exists():
-        raise Conflict(f"{archive} exists. Choose another name.")
-    with _workshop(archive.parent) as folder:
-        keys = _copy_state(live, Storage(settings), folder)
-        with tarfile.open(folder / "archive", "w") as tar:
-            for name in (SQLITE_FILE, *(f"{FILES_FOLDER}/{key}" for key in sorted(keys))):
-                tar.add(folder / name, name)
-                (folder / name).unlink()
-        (folder / "archive").chmod(0o600)
-        flush_to_disk(folder / "archive")
-        (folder / "archive").rename(archive)
-    flush_to_disk(archive.parent)
-    return len(keys)
+    with closing(Database(settings)) as database:
+        storage = Storage(settings, database)
+        # Each read is a request to the store.
+        options: dict[str, Any] = {"bufsize": PART_BYTES, "copybufsize": PART_BYTES}
+        with _workshop(room) as folder, tarfile.open(None, "w|", archive, **options) as tar:
+            snapshot = folder / SQLITE_FILE
+            keys, lost = _add_files(tar, database, storage, snapshot)
+            listing = "\n".join(sorted(lost)).encode()
+            _add(tar, LOST_FILE, len(listing), io.BytesIO(listing))
+            with snapshot.open("rb") as file:
+                _add(tar, SQLITE_FILE, snapshot.stat().st_size, file)
+            return Contents(len(keys - lost), _rows_naming(snapshot, lost))
 
 
-def restore(settings: Settings, archive: Path) -> int:
-    """Fill an empty data folder. Nothing appears in it unless the whole archive is sound."""
-    _require_embedded(settings)
+@contextmanager
+def new_archive(path: Path) -> Iterator[IO[bytes]]:
+    """A private file that appears only when it is complete."""
+    if path.exists():
+        raise Conflict(f"{path} exists. Choose another name.")
+    with _workshop(path.parent) as folder:
+        (draft := folder / "archive").touch(mode=0o600)
+        with draft.open("wb") as file:
+            yield file
+        flush_to_disk(draft)
+        draft.rename(path)
+    flush_to_disk(path.parent)
+
+
+def _add_files(
+    tar: tarfile.TarFile, database: Database, storage: Storage, snapshot: Path
+) -> tuple[set[str], set[str]]:
+    """Take a snapshot and add its files. Returns their keys, and those that are lost.
+
+    An unreadable file may have been deleted since. The next snapshot tells.
+    """
+    is_added: dict[str, bool] = {}
+    while True:
+        take_snapshot(database, snapshot)
+        keys = _keys_named_in(snapshot)
+        # The newest come first, as they are the likeliest to be deleted.
+        new = sorted(keys - is_added.keys(), key=lambda key: Path(key).name, reverse=True)
+        is_added |= {key: _add_stored(tar, storage, key) for key in new}
+        if all(is_added[key] for key in new):
+            return keys, {key for key in keys if not is_added[key]}
+
+
+def _add_stored(tar: tarfile.TarFile, storage: Storage, key: str) -> bool:
+    if (size := storage.size(key)) is None:
+        return False
+    file = _StoredFile(storage, key)
+    _add(tar, f"{FILES_FOLDER}/{key}", size, file)
+    return file.sha256.hexdigest() == checksum(key)
+
+
+class _StoredFile:
+    """Hashed as it is read. If it vanishes, zeros fill the size that the archive has announced."""
+
+    def __init__(self, storage: Storage, key: str) -> None:
+        self._storage, self._key, self._position = storage, key, 0
+        self.sha256 = hashlib.sha256()
+
+    def read(self, size: int) -> bytes:
+        part = self._storage.read(self._key, self._position, size).ljust(size, b"\0")
+        self._position += size
+        self.sha256.update(part)
+        return part
+
+
+def _add(tar: tarfile.TarFile, name: str, size: int, content: Any) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode, member.mtime = size, 0o600, int(time.time())
+    tar.addfile(member, content)
+
+
+def restore(settings: Settings, archive: IO[bytes]) -> Contents:
+    """Fill an empty database and its store. Nothing stays unless the whole archive is sound."""
+    require_whole_setup(settings)
     target = settings.data_dir
     # A freshly made file system is not quite empty.
-    if target.exists() and any(path.name != "lost+found" for path in target.iterdir()):
+    taken = target.exists() and any(path.name != "lost+found" for path in target.iterdir())
+    if taken and not settings.database_url:
         raise Conflict(f"{target} is not empty. Move it aside, or restore into a new folder.")
     make_private_folder(target)
-    with _workshop(target) as folder:
-        try:
-            (folder / FILES_FOLDER).mkdir(mode=0o700)
-            with tarfile.open(archive) as tar:
-                members = {member.name: member for member in tar}  # `getmember` searches them all.
-                _extract(tar, members[SQLITE_FILE], folder)
-                _check_integrity(folder / SQLITE_FILE)
-                keys = _keys_named_in(folder)
-                for key in sorted(keys):
-                    path = _extract(tar, members[f"{FILES_FOLDER}/{key}"], folder)
-                    if file_sha256(path) != checksum(key):
-                        raise ValueError(f"{key} does not match its checksum")
-        except KeyError as name:
-            raise InvalidInput(f"{archive} is damaged or is no backup: it lacks {name}") from None
-        except (tarfile.TarError, sqlite3.DatabaseError, EOFError, ValueError) as error:
-            raise InvalidInput(f"{archive} is damaged or is no backup: {error}") from None
-        (folder / FILES_FOLDER).rename(target / FILES_FOLDER)
-        (folder / SQLITE_FILE).rename(target / SQLITE_FILE)
-    flush_to_disk(target)
-    return len(keys)
+    with _workshop(target) as folder, ExitStack() as undo:
+        with closing(Database(settings)) as database:
+            if database.file and not database.file.stat().st_size:
+                undo.callback(database.file.unlink)
+            with outages_as_unavailable():
+                if inspect(database.engine).get_table_names():
+                    raise Conflict("The database is not empty. Restore into a new one.")
+            storage = Storage(settings.model_copy(update={"data_dir": folder}), database)
+            snapshot = folder / SQLITE_FILE
+            contents = _unpack(archive, storage, snapshot, undo)
+            with opened(snapshot) as connection:
+                storage.claim(connection.scalars(select(Installation.id)).one())
+            if not settings.storage_url:
+                (folder / FILES_FOLDER).rename(target / FILES_FOLDER)
+            if not database.file:
+                load_snapshot(snapshot, database)
+        if database.file:
+            shutil.move(snapshot, database.file)
+            for path in (database.file, database.file.parent, target):
+                flush_to_disk(path)
+        undo.pop_all()
+    return contents
 
 
-def _copy_state(live: Path, storage: Storage, folder: Path) -> set[str]:
-    """A file may be deleted after the snapshot. Then take another, and keep what is copied."""
-    copied: set[str] = set()
-    unreadable: dict[str, DamagedFile] = {}
-    while True:
-        copy_sqlite(live, folder / SQLITE_FILE)
-        keys = _keys_named_in(folder)
-        if lost := keys & unreadable.keys():
-            raise unreadable[lost.pop()]
-        for key in keys - copied:
-            copy = folder / FILES_FOLDER / key
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with storage.fetch(key) as path:
-                    shutil.copy(path, copy)
-                copied.add(key)
-            except (DamagedFile, FileNotFoundError) as error:
-                unreadable[key] = DamagedFile(str(error))
-        if keys <= copied:
-            return keys
+def _unpack(archive: IO[bytes], storage: Storage, snapshot: Path, undo: ExitStack) -> Contents:
+    """Put the files into the store and the database at `snapshot`. Only content is taken."""
+    sound, added, lost = set(), set(), set()
+    try:
+        with tarfile.open(fileobj=archive, mode="r|*") as tar:
+            for member in tar:
+                if (content := tar.extractfile(member) if member.isfile() else None) is None:
+                    continue
+                if member.name == SQLITE_FILE:
+                    _extract(content, snapshot)
+                elif member.name == LOST_FILE:
+                    lost = set(content.read().decode().split())
+                elif named := _STORED_FILE.fullmatch(member.name):
+                    key, draft = named[1], snapshot.with_name("file")
+                    if _extract(content, draft) != checksum(key):
+                        continue
+                    if storage.size(key) is None:
+                        undo.callback(storage.delete, key)
+                        added.add(key)
+                    storage.put(draft, key)
+                    sound.add(key)
+        if not snapshot.exists():
+            raise ValueError(f"it lacks {SQLITE_FILE}")
+        _check_integrity(snapshot)
+        keys = _keys_named_in(snapshot)
+        if absent := keys - sound - lost:
+            raise ValueError(f"{min(absent)} is missing or does not match its checksum")
+    except (tarfile.TarError, sqlite3.DatabaseError, exc.DBAPIError, EOFError, ValueError) as error:
+        raise InvalidInput(f"The archive is damaged or is no backup: {error}") from None
+    for key in added - keys:  # These were deleted while the backup ran.
+        storage.delete(key)
+    return Contents(len(keys & sound), _rows_naming(snapshot, keys - sound))
 
 
-def _keys_named_in(folder: Path) -> set[str]:
-    snapshot = Database(Settings(data_dir=folder, database_url=None))
-    with closing(snapshot), snapshot.engine.connect() as connection:
+def _extract(content: IO[bytes], path: Path) -> str:
+    """Returns the SHA-256."""
+    path.touch(mode=0o600)
+    with HashedFile(path) as file:
+        shutil.copyfileobj(content, file)
+    return file.sha256.hexdigest()
+
+
+def _keys_named_in(snapshot: Path) -> set[str]:
+    with opened(snapshot) as connection:
         if current_revision(connection) is None:
             raise InvalidInput("The database has no kernelshift tables.")
         return stored_keys(connection)
 
 
-def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Path:
-    """Write one member's content. No link, mode or path that leaves `folder` is taken."""
-    path = folder / member.name
-    content = tar.extractfile(member) if member.isfile() else None
-    if content is None or ".." in Path(member.name).parts:
-        raise ValueError(f"{member.name} is not a plain file")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    with path.open("wb") as file:
-        shutil.copyfileobj(content, file)
-    flush_to_disk(path)
-    return path
+def _rows_naming(snapshot: Path, keys: set[str]) -> list[str]:
+    lines = []
+    with opened(snapshot) as connection:
+        for owner, name in FILE_COLUMNS:
+            if keys and inspect(connection).has_table(owner):
+                table = Table(owner, MetaData(), autoload_with=connection)
+                for key, *id in connection.execute(select(table.c[name], *table.primary_key)):
+                    if key in keys:
+                        lines.append(f"{owner} {':'.join(map(str, id))} ({key})")
+    return lines
 
 
 def _check_integrity(file: Path) -> None:
@@ -136,11 +237,3 @@ def _workshop(parent: Path) -> Iterator[Path]:
     """A private folder on the destination's file system, from which a rename is atomic."""
     with tempfile.TemporaryDirectory(prefix=".kernelshift-", dir=parent) as folder:
         yield Path(folder)
-
-
-def _require_embedded(settings: Settings) -> None:
-    if settings.database_url or settings.storage_url:
-        raise Conflict(
-            "Backup and restore are for the embedded default, but KERNELSHIFT_DATABASE_URL or "
-            "KERNELSHIFT_STORAGE_URL is set. Use pg_dump and your store's own copy."
-        )

@@ -4,14 +4,11 @@ import shutil
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Connection, column, inspect, select, table
 
 from kernelshift_server.platform.background import repeating
 from kernelshift_server.platform.db import Database, installation_id
 from kernelshift_server.platform.disk import locked
-from kernelshift_server.platform.storage import FILE_COLUMNS, Storage
+from kernelshift_server.platform.storage import Storage, stored_keys
 
 INTERVAL_SECONDS = 600
 # Far longer than any transaction lasts between storing a file and committing its row.
@@ -40,22 +37,12 @@ def collect_orphans(
     unsettled = storage.pending(installation, before=time.time() - older_than)
     if not unsettled:
         return []
+    storage.claim(installation)
     with database.transaction() as db:
         named = stored_keys(db.connection())
     for key in unsettled:
         storage.settle(installation, key, keep=key in named)
     return [key for key in unsettled if key not in named]
-
-
-def stored_keys(connection: Connection) -> set[str]:
-    """Every key that a row names."""
-    present = inspect(connection).get_table_names()  # An older backup lacks the newer tables.
-    queries: list[Any] = [
-        select(column(name)).select_from(table(owner))
-        for owner, name in FILE_COLUMNS
-        if owner in present
-    ]
-    return {key for query in queries for key in connection.scalars(query) if key}
 
 
 def remove_stale_scratch(root: Path) -> None:

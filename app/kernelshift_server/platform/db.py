@@ -9,7 +9,7 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -23,19 +23,20 @@ from sqlalchemy import (
     exc,
     inspect,
     select,
+    text,
     update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.engine import URL, make_url
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Unavailable
 from kernelshift_server.platform.postgresql import (
     DISK_FULL_STATE,
     PASSING_STATES,
+    SCHEMES,
+    address,
+    malformed_url,
     postgresql_engine,
-    sql_state,
 )
 from kernelshift_server.platform.sqlite import sqlite_engine
 from kernelshift_server.settings import Settings
@@ -44,6 +45,19 @@ logger = logging.getLogger(__name__)
 
 SQLITE_FILE = "kernelshift.db"
 WAIT_SECONDS = 30
+
+_FULL = "The database's disk is full. Free some space and retry."
+_UNWRITABLE = (
+    "The database cannot be written: its folder is read-only, full or another user's. "
+    "Give the service a data folder that it can write to."
+)
+_FAULTS = {
+    DISK_FULL_STATE: _FULL,
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_READONLY: _UNWRITABLE,
+    sqlite3.SQLITE_CANTOPEN: _UNWRITABLE,
+    sqlite3.SQLITE_IOERR: "The database's disk is full or failing. Free some space and retry.",
+}
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -135,18 +149,19 @@ class Database:
     """One process's connections. `kernelshift_server.platform.migrate` creates the tables."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.database_url:
-            url = _parse(settings.database_url.get_secret_value())
-        else:
-            url = URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
+        url = settings.database_url.get_secret_value() if settings.database_url else ""
         self.file: Path | None = None
         """SQLite's file; None on PostgreSQL."""
-        if url.get_backend_name() == "sqlite":
-            self.file = Path(url.database or "").absolute()
-            self.engine = sqlite_engine(self.file, timeout=WAIT_SECONDS)
-        else:
+        if url.startswith(SCHEMES):
             pause_limit = max(settings.job_lease_seconds, 10)
             self.engine = postgresql_engine(url, timeout=WAIT_SECONDS, pause_limit=pause_limit)
+            self._address = address(url)
+        elif not url or url.startswith("sqlite:///"):
+            file = url.removeprefix("sqlite:///") or settings.data_dir / SQLITE_FILE
+            self.file = Path(file).absolute()
+            self.engine = sqlite_engine(self.file, timeout=WAIT_SECONDS)
+        else:
+            raise malformed_url()
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
@@ -168,21 +183,17 @@ class Database:
         with self.transaction() as db:
             db.connection().exec_driver_sql("SELECT version_num FROM alembic_version").all()
 
+    def location(self) -> str:
+        """What tells it from a copy, which is at another address or in another system."""
+        if self.file:
+            return str(self.file.resolve())
+        query = text("SELECT current_database(), system_identifier FROM pg_control_system()")
+        with self.transaction() as db:
+            name, system = db.execute(query).one()
+        return f"{self._address}/{name} (system {system})"
+
     def close(self) -> None:
         self.engine.dispose()
-
-
-def _parse(setting: str) -> URL:
-    with suppress(exc.ArgumentError, ValueError):  # Their text can quote the password.
-        url = make_url(setting)
-        is_known = url.get_backend_name() in ("postgresql", "postgres", "sqlite")
-        # After a bare @ in the password, the rest of it would be logged as the host.
-        if is_known and url.database and "@" not in (url.host or ""):
-            return url
-    raise InvalidInput(
-        "KERNELSHIFT_DATABASE_URL must read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
-        "signs such as @ in the password percent-encoded."
-    )
 
 
 @contextmanager
@@ -190,23 +201,19 @@ def outages_as_unavailable() -> Iterator[None]:
     try:
         yield
     except (exc.DBAPIError, exc.TimeoutError) as error:
-        if not _is_outage(error):
-            raise
         cause = getattr(error, "orig", error)
+        # SQLite's extended codes keep the primary one in their last byte.
+        code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorcode", 0) & 0xFF
+        if not _is_outage(error, code):
+            raise
         logger.warning("The database is unavailable: %s", cause)
-        if _sqlite_code(cause) == sqlite3.SQLITE_FULL or sql_state(cause) == DISK_FULL_STATE:
-            raise Unavailable("The database's disk is full. Free some space and retry.") from error
-        raise Unavailable("The database is not answering. Retry shortly.") from error
+        fault = _FAULTS.get(code, "The database is not answering. Retry shortly.")
+        raise Unavailable(fault) from error
 
 
-def _is_outage(error: Exception) -> bool:
+def _is_outage(error: Exception, code: str | int) -> bool:
     """Whether the same statement may work later. A job waits for that without limit."""
-    cause = getattr(error, "orig", error)
-    if isinstance(error, exc.OperationalError):
-        return _sqlite_code(cause) != sqlite3.SQLITE_ERROR  # That is a fault in the statement.
-    is_lost = isinstance(error, exc.InterfaceError | exc.TimeoutError)
-    return is_lost or sql_state(cause).startswith(PASSING_STATES)
-
-
-def _sqlite_code(error: BaseException) -> int | None:
-    return getattr(error, "sqlite_errorcode", None)
+    if isinstance(code, str):
+        return code.startswith(PASSING_STATES)
+    is_lost = isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+    return is_lost and code != sqlite3.SQLITE_ERROR  # That is a fault in the statement.

@@ -1,5 +1,6 @@
 """Locks, privacy and durability on the local disk."""
 
+import errno
 import fcntl
 import hashlib
 import io
@@ -9,7 +10,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from kernelshift_server.errors import DiskFull, Unavailable
+
 _FLUSH_BYTES = 2**24
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """Name a disk that is full or cannot be written."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFull(
+                "The server's disk is full, so nothing was stored. Free some space and retry."
+            ) from error
+        if error.errno in (errno.EROFS, errno.EACCES):
+            raise Unavailable(
+                f"{error.filename or 'The data folder'} cannot be written: {error.strerror}. "
+                "Give the service a data folder that it can write to."
+            ) from error
+        raise
 
 
 @contextmanager
@@ -23,6 +44,7 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
         yield
 
 
+@disk_errors()
 def make_private_folder(path: Path) -> None:
     """One that already holds things may have other uses, so it keeps its mode."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -67,7 +67,7 @@ def _exclusive_transaction(database: Database) -> Iterator[Connection]:
     # SQLite does not wait for its own lock when it changes the journal mode, so take another.
     with locked(database.file.parent), database.engine.begin() as connection:
         connection.detach()
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("PRAGMA journal_mode = DELETE")  # Release 0.1.0 left it at WAL.
         # SQLite alters a table by copying and dropping it, and the drop must not cascade.
         connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
         connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,9 +1,9 @@
-"""Connecting to PostgreSQL through pg8000, with the URLs that people have for libpq."""
+"""Connecting to PostgreSQL through libpq, which reads the URL and the PG* variables itself."""
 
-import ssl
+import os
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import Connection, Engine, create_engine, event
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import require_library
@@ -12,35 +12,29 @@ from kernelshift_server.errors import require_library
 # an idle transaction cut off, a deadlock, no resources left, a shutdown or start.
 PASSING_STATES = ("08", "25006", "25P03", "40", "53", "57")
 DISK_FULL_STATE = "53100"
-TLS_OPTIONS = ("sslmode", "sslrootcert")
-URL_OPTIONS = (*TLS_OPTIONS, "application_name")
+SCHEMES = ("postgresql://", "postgres://")
 
 
-def postgresql_engine(url: URL, *, timeout: float, pause_limit: float) -> Engine:
+def postgresql_engine(url: str, *, timeout: int, pause_limit: float) -> Engine:
     """`pause_limit` is the seconds that a transaction may stand idle once it has written."""
-    require_library("pg8000", "DATABASE_URL")
-    if unknown := sorted(url.query.keys() - URL_OPTIONS):
-        raise InvalidInput(
-            f"KERNELSHIFT_DATABASE_URL has the options {unknown}, which the driver lacks. "
-            f"Keep only {', '.join(URL_OPTIONS)}."
-        )
+    require_library("psycopg", "DATABASE_URL")
+    # libpq would wait for a silent server for many minutes.
+    patience = {
+        "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", timeout),
+        "keepalives_idle": timeout // 3,
+        "keepalives_interval": timeout // 3,
+        "tcp_user_timeout": 1000 * timeout,
+    }
     engine = create_engine(
-        url.set(drivername="postgresql+pg8000").difference_update_query(TLS_OPTIONS),
-        connect_args={"timeout": timeout, "ssl_context": _ssl_context(url)},
+        "postgresql+psycopg://",
+        # Statements that stay prepared would not survive a pooler such as PgBouncer.
+        connect_args=patience | connection_options(url) | {"prepare_threshold": None},
         isolation_level="READ COMMITTED",  # Whatever the server's default: see `db.py`.
         pool_pre_ping=True,
         pool_size=10,
         max_overflow=30,
         hide_parameters=True,
     )
-
-    @event.listens_for(engine, "do_connect")
-    def connect(dialect: Any, record: Any, args: Any, options: Any) -> Any:
-        try:
-            return dialect.connect(*args, **options)
-        except (OSError, dialect.loaded_dbapi.DatabaseError) as error:
-            # pg8000 reports some failures to connect as if a statement were at fault.
-            raise dialect.loaded_dbapi.InterfaceError(*error.args) from error
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
@@ -58,26 +52,31 @@ def postgresql_engine(url: URL, *, timeout: float, pause_limit: float) -> Engine
     return engine
 
 
-def sql_state(error: BaseException) -> str:
-    """pg8000 raises one class for nearly all that the server reports, so read the code."""
-    fields = error.args[0] if error.args else None
-    return fields.get("C", "") if isinstance(fields, dict) else ""
+def connection_options(url: str) -> dict[str, Any]:
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        options = conninfo_to_dict(url)
+    except ProgrammingError as error:
+        # Its other messages can quote the password.
+        if str(error).startswith("invalid URI query parameter"):
+            raise InvalidInput(f"KERNELSHIFT_DATABASE_URL has an {str(error).strip()}.") from None
+        raise malformed_url() from None
+    # After a bare @ or / in the password, the rest of it would be logged as the host or the port.
+    if "@" in str(options.get("host")) or str(options.get("port", "")).strip("0123456789,"):
+        raise malformed_url()
+    return options
 
 
-def _ssl_context(url: URL) -> ssl.SSLContext | bool | None:
-    root: Any = url.query.get("sslrootcert")
-    mode: Any = url.query.get("sslmode", "verify-full" if root == "system" else "prefer")
-    if mode in ("verify-ca", "verify-full") or (mode == "require" and root):
-        try:
-            context = ssl.create_default_context(cafile=None if root == "system" else root)
-        except OSError as error:
-            raise InvalidInput(f"The sslrootcert {root} cannot be read: {error}") from None
-        context.check_hostname = mode == "verify-full"
-        return context
-    unverified = {"disable": False, "allow": None, "prefer": None, "require": True}
-    if mode not in unverified:
-        raise InvalidInput(
-            f"KERNELSHIFT_DATABASE_URL has sslmode={mode}. "
-            "Use disable, prefer, require, verify-ca or verify-full."
-        )
-    return unverified[mode]
+def malformed_url() -> InvalidInput:
+    return InvalidInput(
+        "KERNELSHIFT_DATABASE_URL must read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
+        "signs such as @ in the password percent-encoded."
+    )
+
+
+def address(url: str) -> str:
+    """Where the URL leads, without its secrets."""
+    options = connection_options(url)
+    return f"{options.get('host', '')}:{options.get('port', 5432)}"

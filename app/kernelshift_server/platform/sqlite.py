@@ -1,4 +1,8 @@
-"""Opening and copying a SQLite file."""
+"""Opening and copying a SQLite file.
+
+It has a rollback journal. In WAL mode, most releases before 3.51.3 can lose a commit that comes
+while another connection checkpoints, and the server and the trainer both write.
+"""
 
 import sqlite3
 from contextlib import closing
@@ -7,8 +11,8 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event
 
-from kernelshift_server.errors import Conflict
-from kernelshift_server.platform.disk import make_private_folder
+from kernelshift_server.errors import Conflict, Unavailable
+from kernelshift_server.platform.disk import disk_errors, make_private_folder
 
 OLDEST_VERSION = (3, 35)  # The first with RETURNING.
 
@@ -21,7 +25,8 @@ def sqlite_engine(file: Path, *, timeout: float) -> Engine:
         )
     make_private_folder(file.parent)
     if not file.exists():
-        file.touch(mode=0o600)  # SQLite gives its journal files the same mode.
+        with disk_errors():
+            file.touch(mode=0o600)  # SQLite gives its journal the same mode.
     engine = create_engine(
         URL.create("sqlite", database=str(file)),
         connect_args={"timeout": timeout},
@@ -32,15 +37,22 @@ def sqlite_engine(file: Path, *, timeout: float) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: Any) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA synchronous = FULL")
+        # The commit is the journal's removal, which only EXTRA flushes.
+        connection.execute("PRAGMA synchronous = EXTRA")
+        # A large transaction would otherwise lock readers out before it commits.
+        connection.execute("PRAGMA cache_spill = OFF")
         connection.execute("PRAGMA secure_delete = ON")
 
     return engine
 
 
 def copy_sqlite(source: Path, copy: Path) -> None:
-    """A snapshot of one moment, taken without holding up writers."""
+    """A snapshot of one moment. Writers wait while it is taken."""
     copy.touch(mode=0o600)
-    with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(copy)) as snapshot:
-        live.backup(snapshot)
-        snapshot.execute("PRAGMA journal_mode = DELETE")
+    try:
+        with closing(sqlite3.connect(source)) as live, closing(sqlite3.connect(copy)) as snapshot:
+            live.backup(snapshot)
+            snapshot.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.OperationalError as error:
+        copy.unlink()
+        raise Unavailable(f"The database cannot be copied to {copy.parent}: {error}.") from error

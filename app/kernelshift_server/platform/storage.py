@@ -3,9 +3,9 @@
 A key is `folder/ID-SHA256.suffix`, so one column both names a file and vouches for it. Files come
 and go with a database transaction. While its outcome is open, a note in
 `pending/INSTALLATION/` says so. After a crash, clean-up considers only the files with such a note.
+A store apart from the data folder also has `owners/INSTALLATION`, which says where its database is.
 """
 
-import errno
 import hashlib
 import logging
 import shutil
@@ -13,23 +13,36 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
-from sqlalchemy import String
+from sqlalchemy import Connection, String, column, inspect, select, table
 from sqlalchemy.orm import Session, mapped_column
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.errors import ServiceError, Unavailable, require_library
-from kernelshift_server.platform.db import after_commit, after_rollback, installation_id, new_id
-from kernelshift_server.platform.disk import flush_to_disk, locked, make_private_folder
+from kernelshift_server.errors import (
+    Conflict,
+    DiskFull,
+    NotFound,
+    ServiceError,
+    Unavailable,
+    require_library,
+)
+from kernelshift_server.platform.db import (
+    Database,
+    after_commit,
+    after_rollback,
+    installation_id,
+    new_id,
+)
+from kernelshift_server.platform.disk import disk_errors, flush_to_disk, locked, make_private_folder
 from kernelshift_server.settings import MIB, Settings
 
 logger = logging.getLogger(__name__)
 
 FILES_FOLDER = "files"
-PENDING = "pending"
+PENDING, OWNERS = "pending", "owners"
 PART_BYTES, MAX_PARTS = 8 * MIB, 10_000  # The second is S3's limit.
 S3_OPTIONS = {
     "use_listings_cache": False,  # Other processes write too.
@@ -52,14 +65,16 @@ FILE_COLUMNS = (
 """Where those columns are. Backup and clean-up find files here, so a test checks the list."""
 
 
-class DiskFull(ServiceError):
-    status = 507
-
-
 class DamagedFile(ServiceError):
     """A stored file is missing or no longer matches its checksum."""
 
     status = 500
+
+
+class DeletedFile(DamagedFile, NotFound):
+    """A file that was deleted with its row, after the caller had read that."""
+
+    status = 404
 
 
 def checksum(key: str) -> str:
@@ -72,11 +87,25 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def stored_keys(connection: Connection) -> set[str]:
+    """Every key that a row names."""
+    present = inspect(connection).get_table_names()  # An older backup lacks the newer tables.
+    queries: list[Any] = [
+        select(column(name)).select_from(table(owner))
+        for owner, name in FILE_COLUMNS
+        if owner in present
+    ]
+    return {key for query in queries for key in connection.scalars(query) if key}
+
+
 class Storage:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._database = database
+        # A copy of the data folder has its own files.
+        self._is_claimed = not settings.storage_url
         make_private_folder(settings.data_dir)
         self.scratch_root = settings.data_dir.absolute() / "scratch"
-        self.scratch_root.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(self.scratch_root)
         url = settings.storage_url or str(settings.data_dir.absolute() / FILES_FOLDER)
         self.is_local = not url.startswith("s3://")
         if not self.is_local:
@@ -96,7 +125,7 @@ class Storage:
     def scratch(self) -> Iterator[Path]:
         """A private local folder, gone after the block. A full disk in it raises `DiskFull`."""
         with (
-            _disk_errors(),
+            disk_errors(),
             tempfile.TemporaryDirectory(dir=self.scratch_root) as folder,
             locked(Path(folder)),  # So that clean-up leaves it alone.
         ):
@@ -126,13 +155,46 @@ class Storage:
                     if not self.is_local:
                         path = stack.enter_context(self.scratch()) / path.name
                         self.fs.get_file(self._path(key), str(path))
-                    problem = None if file_sha256(path) == checksum(key) else "is damaged"
+                    is_sound = file_sha256(path) == checksum(key)
                 except FileNotFoundError:
                     self.check()  # A store that is gone as a whole may come back.
-                    problem = "is missing"
-            if problem:
-                raise DamagedFile(f"The stored file {key} {problem}. Restore it from a backup.")
-            yield path
+                    is_sound = False
+            if not is_sound:
+                raise self._unreadable(key)
+            try:
+                yield path
+            except FileNotFoundError:
+                if path.exists():
+                    raise
+                raise self._unreadable(key) from None
+
+    def _unreadable(self, key: str) -> DamagedFile:
+        with self._database.transaction() as db:
+            if key not in stored_keys(db.connection()):
+                return DeletedFile("The dataset or version has just been deleted.")
+        with self._store_errors():
+            problem = "damaged" if self.fs.exists(self._path(key)) else "missing"
+        return DamagedFile(f"The stored file {key} is {problem}. Restore it from a backup.")
+
+    def size(self, key: str) -> int | None:
+        """None if the store answers and lacks the file."""
+        with self._store_errors():
+            try:
+                return self.fs.size(self._path(key))
+            except FileNotFoundError:
+                self.check()
+                return None
+
+    def read(self, key: str, start: int, length: int) -> bytes:
+        """A part of a file, unchecked. A missing file has no bytes."""
+        with self._store_errors(), suppress(FileNotFoundError):
+            return self.fs.cat_file(self._path(key), start=start, end=start + length)
+        return b""
+
+    def delete(self, key: str) -> None:
+        """Delete a file now, outside any transaction."""
+        with self._store_errors(), suppress(FileNotFoundError):
+            self.fs.rm_file(self._path(key))
 
     def put(self, source: Path, key: str) -> None:
         """Move a file into the store, outside any transaction."""
@@ -154,6 +216,29 @@ class Storage:
         with self._store_errors():
             self.fs.info(self.root if self.is_local else self.root.partition("/")[0])
 
+    def claim(self, installation: str) -> None:
+        """Refuse a copy of the store's database, which would delete the original's files."""
+        if self._is_claimed:
+            return
+        record, location = self._path(f"{OWNERS}/{installation}"), self._database.location()
+        with self._store_errors():
+            self.check()
+            try:
+                owner = self.fs.cat_file(record).decode()
+            except FileNotFoundError:
+                owner = ""
+            if not owner:
+                with self.scratch() as folder:
+                    (folder / "owner").write_text(owner := location, "utf-8")
+                    self.put(folder / "owner", f"{OWNERS}/{installation}")
+        if owner != location:
+            raise Conflict(
+                f"The file store belongs to the database at {owner}, and the one at {location} is "
+                "a copy of it. Give a copy a store of its own, with `kernelshift backup` and "
+                f"`restore`. If the database has moved for good, delete the file {record}."
+            )
+        self._is_claimed = True
+
     def pending(self, installation: str, *, before: float) -> list[str]:
         """Keys whose notes were written before that time, in seconds since 1970."""
         keys = []
@@ -168,14 +253,13 @@ class Storage:
 
     def settle(self, installation: str, key: str, *, keep: bool) -> None:
         """Close a pending note, now that the outcome of its transaction is known."""
-        note = _note(installation, key)
-        with self._store_errors():
-            for name in [note] if keep else [key, note]:
-                with suppress(FileNotFoundError):
-                    self.fs.rm_file(self._path(name))
+        if not keep:
+            self.delete(key)
+        self.delete(_note(installation, key))
 
     def _tie_to_transaction(self, db: Session, key: str, *, keep_on_commit: bool) -> None:
         installation = installation_id(db)
+        self.claim(installation)
         note = self._path(_note(installation, key))
         # A full disk must not stand in the way of deleting, and it stops an addition anyway.
         with suppress(DiskFull), self._store_errors():
@@ -194,7 +278,7 @@ class Storage:
     @contextmanager
     def _store_errors(self) -> Iterator[None]:
         try:
-            with _disk_errors():
+            with disk_errors():
                 yield
         except ServiceError:
             raise
@@ -213,15 +297,3 @@ def _store_fault(error: Exception) -> str:
 
 def _note(installation: str, key: str) -> str:
     return f"{PENDING}/{installation}/{key.replace('/', '+')}"
-
-
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise DiskFull(
-            "The server's disk is full, so nothing was stored. Free some space and retry."
-        ) from error

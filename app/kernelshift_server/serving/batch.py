@@ -11,6 +11,7 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, write_csv
 from kernelshift_server.datasets.service import load_blocks
 from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.platform.disk import disk_errors
 from kernelshift_server.platform.storage import Storage
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import dump_json
@@ -22,9 +23,11 @@ from kernelshift_server.serving.scoring import (
 )
 from kernelshift_server.settings import MIB
 
+SPOOL_BYTES = 4 * MIB
+
 
 def reply_chunks(blocks: Generator[ScoredBlock], as_csv: bool, scratch: Path) -> Generator[bytes]:
-    with closing(blocks):
+    with closing(blocks), disk_errors():
         yield from _csv_chunks(blocks) if as_csv else _json_chunks(blocks, scratch)
 
 
@@ -61,9 +64,14 @@ def _csv_chunks(blocks: Iterable[ScoredBlock]) -> Iterator[bytes]:
 
 
 def _json_chunks(blocks: Iterable[ScoredBlock], scratch: Path) -> Iterator[bytes]:
-    """The same document as for rows. Its first field goes out at once; others wait in files."""
+    """The same document as for rows. Its first field goes out; others wait, if long in files.
+
+    The reply begins only once such a file is written, so that a full disk is an error reply.
+    """
     fields: dict[str, IO[bytes]] = {}
     echoed: dict[str, IO[bytes]] = {}
+    spooled = partial(tempfile.SpooledTemporaryFile, SPOOL_BYTES, dir=scratch)
+    unsent = b""
     with ExitStack() as files:
         for block in blocks:
             comma = b"," if block.start else b""
@@ -73,11 +81,14 @@ def _json_chunks(blocks: Iterable[ScoredBlock], scratch: Path) -> Iterator[bytes
             for waiting, new in ((fields, answer), (echoed, block.identifiers())):
                 for name, values in new.items():
                     if name not in waiting:
-                        waiting[name] = files.enter_context(tempfile.TemporaryFile(dir=scratch))
+                        waiting[name] = files.enter_context(spooled())
                     waiting[name].write(comma + dump_json(values)[1:-1])
             opening = b"" if block.start else dump_json(heading(block.served) | {first: []})[:-2]
-            yield opening + items
-        yield b"],"
+            unsent += opening + items
+            if any(file.tell() > SPOOL_BYTES for file in fields.values()):
+                yield unsent
+                unsent = b""
+        yield unsent + b"],"
         yield from _members(fields)
         yield b',"identifiers":{'
         yield from _members(echoed)

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from kernelshift_server.jobs.process import TRAINER
-from kernelshift_server.platform.cleanup import collect_orphans, stored_keys
+from kernelshift_server.platform.cleanup import collect_orphans
 from kernelshift_server.platform.db import Database
-from kernelshift_server.platform.storage import Storage
+from kernelshift_server.platform.storage import Storage, stored_keys
 from kernelshift_server.settings import Settings
 from tests.server.backends import Worker, stored_files
 from tests.server.process import Server, wait_until
@@ -22,7 +22,8 @@ class Deployment:
         self.folder, self.components = folder, components
         self.settings = components.new_installation() if components else {}
         own = Settings(data_dir=folder / "data", **self.settings)
-        self.database, self.storage = Database(own), Storage(own)
+        self.database = Database(own)
+        self.storage = Storage(own, self.database)
         self.servers, self.workers = [], []
 
     def start(self, *arguments, at_once=1, **settings):

@@ -8,7 +8,9 @@ import psutil
 import pytest
 
 from kernelshift_server.platform.db import installation_id
-from tests.server.backends import scale_out_only
+from tests.server.backends import embedded_only, scale_out_only
+from tests.server.models import named, numbers, register
+from tests.server.models import upload as store
 from tests.server.process import wait_until
 from tests.server.training import (
     as_csv,
@@ -41,7 +43,7 @@ def assert_degraded(http, cause):
     readiness = http.get("/readyz")
     assert readiness.status_code == 503
     assert cause in readiness.json()["detail"]
-    assert http.get("/healthz").status_code == 200
+    assert http.get("/healthz").status_code == http.get("/v2/health/ready").status_code == 200
     assert predict(http)["labels"] == [0, 1]
 
 
@@ -124,6 +126,22 @@ def test_a_full_disk_during_an_upload(deployment):
 
     server.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     upload(http, X, y)
+
+
+@linux_only
+@embedded_only
+def test_a_full_disk_while_a_dataset_is_scored(deployment):
+    http = deployment.start().http
+    register(http)
+    small, large = ({"dataset": store(http, named(numbers(rows)))} for rows in (1_000, 150_000))
+    expected = http.post("/v1/models/m/predict", json=large).json()
+    assert len(expected["labels"]) == len(expected["probabilities"]) == 150_000
+
+    psutil.Process(deployment.server.process.pid).rlimit(resource.RLIMIT_FSIZE, (0, 0))
+    assert len(http.post("/v1/models/m/predict", json=small).json()["scores"]) == 1_000
+    assert http.post("/v1/models/m/predict", json=large).status_code == 507
+    table = http.post("/v1/models/m/predict", json=large, headers={"Accept": "text/csv"})
+    assert table.text.count("\n") == 150_001
 
 
 @linux_only

@@ -28,5 +28,5 @@ def database(empty_database):
 
 
 @pytest.fixture
-def storage(settings):
-    return Storage(settings)
+def storage(settings, empty_database):
+    return Storage(settings, empty_database)

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -6,7 +7,8 @@ from sqlalchemy import event, exc, text
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Conflict
-from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.db import Database, installation_id
+from kernelshift_server.platform.migrate import migrate
 from kernelshift_server.settings import Settings
 from tests.server.backends import embedded_only, scale_out_only, stored_files
 from tests.server.training import as_csv, blobs, upload
@@ -19,9 +21,9 @@ from tests.server.training import as_csv, blobs, upload
         ("postgresql://me:hunter2@x:hunter2/db", "must read postgresql://"),
         ("postgresql://me:a@hunter2@db.invalid/db", "percent-encoded"),
         ("mysql://me:hunter2@db.invalid/db", "must read postgresql://"),
-        ("postgres://me:hunter2@db.invalid/db?channel_binding=require", "channel_binding"),
-        ("postgresql://me:hunter2@db.invalid/db?sslmode=on", "sslmode=on"),
-        ("postgresql://me:hunter2@db.invalid/db?sslmode=verify-ca&sslrootcert=no.crt", "no.crt"),
+        ("postgresql://me:a/hunter2@db.invalid/db", "percent-encoded"),
+        ("postgresql://me:%hunter2@db.invalid/db", "percent-encoded"),
+        ("postgres://me:hunter2@db.invalid/db?ssl_mode=require", "ssl_mode"),
     ],
 )
 def test_a_bad_url_is_explained_without_its_password(url, cause):
@@ -35,6 +37,31 @@ def test_a_sqlite_without_returning_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(Conflict, match=r"needs 3\.35"):
         Database(Settings(data_dir=tmp_path))
+
+
+@embedded_only
+def test_sqlite_leaves_the_wal_mode_of_an_earlier_release_with_its_last_commit(database, tmp_path):
+    (folder := tmp_path / "killed").mkdir()
+    with closing(sqlite3.connect(database.file, isolation_level=None)) as earlier:
+        assert earlier.execute("PRAGMA journal_mode = WAL").fetchone() == ("wal",)
+        earlier.execute("UPDATE installation SET id = 'only in the log'")
+        for file in database.file.parent.glob("kernelshift.db*"):
+            shutil.copy(file, folder)
+
+    with closing(Database(Settings(data_dir=folder))) as upgraded:
+        migrate(upgraded)
+        with upgraded.transaction() as db:
+            assert db.scalar(text("PRAGMA journal_mode")) == "delete"
+            assert installation_id(db) == "only in the log"
+
+
+@embedded_only
+def test_a_database_that_cannot_be_written_says_so(client):
+    @event.listens_for(client.app.services.database.engine, "checkout")
+    def protect(connection, *_):
+        connection.execute("PRAGMA query_only = ON")
+
+    assert "read-only" in client.post("/v1/datasets", content="a\n1\n").json()["detail"]
 
 
 def test_a_faulty_statement_is_no_outage(database):

@@ -3,20 +3,23 @@ import os
 import stat
 import time
 import tracemalloc
+from contextlib import closing, contextmanager
 
 import pytest
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
-from kernelshift_server.errors import Unavailable
+from kernelshift_server.errors import Conflict, Unavailable
 from kernelshift_server.platform.cleanup import collect_orphans, remove_stale_scratch
 from kernelshift_server.platform.db import Base, Database, installation_id
 from kernelshift_server.platform.migrate import migrate
+from kernelshift_server.platform.preflight import prepare
 from kernelshift_server.platform.sqlite import copy_sqlite
 from kernelshift_server.platform.storage import FILE_COLUMNS, DamagedFile, Storage, checksum
 from kernelshift_server.registry.tables import RegisteredModel, Version
 from kernelshift_server.settings import Settings
 from tests.server.backends import embedded_only, scale_out_only, stored_files
+from tests.server.training import blobs, upload
 
 ANY_AGE = -2  # S3 rounds its times to seconds.
 
@@ -65,7 +68,7 @@ def test_files_come_and_go_only_with_a_commit(database, storage):
 @pytest.mark.parametrize("problem", ["damaged", "missing"])
 def test_a_changed_file_is_never_handed_out(database, storage, problem):
     with database.transaction() as db:
-        key = add(storage, db)
+        name_in_a_row(db, key := add(storage, db))
     storage.fs.rm_file(f"{storage.root}/{key}")
     if problem == "damaged":
         storage.fs.pipe_file(f"{storage.root}/{key}", b"rowz")
@@ -121,6 +124,58 @@ def test_an_older_copy_of_the_database_spares_newer_files(database, storage, tmp
     assert stored_files(storage) == {key}
 
 
+def test_a_clone_of_the_database_cannot_touch_the_originals_store(settings, components, tmp_path):
+    if not components:
+        settings = Settings(data_dir=tmp_path / "data", storage_url=str(tmp_path / "store"))
+    with closing(Database(settings)) as database:
+        storage = prepare(settings, database)
+        with database.transaction() as db:
+            name_in_a_row(db, key := add(storage, db))
+            installation = installation_id(db)
+    if components:
+        url = settings.database_url.get_secret_value()
+        name = url.rpartition("/")[2]
+        copying = components.postgresql.execute(f"CREATE DATABASE {name}_2 TEMPLATE {name}")
+        copying.check_returncode()
+        cloned = Settings(
+            data_dir=tmp_path, database_url=f"{url}_2", storage_url=settings.storage_url
+        )
+    else:
+        copy_sqlite(database.file, tmp_path / "kernelshift.db")
+        cloned = Settings(data_dir=tmp_path, storage_url=settings.storage_url)
+
+    with closing(Database(cloned)) as clone:
+        with pytest.raises(Conflict, match="a copy of it"):
+            prepare(cloned, clone)
+        # As when the store was down at its start.
+        with pytest.raises(Conflict, match="a copy of it"), clone.transaction() as db:
+            Storage(cloned, clone).remove(db, key)
+        assert stored_files(storage) == {key}
+
+        storage.delete(f"owners/{installation}")  # The database has moved for good.
+        prepare(cloned, clone)
+    with closing(Database(settings)) as database, pytest.raises(Conflict, match="a copy of it"):
+        prepare(settings, database)
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_dataset_that_is_deleted_while_it_is_read_is_not_found(client, monkeypatch, moment):
+    storage, id = client.app.services.storage, upload(client, *blobs(20))
+    fetch = storage.fetch
+
+    @contextmanager
+    def fetch_and_delete(key):
+        if moment == "before":
+            client.delete(f"/v1/datasets/{id}").raise_for_status()
+        with fetch(key) as path:
+            client.delete(f"/v1/datasets/{id}")
+            yield path
+
+    monkeypatch.setattr(storage, "fetch", fetch_and_delete)
+    has_a_copy = moment == "after" and not storage.is_local
+    assert client.get(f"/v1/datasets/{id}/rows").status_code == (200 if has_a_copy else 404)
+
+
 def test_scratch_is_removed_only_when_its_user_is_gone(storage):
     left, fresh = storage.scratch_root / "left", storage.scratch_root / "fresh"
     for folder in (left, fresh):
@@ -134,7 +189,7 @@ def test_scratch_is_removed_only_when_its_user_is_gone(storage):
 
 
 def test_orphans_are_found_past_one_page_and_under_any_folder_name(database, settings, tmp_path):
-    storage = Storage(settings.model_copy(update={"data_dir": tmp_path / "data [copy]"}))
+    storage = Storage(settings.model_copy(update={"data_dir": tmp_path / "data [copy]"}), database)
     with Session(database.engine) as db:
         keys, installation = [add(storage, db)], installation_id(db)
     for number in range(1000):  # S3 lists so many at a time.
@@ -160,18 +215,18 @@ def test_a_large_file_passes_in_parts_of_little_memory(database, storage):
 
 
 @scale_out_only
-def test_a_store_that_is_set_up_wrongly_says_how(settings, monkeypatch):
+def test_a_store_that_is_set_up_wrongly_says_how(settings, database, monkeypatch):
     with pytest.raises(Unavailable, match="bucket or folder does not exist"):
-        Storage(settings.model_copy(update={"storage_url": "s3://nothing/files"})).check()
+        Storage(settings.model_copy(update={"storage_url": "s3://nothing/files"}), database).check()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
     with pytest.raises(Unavailable, match="credentials"):
-        Storage(settings).check()
+        Storage(settings, database).check()
 
 
 @pytest.mark.parametrize("url", ["bucket/files", "https://store.invalid/bucket", "gs://bucket"])
-def test_a_url_that_is_not_s3_is_refused(tmp_path, url):
+def test_a_url_that_is_not_s3_is_refused(tmp_path, database, url):
     with pytest.raises(InvalidInput, match="s3://BUCKET"):
-        Storage(Settings(data_dir=tmp_path, storage_url=url))
+        Storage(Settings(data_dir=tmp_path, storage_url=url), database)
 
 
 def test_backup_and_clean_up_know_every_column_that_names_a_file(client):

@@ -4,7 +4,9 @@ import os
 import subprocess
 import tempfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from sqlalchemy import text
@@ -63,21 +65,33 @@ def connection_to(url):
     return "encrypted" if is_tls else "plain"
 
 
-def test_sslmode_means_what_it_does_to_libpq(served, folder):
-    name, url, _ = served
-    (other,) = NAMES.keys() - {name}
-    trusting, mistrusting = (f"&sslrootcert={folder}/{each}.crt" for each in (name, other))
-    modes = ("disable", "prefer", "require", "verify-ca", "verify-full")
-    for options in (mode + root for mode in modes for root in (trusting, mistrusting)):
-        query = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
-        psql = [BIN / "psql", "-XAtc", query, f"{url}?sslmode={options}"]
-        answer = subprocess.run(psql, capture_output=True, text=True).stdout.strip()
-        expected = {"t": "encrypted", "f": "plain", "": "refused"}[answer]
-        if options == f"prefer{mistrusting}":
-            expected = "encrypted"  # libpq falls back to no encryption at all.
-        assert connection_to(f"{url}?sslmode={options}") == expected, options
-    assert connection_to(url) == connection_to(f"{url}?sslmode=require") == "encrypted"
-    assert connection_to(f"{url}?sslrootcert=system") == "refused"
+@pytest.mark.parametrize("in_url", [True, False])
+def test_sslmode_means_what_it_does_to_psql(served, folder, monkeypatch, in_url):
+    _, plain_url, _ = served
+    roots = ["system", "", *(f"{folder}/{name}.crt" for name in NAMES)]
+    outcomes = set()
+    for mode, root in product(("disable", "prefer", "require", "verify-ca", "verify-full"), roots):
+        options = {"sslmode": mode} | ({"sslrootcert": root} if root else {})
+        url = f"{plain_url}?{urlencode(options)}" if in_url else plain_url
+        with monkeypatch.context() as patch:
+            # A public authority must count for nothing unless the root is `system`.
+            patch.setenv("SSL_CERT_FILE", f"{folder}/ours.crt")
+            for name, value in ({} if in_url else options).items():
+                patch.setenv(f"PG{name.upper()}", value)
+            query = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+            psql = subprocess.run([BIN / "psql", "-XAtc", query, url], capture_output=True)
+            expected = {b"t": "encrypted", b"f": "plain", b"": "refused"}[psql.stdout.strip()]
+            assert connection_to(url) == expected, options
+        outcomes.add(expected)
+    assert len(outcomes) == 3
+
+
+def test_the_password_can_come_from_pgpassword(components, monkeypatch):
+    password = components.postgresql.password
+    url = components.postgresql.url().replace(f":{password}", "")
+    assert connection_to(url) == "refused"
+    monkeypatch.setenv("PGPASSWORD", password)
+    assert connection_to(url) == "plain"
 
 
 def test_require_refuses_a_server_without_tls(components):
