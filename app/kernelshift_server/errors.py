@@ -21,10 +21,6 @@ class NotFound(ServiceError):
     status = 404
 
 
-class TimedOut(ServiceError):
-    status = 408
-
-
 class Conflict(ServiceError):
     status = 409
 

@@ -42,8 +42,8 @@ class Application(FastAPI):
 
     def build_middleware_stack(self) -> ASGIApp:
         services = self.services
-        inner = Shortcut(super().build_middleware_stack(), services.predictor)
-        return Gate(inner, services.settings, services.keys, services.metrics)
+        inner = Shortcut(super().build_middleware_stack(), services.predictor, services.from_files)
+        return Gate(inner, services.settings, services.keys, services.metrics, services.from_files)
 
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or openapi.document(self)

@@ -6,8 +6,10 @@ import shutil
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvicorn
@@ -16,7 +18,7 @@ from uvicorn.supervisors import Multiprocess
 from kernelshift_server.auth.keyring import KeyRing
 from kernelshift_server.auth.local import MAKE_A_KEY, is_loopback
 from kernelshift_server.errors import ServiceError
-from kernelshift_server.http.transport import OnePacketProtocol
+from kernelshift_server.http.transport import Protocol
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.logs import configure_logging
 from kernelshift_server.platform.preflight import prepare, require_whole_setup
@@ -26,6 +28,7 @@ from kernelshift_server.settings import Settings
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+SHARED_MEMORY = Path("/dev/shm")
 SHUTDOWN_SECONDS = 8  # Docker kills after 10.
 KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep an idle connection.
 
@@ -35,11 +38,17 @@ def run(host: str, port: int, *, workers: int, demo: bool) -> None:
     require_whole_setup(settings)
     configure_logging(settings.log_level)
     with closing(Database(settings)) as database:
-        prepare(settings, database)
+        storage = prepare(settings, database)
         keys = KeyRing(database, settings)
         keys.refresh()
-    if not (is_loopback(host) or keys.has_usable_key):
-        raise ServiceError(f"Without an API key the service listens only on loopback. {MAKE_A_KEY}")
+        if not (is_loopback(host) or keys.has_usable_key):
+            raise ServiceError(
+                f"Without an API key the service listens only on loopback. {MAKE_A_KEY}"
+            )
+        if settings.models_dir:
+            from kernelshift_server.serving.folder import register_folder
+
+            register_folder(settings.models_dir, database, storage)
 
     config = uvicorn.Config(
         f"{__name__}:app_of_process",
@@ -49,7 +58,7 @@ def run(host: str, port: int, *, workers: int, demo: bool) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        http=OnePacketProtocol,
+        http=Protocol,
         ws="none",
         lifespan="on",
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
@@ -79,13 +88,11 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _run_processes(config: uvicorn.Config, listener: socket.socket, settings: Settings) -> None:
-    # The processes keep their counts in files here, and whichever is scraped adds them up.
-    counts = (
-        settings.data_dir.absolute() / f"metrics-{socket.gethostname()}-{listener.getsockname()[1]}"
-    )
-    shutil.rmtree(counts, ignore_errors=True)
-    counts.mkdir(mode=0o700, parents=True)
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(counts)
+    # The processes keep their counts in mapped files, and whichever is scraped adds them up. On a
+    # full disk a write to one would kill its process, so they are in memory where that can be.
+    parent = SHARED_MEMORY if SHARED_MEMORY.is_dir() else settings.data_dir.absolute()
+    counts = tempfile.mkdtemp(prefix="kernelshift-metrics-", dir=parent)
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
     try:
         Multiprocess(config, sockets=[listener]).run()
     finally:
@@ -107,4 +114,5 @@ def app_of_process() -> "FastAPI":
 def _stop_after(parent: multiprocessing.process.BaseProcess) -> None:
     """An orphan would keep the port from the next server."""
     parent.join()
+    shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
     os.kill(os.getpid(), signal.SIGTERM)

@@ -30,6 +30,7 @@ from kernelshift_server.platform.migrate import migrate
 from kernelshift_server.platform.readiness import Readiness
 from kernelshift_server.platform.storage import Storage
 from kernelshift_server.serving import cache, shadow
+from kernelshift_server.serving.folder import model_files
 from kernelshift_server.serving.predictor import Predictor
 from kernelshift_server.settings import Settings
 
@@ -44,8 +45,10 @@ class Services:
         self.readiness = Readiness({"database": database.check, "file store": storage.check})
         self.keys = keyring.KeyRing(database, settings)
         stored_metrics = (job_metrics.collect, monitor_metrics.collect, shadow.collect)
-        self.metrics = Metrics(database, stored_metrics)
         self.models = cache.ModelCache(database, storage, settings.model_cache_bytes)
+        self.metrics = Metrics(database, stored_metrics, self.models.target)
+        self.from_files = list(model_files(settings.models_dir)) if settings.models_dir else []
+        """The names of the models that `serve --models` serves."""
         self.log, self.promises = Log(database, storage), Promises(database, storage, self.models)
         self.recorder = recording.Recorder(database, self.models, self.log, self.promises)
         self.retrainer = Retrainer(settings, database, storage, self.models, self.log)
@@ -71,6 +74,8 @@ class Services:
             tasks.enter_context(single_threaded_blas())
             # Rows that still wait at the end are taken to their shadows and monitors.
             tasks.callback(self._drain)
+            for name in self.from_files:
+                self.models.get(name)  # The process is ready once they are loaded.
             self.watcher.work()  # Know the monitors before the first prediction.
             self.recorder.refresh()
             for task in (*self._job_tasks(), *self._serving_tasks(), *self._upkeep()):
@@ -103,6 +108,7 @@ class Services:
     def _upkeep(self) -> Iterator[AbstractContextManager[None]]:
         settings, seconds = self.settings, cleanup.INTERVAL_SECONDS
         yield cleanup.cleaning_up(self.database, self.storage)
+        yield repeating(self.metrics.forget_deleted, seconds=seconds)
         yield self._in_transactions(partial(expire_jobs, settings=settings), seconds)
         yield self._in_transactions(partial(expire_details, settings=settings), seconds)
         expire = partial(expiry.expire_rows, self.database, self.storage, settings)

@@ -26,6 +26,9 @@ class Settings(BaseSettings):
     storage_url: str | None = None
     broker_url: SecretStr | None = None
 
+    models_dir: Path | None = None
+    """A folder of model files to serve."""
+
     api_key: SecretStr | None = None
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None

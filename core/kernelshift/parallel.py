@@ -37,8 +37,10 @@ def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
 
 @cache
 def thread_count() -> int:
-    """The threads that BLAS may use at first, so OMP_NUM_THREADS and CPU affinity set them."""
-    return min((info["num_threads"] for info in _blas().info()), default=os.cpu_count() or 1)
+    """BLAS's threads at first, which OMP_NUM_THREADS sets, within a container's CPU quota."""
+    from joblib import cpu_count
+
+    return min([cpu_count(), *(info["num_threads"] for info in _blas().info())])
 
 
 @cache

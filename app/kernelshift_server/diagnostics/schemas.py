@@ -7,12 +7,13 @@ from kernelshift.model.reference import Domain
 from kernelshift.shift import ColumnShift
 from kernelshift.shift.pictures import Histogram, Projection
 from kernelshift.shift.two_sample import ShiftOptions
+from kernelshift_server.http.bounds import Listed
 from kernelshift_server.jobs.schemas import EXAMPLE_SOURCE, EXAMPLE_TARGET, Id
 
 MAX_SAMPLES = 50
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Ignore = Annotated[list[str], Field(description="Columns to leave out.")]
+Ignore = Annotated[Listed[str], Field(description="Columns to leave out.")]
 
 
 class Sample(BaseModel):
@@ -114,7 +115,7 @@ class MatrixRequest(BaseModel):
         },
     )
 
-    samples: list[Sample] = Field(min_length=2, max_length=MAX_SAMPLES)
+    samples: Listed[Sample] = Field(min_length=2, max_length=MAX_SAMPLES)
     seed: Seed = 0
     ignore: Ignore = []
 

@@ -1,26 +1,21 @@
 """One request and its reply: who calls, how much they have sent, and what came of it."""
 
-import asyncio
 import io
 import re
 import zlib
-from collections.abc import Awaitable
 from random import getrandbits
 from time import perf_counter
-from typing import Any
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from kernelshift_server.auth.scopes import ANONYMOUS
-from kernelshift_server.errors import ServiceError, TimedOut, TooLarge, UnsupportedMedia
+from kernelshift_server.errors import ServiceError, TooLarge, UnsupportedMedia
 from kernelshift_server.http.slots import Slots
 from kernelshift_server.settings import MIB, Settings
 
 # A request that has sent this much is heavy, whatever its route, which bounds memory in flight.
 HEAVY_BODY_BYTES = 4 * MIB
-# A heavy request whose caller neither sends nor reads for this long gives up its slot.
-STALL_SECONDS = 60
 
 _is_plain_id = re.compile(rb"[\w.:-]{1,64}").fullmatch
 
@@ -30,6 +25,7 @@ class Exchange:
 
     caller = ANONYMOUS
     body_limit = "max_body_bytes"  # The setting that applies; an upload route names another.
+    takes_rows = True
     status = 0  # Until the reply starts.
     route = ""  # Set where FastAPI's router is bypassed.
     is_routine = False  # Too frequent to log when it succeeds.
@@ -62,7 +58,7 @@ class Exchange:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message.get("headers", ()), (b"x-request-id", self.id)]
-        await (_unless_stalled(self._send(message)) if self._is_heavy else self._send(message))
+        await self._send(message)
 
     async def receive(self) -> Message:
         """The body's next piece, decompressed and counted against the limit."""
@@ -94,13 +90,15 @@ class Exchange:
                 f"or raise KERNELSHIFT_{self.body_limit.upper()}."
             )
         if size > HEAVY_BODY_BYTES:
+            if not self.takes_rows:
+                raise TooLarge(
+                    f"The body is larger than the limit of {HEAVY_BODY_BYTES:,} bytes for a route "
+                    "that takes no rows."
+                )
             self.mark_heavy()
 
     async def _receive_raw(self) -> Message:
-        if self._is_heavy and self._expects_more:
-            message = await _unless_stalled(self._receive())
-        else:
-            message = await self._receive()
+        message = await self._receive()
         self._expects_more = message.get("more_body", False)
         return message
 
@@ -127,11 +125,3 @@ class Exchange:
         except zlib.error as error:
             raise ServiceError(f"The body does not match its Content-Encoding: {error}.") from None
         return {"type": "http.request", "body": piece, "more_body": more}
-
-
-async def _unless_stalled(transfer: Awaitable[Any]) -> Any:
-    try:
-        async with asyncio.timeout(STALL_SECONDS):
-            return await transfer
-    except TimeoutError:
-        raise TimedOut(f"The connection carried nothing for {STALL_SECONDS} seconds.") from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from time import perf_counter
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -18,10 +19,12 @@ from kernelshift_server.platform import logs
 from kernelshift_server.platform.metrics import Metrics
 from kernelshift_server.settings import Settings
 
-HEALTH_CHECKS = frozenset(["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"])
+HEALTH_CHECKS = frozenset(["/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/ping"])
 # Files from the package. They hold nothing of the user's, and ask for the key once loaded.
 PAGES = frozenset(["/", "/docs"])
 STATIC_FILES = "/static/"
+
+PROBE = Caller("probe", frozenset(["predict"]))
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +36,16 @@ def is_open(path: str) -> bool:
 class Gate:
     """Identifies the caller, applies the limits, renders errors, and logs and counts the result."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, keys: KeyRing, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        keys: KeyRing,
+        metrics: Metrics,
+        from_files: Sequence[str],
+    ) -> None:
+        """Anyone may ask whether the models `from_files` are ready."""
+        self.probes = {f"/v2/models/{name}/ready" for name in from_files}
         self.app, self.settings, self.keys, self.metrics = app, settings, keys, metrics
         self.heavy = Slots(self.settings.max_heavy_requests, "heavy requests")
 
@@ -63,7 +75,9 @@ class Gate:
             require_local(scope.get("client"), exchange.headers)
             return LOCAL_USER
         caller = self.keys.identify(presented_key(exchange.headers))
-        return caller or (ANONYMOUS if is_open(scope["path"]) else None)
+        if caller or scope["path"] in self.probes:
+            return caller or PROBE
+        return ANONYMOUS if is_open(scope["path"]) else None
 
     async def _retry(self, scope: Scope, exchange: Exchange) -> Caller:
         key = presented_key(exchange.headers)
@@ -79,7 +93,9 @@ class Gate:
         # The route's pattern, not the path: callers choose what a path holds.
         route = exchange.route or getattr(scope.get("route"), "path", "other")
         self.metrics.count_request(route, exchange.status)
-        is_routine = exchange.status == 200 and (exchange.is_routine or route in HEALTH_CHECKS)
+        is_routine = exchange.status == 200 and (
+            exchange.is_routine or route in HEALTH_CHECKS or exchange.caller is PROBE
+        )
         level = logging.DEBUG if is_routine and not exchange.is_traced else logging.INFO
         if logger.isEnabledFor(level):
             fields = {

@@ -5,9 +5,11 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import HTMLResponse
+from fastapi.routing import iter_route_contexts
 from fastapi.staticfiles import StaticFiles
 from pydantic import TypeAdapter
 
+from kernelshift_server.http.bounds import state_bounds
 from kernelshift_server.http.problems import error_schema
 
 DESCRIPTION = """\
@@ -73,6 +75,11 @@ def document(app: FastAPI) -> dict[str, Any]:
             }
             for body in operation.get("requestBody", {}).get("content", {}).values():
                 schemas |= body.get("schema", {}).pop("$defs", {})
+    for route in iter_route_contexts(app.routes):
+        if getattr(route, "body_field", None):
+            for method in route.methods or ():
+                content = result["paths"][route.path][method.lower()]["requestBody"]["content"]
+                state_bounds(content["application/json"]["schema"], schemas)
     return result
 
 

@@ -17,6 +17,7 @@ from kernelshift_server.errors import ServiceError
 from kernelshift_server.platform.logs import log_failure
 
 PROBLEM_JSON = "application/problem+json"
+MAX_DETAIL = 4_000  # Characters. A message can quote the caller's names and values.
 
 _MLFLOW_CODES = {
     401: "UNAUTHENTICATED",
@@ -47,15 +48,17 @@ class MlflowError(BaseModel):
 
 def error_schema(path: str) -> tuple[type[BaseModel], str]:
     """The form and media type of errors under a path."""
-    if path == "/v2" or path.startswith("/v2/"):
+    if path == "/v2" or path.startswith("/v2/") or path.endswith(":predict"):
         return OpenInferenceError, "application/json"
-    if path.startswith("/mlflow/"):
+    if path.startswith("/mlflow/") or path in ("/invocations", "/ping"):
         return MlflowError, "application/json"
     return Problem, PROBLEM_JSON
 
 
 def error_response(error: Exception, *, path: str, request_id: str) -> Response:
     status, detail = _explain(error)
+    if len(detail) > MAX_DETAIL:
+        detail = f"{detail[: MAX_DETAIL // 2]} ... {detail[-MAX_DETAIL // 2 :]}"
     if status == 500:
         log_failure(error)
 

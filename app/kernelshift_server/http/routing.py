@@ -6,17 +6,20 @@ router = api_router("Things")
 def create_thing(body: ThingCreate, caller: CurrentCaller): ...
 """
 
+import json
 from collections.abc import Callable, Coroutine
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer, SecurityScopes
+from pydantic import TypeAdapter
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.auth.scopes import Caller, Scope
+from kernelshift_server.http.bounds import ROWS, check_bounds
 from kernelshift_server.http.exchange import Exchange
 from kernelshift_server.http.long_json import is_long, parse_in_pieces
 from kernelshift_server.http.strict_json import blank_escapes, parse_json
@@ -41,8 +44,15 @@ class StrictJsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        if not self.body_field:
+            return handle
+        body_type: Any = self.body_field.field_info.annotation
+        takes_rows = cache(
+            lambda: f'"{ROWS}": {{' in json.dumps(TypeAdapter(body_type).json_schema())
+        )
 
         async def parse_and_handle(request: Request) -> Response:
+            exchange_of(request).takes_rows = takes_rows()
             # `curl -d` calls everything a form, and the gate keeps web pages out.
             headers = exchange_of(request).headers | {b"content-type": b"application/json"}
             request.scope["headers"] = list(headers.items())
@@ -54,7 +64,7 @@ class StrictJsonRoute(APIRoute):
                 request.parsed = await run_in_threadpool(parse) if is_long(body) else parse()
             return await handle(request)
 
-        return parse_and_handle if self.body_field else handle
+        return parse_and_handle
 
 
 def _parse_for_storing(body: bytes, max_depth: int) -> Any:
@@ -63,7 +73,9 @@ def _parse_for_storing(body: bytes, max_depth: int) -> Any:
             raise InvalidInput("The body holds a NUL character. Remove it.")
         return parse_json(text, max_depth)
 
-    return parse_in_pieces(body, max_depth, parse)
+    document = parse_in_pieces(body, max_depth, parse)
+    check_bounds(document)
+    return document
 
 
 def api_router(tag: str, *, prefix: str = "/v1", **options: Any) -> APIRouter:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from kernelshift.tables.task import Task
+from kernelshift_server.http.bounds import Listed
 from kernelshift_server.jobs.tables import Job, State
 from kernelshift_server.registry.refs import ModelName
 
@@ -22,7 +23,7 @@ class JobCreate(BaseModel):
     )
 
     model: ModelName = Field(description="The model that gets the new version.")
-    sources: list[Id] = Field(
+    sources: Listed[Id] = Field(
         min_length=1, max_length=MAX_SOURCES, description="Ids of labelled datasets."
     )
     target: Id | None = Field(None, description="Id of a dataset from where the model will work.")
@@ -31,7 +32,7 @@ class JobCreate(BaseModel):
     )
     method: str = Field("auto", description="`GET /v1/methods` lists them with their `params`.")
     params: dict[str, Any] = {}
-    ignore: list[str] = Field([], description="Columns that are not features.")
+    ignore: Listed[str] = Field([], description="Columns that are not features.")
     weight: str | None = Field(None, description="A source column of row weights.")
     group: str | None = Field(None, description="A column whose rows stay together in validation.")
     seed: int = Field(0, ge=0, lt=2**32)

@@ -9,6 +9,7 @@ from kernelshift.shift import ColumnAlarm
 from kernelshift.shift.monitoring.monitor import DEFAULT_RUN_LENGTH
 from kernelshift.shift.monitoring.reference import MAX_RUN_LENGTH, MAX_WINDOW, MIN_WINDOW
 from kernelshift_server.datasets.schemas import Name
+from kernelshift_server.http.bounds import Listed
 from kernelshift_server.jobs.schemas import Id
 from kernelshift_server.jobs.tables import State
 from kernelshift_server.registry.refs import ModelName
@@ -42,7 +43,7 @@ class MonitorCreate(BaseModel):
         le=MAX_RUN_LENGTH,
         description="Rows until a false alarm, on average.",
     )
-    ignore: list[str] = Field([], description="Columns not to watch.")
+    ignore: Listed[str] = Field([], description="Columns not to watch.")
     retrain: bool = Field(False, description="After an alarm, train a `candidate` version.")
     retrain_rows: RetrainRows = Field(200, description="Rows to collect before retraining.")
     identifier: Name | None = Field(

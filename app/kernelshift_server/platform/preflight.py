@@ -1,6 +1,9 @@
 """What `serve` and `worker` make sure of first, so that a fault is one line and no traceback."""
 
+import os
 from contextlib import suppress
+
+from joblib import cpu_count
 
 from kernelshift_server.errors import Conflict, Unavailable
 from kernelshift_server.platform.db import Database, installation_id
@@ -25,6 +28,8 @@ def require_whole_setup(settings: Settings) -> None:
 
 def prepare(settings: Settings, database: Database) -> Storage:
     """Migrate the database and open its store, which may still be down."""
+    # Arrow, OpenMP and the trainers' BLAS count the machine's cores, whatever a container allows.
+    os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))
     migrate(database)
     storage = Storage(settings, database)
     with database.transaction() as db:

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from fastapi import Depends
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
@@ -17,19 +16,16 @@ class Health(BaseModel):
     status: Literal["ok"] = "ok"
 
 
-async def require_ready(services: AppServices) -> None:
-    await services.readiness.require()
-
-
 @router.get("/healthz")
 async def liveness() -> Health:
     """The process answers."""
     return Health()
 
 
-@router.get("/readyz", dependencies=[Depends(require_ready)])
-async def readiness() -> Health:
+@router.get("/readyz")
+async def readiness(services: AppServices) -> Health:
     """The database, the file store and the broker answer. Loaded models work without them."""
+    await services.readiness.require()
     return Health()
 
 

@@ -1,4 +1,4 @@
-"""The three protocols' routes. Most predictions reach the same predictor through `shortcut`."""
+"""The protocols' routes. Most predictions reach the same predictor through `shortcut`."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -13,7 +13,6 @@ from kernelshift_server.http.openapi import documented_body
 from kernelshift_server.http.routing import api_router, exchange_of, heavy, needs
 from kernelshift_server.registry.refs import RefInPath
 from kernelshift_server.routes import AppServices, Models, Store
-from kernelshift_server.routes.health import require_ready
 from kernelshift_server.serving import explaining, mlflow, native, open_inference, shortcut
 from kernelshift_server.serving.open_inference import ModelMetadata, ModelReady, ServerMetadata
 from kernelshift_server.serving.predictor import Predictor
@@ -133,8 +132,9 @@ async def server_live() -> dict[str, bool]:
     return {"live": True}
 
 
-@inference.get("/v2/health/ready", dependencies=[Depends(require_ready)])
+@inference.get("/v2/health/ready")
 async def server_ready() -> dict[str, bool]:
+    """It can infer: a process answers only once the models from files are loaded."""
     return {"live": True, "ready": True}
 
 
@@ -202,4 +202,37 @@ async def protocol_version(ref: RefInPath) -> str:
     return mlflow.RELEASE
 
 
-ROUTERS = (router, inference, scoring_server)
+unnamed = api_router("MLflow", prefix="")
+
+
+@unnamed.post(
+    shortcut.SOLE_INVOCATIONS,
+    dependencies=PREDICT,
+    response_model=InvocationsRead,
+    openapi_extra=documented_body(InvocationsRequest, *mlflow.FILE_TYPES),
+)
+async def sole_invocations(request: Request, services: AppServices) -> Response:
+    """For a server whose `--models` folder holds one model."""
+    return await invocations(shortcut.sole_model(services.from_files), request, services.predictor)
+
+
+@unnamed.get("/ping", response_class=PlainTextResponse)
+async def sole_ping(services: AppServices) -> str:
+    """For a server whose `--models` folder holds one model."""
+    return await ping(shortcut.sole_model(services.from_files), services.predictor)
+
+
+kserve = api_router("KServe", prefix="", dependencies=PREDICT)
+
+
+@kserve.post(
+    shortcut.KSERVE,
+    response_model=InvocationsRead,
+    openapi_extra=documented_body(InvocationsRequest),
+)
+async def kserve_predict(ref: RefInPath, request: Request, predictor: ThePredictor) -> Response:
+    """KServe's V1 protocol: `instances` in, `predictions` out."""
+    return await _answer(request, predictor, ref, mlflow.decode_json)
+
+
+ROUTERS = (router, inference, scoring_server, unnamed, kserve)

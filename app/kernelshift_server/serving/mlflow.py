@@ -1,4 +1,4 @@
-"""The protocol of MLflow's scoring server: `POST /invocations`."""
+"""MLflow's `POST /invocations`, and KServe's `:predict`, which has the same JSON."""
 
 from typing import Any
 
@@ -33,6 +33,10 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
         return Call(rows, _reply)
     if kind not in ("application/json", ""):
         raise UnsupportedMedia(f"Content-Type must be application/json or in {list(FILE_TYPES)}.")
+    return decode_json(body, headers, served, settings)
+
+
+def decode_json(body: bytes, headers: Headers, served: Served, settings: Settings) -> Call:
     document = read_object(body, served, settings, nan_is_missing=True)
     forms = _FORMS.keys() & document.keys()
     if len(forms) != 1:
@@ -70,7 +74,20 @@ def _from_instances(served: Served, instances: Any) -> list[Any] | np.ndarray:
         # Bare values: one row, unless the model has one column.
         values = list(instances)
         return [[value] for value in values] if served.width == 1 else [values]
+    if is_list and _holds_columns(instances[0]) and all(map(_holds_columns, instances)):
+        return [row for instance in instances for row in _rows_of_columns(instance)]
     return as_rows(instances, "The data")
+
+
+def _holds_columns(instance: Any) -> bool:
+    """KServe's servers take a data frame as an instance with a list for each column."""
+    return isinstance(instance, dict) and set(map(type, instance.values())) == {list}
+
+
+def _rows_of_columns(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    if len(set(map(len, columns.values()))) > 1:
+        raise InvalidInput("An instance's columns differ in length. Send a value for each row.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _from_inputs(served: Served, inputs: Any) -> Rows:

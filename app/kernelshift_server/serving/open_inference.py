@@ -12,6 +12,8 @@ from typing_extensions import TypedDict
 
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Answers
+from kernelshift_server.errors import TooLarge
+from kernelshift_server.http.bounds import MAX_CHARACTERS, Listed
 from kernelshift_server.http.problems import describe_invalid_fields
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import dump_json, json_reply, read_object
@@ -32,6 +34,7 @@ _DATATYPES = {dtype: name for name, dtype in _DTYPES.items()}
 _OTHER_NAMES = {"labels": "predict", "values": "predict", "probabilities": "predict_proba"}
 
 Size = Annotated[int, Field(ge=0, lt=2**40)]
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 
 
 class InputParameters(TypedDict, total=False):
@@ -41,15 +44,15 @@ class InputParameters(TypedDict, total=False):
 
 
 class InputTensor(TypedDict):
-    name: str
-    shape: Annotated[list[Size], Field(max_length=8)]
-    datatype: str
+    name: Text
+    shape: Annotated[Listed[Size], Field(max_length=8)]
+    datatype: Text
     parameters: NotRequired[InputParameters | None]
     data: NotRequired[Any]
 
 
 class RequestedOutput(TypedDict):
-    name: str
+    name: Text
     parameters: NotRequired[dict[str, Any] | None]
 
 
@@ -58,10 +61,10 @@ _EXAMPLE: Any = {"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "
 
 @with_config(json_schema_extra={"examples": [_EXAMPLE]})
 class InferRequest(TypedDict):
-    id: NotRequired[str | None]
+    id: NotRequired[Text | None]
     parameters: NotRequired[dict[str, Any] | None]
-    inputs: Annotated[list[InputTensor], Field(min_length=1)]
-    outputs: NotRequired[Annotated[list[RequestedOutput], Field(max_length=16)] | None]
+    inputs: Annotated[Listed[InputTensor], Field(min_length=1)]
+    outputs: NotRequired[Annotated[Listed[RequestedOutput], Field(max_length=16)] | None]
 
 
 class TensorMetadata(TypedDict):
@@ -88,6 +91,7 @@ class ModelMetadata(TypedDict):
     platform: Literal["kernelshift"]
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
+    columns: list[str]
     classes: list[Any]
 
 
@@ -112,6 +116,8 @@ def decode(body: bytes, headers: Headers, served: Served, settings: Settings) ->
             raise InvalidInput("Inference-Header-Content-Length must be the JSON part's length.")
         body, binary = body[: int(length)], memoryview(body)[int(length) :]
     document = read_object(body, served, settings, nan_is_missing=True)
+    if isinstance(inputs := document.get("inputs"), list) and len(inputs) > settings.max_columns:
+        raise TooLarge(f"The request has more than the limit of {settings.max_columns:,} inputs.")
     try:
         request: InferRequest = _validate_request(document)
     except ValidationError as error:
@@ -159,7 +165,9 @@ def _from_json(data: Any, datatype: str) -> np.ndarray:
         return np.asarray(data, np.float64)
     if datatype == "BYTES":
         return np.array(data, object)
-    values = np.asarray(data)
+    # Left to itself, numpy would pad every value to the length of the longest text.
+    has_text = isinstance(data, list) and str in map(type, np.array(data, object).flat)
+    values = np.asarray(data, np.float64 if has_text else None)
     return values if values.dtype.kind in "biuf" else np.asarray(data, np.float64)
 
 
@@ -266,5 +274,6 @@ def metadata(served: Served, versions: list[int]) -> ModelMetadata:
         platform="kernelshift",
         inputs=inputs,
         outputs=outputs,
+        columns=served.column_names,
         classes=list(model.classes),
     )

@@ -87,10 +87,14 @@ def plain(name: str, cells: Cells) -> Cells:
     try:
         return cells.cast(pa.string())
     except pa.ArrowException:
-        raise InvalidInput(
-            f"Column {name!r} holds {cells.type} values. "
-            "A column must hold single numbers, dates or UTF-8 text."
-        ) from None
+        raise not_single_values(name, cells.type) from None
+
+
+def not_single_values(name: str, kind: pa.DataType) -> InvalidInput:
+    return InvalidInput(
+        f"Column {name!r} holds {kind} values. "
+        "A column must hold single numbers, dates or UTF-8 text."
+    )
 
 
 def distinct(cells: Cells) -> tuple[list[Any], np.ndarray]:

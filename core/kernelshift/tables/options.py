@@ -12,6 +12,12 @@ from kernelshift.tables.table import Table
 
 Format = Literal["csv", "tsv", "parquet", "arrow", "xlsx", "jsonl", "svmlight"]
 
+MIB = 2**20
+LONGEST_ROW = 4 * MIB
+LONGEST_NAME = 10_000  # Characters, of a column or a class.
+# What cannot be read in blocks may unpack to this much, plus so many times the size of its file.
+AT_ONCE_BYTES, AT_ONCE_RATIO = 64 * MIB, 100
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -69,7 +75,17 @@ class Limits:
             rows += len(table)
             # An empty cell may take no room in the file; it counts as the byte it takes in a CSV.
             self.check(rows=rows, classes=len(table.classes), bytes=rows * len(table.columns))
+            check_names((label for label in table.classes if isinstance(label, str)), "class")
             yield table
+
+    def check_at_once(self, size: int, file_size: int, part: str, remedy: str) -> None:
+        """`part` of a file takes `size` bytes in memory. Only a service limits that."""
+        limit = AT_ONCE_BYTES + AT_ONCE_RATIO * file_size
+        if self.bytes < sys.maxsize and size > limit:
+            raise LimitExceeded(
+                f"{part} would take {size:,} bytes at once, and the limit for a file of this size "
+                f"is {limit:,}. {remedy}"
+            )
 
     def check(self, **counts: int) -> None:
         for name, count in counts.items():
@@ -77,3 +93,12 @@ class Limits:
                 what = "bytes once decompressed" if name == "bytes" else name.replace("_", " ")
                 hint = " Is the right column the label?" if name == "classes" else ""
                 raise LimitExceeded(f"The data has more than the limit of {limit:,} {what}.{hint}")
+
+
+def check_names(names: Iterable[str], what: str) -> None:
+    if max(map(len, names), default=0) > LONGEST_NAME:
+        raise LimitExceeded(f"A {what}'s name is over the limit of {LONGEST_NAME:,} characters.")
+
+
+def row_too_long(place: str) -> LimitExceeded:
+    return LimitExceeded(f"{place} is longer than the limit of {LONGEST_ROW:,} bytes.")

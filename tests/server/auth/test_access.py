@@ -17,7 +17,7 @@ from tests.server.models import named, numbers, register, upload
 from tests.server.process import environment, wait_until
 from tests.server.training import finish, submit
 
-HEALTH_CHECKS = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+HEALTH_CHECKS = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/ping"}
 
 
 def route_table(app):

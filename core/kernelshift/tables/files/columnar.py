@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,21 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables.convert import Cells, equally_long
-from kernelshift.tables.files.source import Block, File, Source, column_names, rows_per_block
-from kernelshift.tables.options import Limits
+from kernelshift.parallel import slices
+from kernelshift.tables.convert import Cells, equally_long, not_single_values
+from kernelshift.tables.files.parquet_pages import Page, pages
+from kernelshift.tables.files.source import (
+    BLOCK_BYTES,
+    Block,
+    File,
+    Source,
+    column_names,
+    rows_per_block,
+)
+from kernelshift.tables.options import LONGEST_ROW, Limits, row_too_long
 
 _GATHERED_BYTES, _GATHERED_BATCHES = 2**20, 1000
+_MOST_ROWS = 2**16
 _PANDAS_INDEX = "__index_level_"
 _FRAME_SIGNATURES = (0xFD2FB528, 0x184D2204)  # Zstandard and LZ4.
 
@@ -81,15 +92,28 @@ class _Columnar(Source):
         return first
 
     def _blocks(self, names: Sequence[str], rows: int) -> Iterator[Block]:
-        stored, size = [self._stored[name] for name in names], 0
+        stored, size, start = [self._stored[name] for name in names], 0, 0
+        for name in names:
+            # Such a cell can unpack to any size, so this does not wait for the conversion.
+            if _is_nested(kind := self._types[self._stored[name]]):
+                raise not_single_values(name, kind)
         with self._opened() as stream:
             for gathered in _gathered(self._batches(stream, stored, rows), rows):
                 table = gathered.select(stored)
                 table.validate(full=True)
-                columns = table.columns
-                size += sum(map(_expanded_bytes, columns))
-                self._file.limits.check(rows=len(table), bytes=size)
-                yield Block(dict(zip(names, map(self._as_stored, stored, columns), strict=True)))
+                self._file.limits.check(rows=len(table))
+                for span in slices(len(table), _MOST_ROWS):
+                    part = table[span]
+                    text, fixed = _decoded_bytes(part)
+                    size += int(text.sum()) + fixed
+                    self._file.limits.check(bytes=size)
+                    if text.max() > LONGEST_ROW:
+                        raise row_too_long(f"Row {start + text.argmax() + 1}")
+                    start += len(part)
+                    ends = np.flatnonzero(np.diff(text.cumsum() // BLOCK_BYTES)) + 1
+                    for first, end in pairwise([0, *ends, len(part)]):
+                        cells = map(self._as_stored, stored, part[first:end].columns)
+                        yield Block(dict(zip(names, cells, strict=True)))
 
     def _as_stored(self, stored: str, cells: Cells) -> Cells:
         return cells if cells.type == self._types[stored] else cells.cast(self._types[stored])
@@ -99,6 +123,9 @@ def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table
     """A writer that streams may make a batch of each row, and blocks cost time for each column."""
     some, count, size = [], 0, 0
     for batch in filter(len, batches):
+        if some and batch.schema != some[0].schema:  # Parquet's row groups can differ in coding.
+            yield pa.Table.from_batches(some)
+            some, count, size = [], 0, 0
         some.append(batch)
         count, size = count + len(batch), size + batch.get_total_buffer_size()
         if 2 * count >= rows or size >= _GATHERED_BYTES or len(some) == _GATHERED_BATCHES:
@@ -108,15 +135,38 @@ def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table
         yield pa.Table.from_batches(some)
 
 
-def _expanded_bytes(cells: Cells) -> int:
-    """A dictionary's values are about to be written out for each row."""
-    if pa.types.is_dictionary(cells.type) and not pa.types.is_primitive(cells.type.value_type):
-        lengths = (
-            pc.binary_length(part.dictionary.cast(pa.large_binary())).take(part.indices)
-            for part in cells.chunks
-        )
-        return sum(pc.sum(each).as_py() or 0 for each in lengths)
-    return max(cells.nbytes, len(cells))
+def _is_nested(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_nested(kind.value_type)
+    return _is_nested(kind.storage_type) if hasattr(kind, "storage_type") else kind.num_fields > 0
+
+
+def _decoded_bytes(table: pa.Table) -> tuple[np.ndarray, int]:
+    """The text in each row, once written out in full, and the size of all other cells."""
+    text, fixed = np.zeros(len(table), np.int64), 0
+    for cells in table.columns:
+        if pa.types.is_primitive(cells.type) or pa.types.is_null(cells.type):
+            fixed += max(cells.nbytes, len(cells))
+        else:
+            text += np.concatenate([_lengths(part) for part in cells.chunks])
+    return text, fixed
+
+
+def _lengths(cells: pa.Array) -> np.ndarray:
+    """Dictionaries and views let any number of cells share one value."""
+    kind = cells.type
+    if isinstance(cells, pa.ExtensionArray):
+        return _lengths(cells.storage)
+    if pa.types.is_dictionary(kind):
+        lengths = pa.array(_lengths(cells.dictionary)).take(cells.indices)
+    elif pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        views = np.frombuffer(cells.buffers()[1], np.int32, 4 * (cells.offset + len(cells)))
+        return views[4 * cells.offset :: 4] * cells.is_valid().to_numpy(zero_copy_only=False)
+    elif kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        lengths = pc.binary_length(cells)
+    else:
+        return np.full(len(cells), 1 if pa.types.is_null(kind) else kind.bit_width // 8)
+    return lengths.fill_null(0).to_numpy()
 
 
 class Parquet(_Columnar):
@@ -126,40 +176,83 @@ class Parquet(_Columnar):
         file = pq.ParquetFile(stream)
         self._metadata = metadata = file.metadata
         self._row_count = metadata.num_rows
-        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
         size = sum(group.total_byte_size for group in groups)
         self._file.limits.check(rows=metadata.num_rows, bytes=size)
-        # Repeated strings stay in their dictionary until their full size has been checked. Arrow
-        # cannot read delta-coded ones that way, and each may be as long as its column's chunk.
-        self._as_dictionaries, longest_row = [], 0
-        for position, column in enumerate(metadata.schema):
-            if column.physical_type == "BYTE_ARRAY":
-                chunks = [group.column(position) for group in groups]
-                if any("DELTA" in encoding for chunk in chunks for encoding in chunk.encodings):
-                    longest_row += max(chunk.total_uncompressed_size for chunk in chunks)
-                else:
-                    self._as_dictionaries.append(position)
-        self._most_rows = min(2**16, self._file.limits.bytes // max(longest_row, 1) + 1)
+        self._file.limits.check(columns=metadata.num_columns - 1)  # One may be a saved index.
+        self._plans = [self._plan(stream, group) for group in range(metadata.num_row_groups)]
         return file.schema_arrow
+
+    def _plan(self, stream: pa.NativeFile, group: int) -> tuple[list[int], int]:
+        """Which columns of a row group stay dictionaries, and how many rows fit into a block."""
+        chunks, dictionaries = self._metadata.row_group(group), []
+        at_once = row_bytes = 0
+        for position, column in enumerate(self._metadata.schema):
+            found = list(pages(stream, chunks.column(position)))
+            data = [page for page in found if page.values]
+            at_once += sum(page.size for page in found if page.is_dictionary)
+            at_once += max((page.size for page in found if not page.is_dictionary), default=0)
+            self._file.limits.check_at_once(
+                at_once,
+                stream.size(),
+                "A page of each column",
+                "Write smaller pages or row groups.",
+            )
+            if column.physical_type == "FIXED_LEN_BYTE_ARRAY":
+                row_bytes += column.length
+            elif column.physical_type != "BYTE_ARRAY" or column.max_repetition_level:
+                continue
+            elif all(page.holds_indices for page in data):
+                dictionaries.append(position)  # Until their full size has been checked.
+            else:
+                row_bytes += max(self._value_bytes(stream, group, position, data))
+        room = min(BLOCK_BYTES, self._file.limits.bytes)
+        return dictionaries, min(_MOST_ROWS, room // max(row_bytes, 1) + 1)
+
+    def _value_bytes(
+        self, stream: pa.NativeFile, group: int, position: int, data: list[Page]
+    ) -> Iterator[int]:
+        """What a value may take on each page. A writer gives up a dictionary that grows large."""
+        for page in data:
+            yield page.size if page.shares_prefixes else page.size // page.values
+        if any(page.holds_indices for page in data):
+            reader = self._reader(stream, [position]).reader
+            first = next(reader.iter_batches(1, [group], [position])).column(0)
+            if isinstance(first, pa.DictionaryArray):
+                yield int(_lengths(first.dictionary).max(initial=0))
+
+    def _reader(self, stream: pa.NativeFile, dictionaries: list[int]) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            stream,
+            metadata=self._metadata,
+            read_dictionary=dictionaries,
+            buffer_size=2**16,
+            pre_buffer=False,
+        )
 
     def _batches(
         self, stream: pa.NativeFile, stored: list[str], rows: int
     ) -> Iterator[pa.RecordBatch]:
-        file = pq.ParquetFile(
-            stream,
-            metadata=self._metadata,
-            read_dictionary=self._as_dictionaries,
-            buffer_size=2**16,
-            pre_buffer=False,
-        )
-        return file.iter_batches(min(rows, self._most_rows), columns=stored)
+        for dictionaries, run in groupby(enumerate(self._plans), key=lambda item: item[1][0]):
+            most_rows = {group: most for group, (_, most) in run}
+            size, groups = min(rows, *most_rows.values()), list(most_rows)
+            yield from self._reader(stream, dictionaries).iter_batches(size, groups, stored)
 
 
 class Arrow(_Columnar):
     format = "Arrow"
 
     def _read_schema(self, stream: pa.NativeFile) -> pa.Schema:
-        self._file.limits.check(bytes=_declared_bytes(stream))
+        _skip_signature(stream)
+        total = dictionaries = 0
+        for message in pa.ipc.MessageReader.open_stream(stream):
+            size = _declared_bytes(message.body)
+            total += size
+            self._file.limits.check(bytes=total)
+            self._file.limits.check_at_once(
+                dictionaries + size, stream.size(), "A record batch", "Write smaller batches."
+            )
+            dictionaries += size * (message.type == "dictionary")
         return self._reader(stream).schema
 
     def _batches(
@@ -168,18 +261,18 @@ class Arrow(_Columnar):
         return iter(self._reader(stream))
 
     def _reader(self, stream: pa.NativeFile) -> pa.RecordBatchReader:
-        # Arrow's file format is its stream format between a signature and a footer.
-        stream.seek(8 if stream.read(6) == b"ARROW1" else 0)
+        _skip_signature(stream)
         return pa.ipc.open_stream(stream)
 
 
-def _declared_bytes(stream: pa.NativeFile) -> int:
-    """What an Arrow file's compressed buffers unpack to. Each is its size, then a frame."""
-    total, previous = 0, b""
-    while piece := stream.read(2**22):
-        words = np.frombuffer(previous + piece, "<u8", (len(previous) + len(piece)) // 8)
-        sizes = words[:-1][np.isin(words[1:] & 0xFFFFFFFF, _FRAME_SIGNATURES)]
-        total += int(sizes[sizes < 2**44].sum())  # Anything larger is data, or fails at once.
-        previous = piece[-8:]
+def _skip_signature(stream: pa.NativeFile) -> None:
+    """Arrow's file format is its stream format between a signature and a footer."""
     stream.seek(0)
-    return total
+    stream.seek(8 if stream.read(6) == b"ARROW1" else 0)
+
+
+def _declared_bytes(body: pa.Buffer | None) -> int:
+    """What a message's compressed buffers unpack to. Each is its size, then a frame."""
+    words = np.frombuffer(body or b"", "<u8", len(body or b"") // 8)
+    sizes = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_SIGNATURES)]
+    return int(sizes[sizes < 2**44].sum())  # Anything larger is data, or fails at once.

@@ -21,13 +21,14 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables.convert import Cells
 from kernelshift.tables.files.csv_rows import find_rows
 from kernelshift.tables.files.header import HEAD_ROWS, find_header
-from kernelshift.tables.files.lines import LONGEST_LINE, block_bytes, chunk_sizes, chunks_of, decode
+from kernelshift.tables.files.lines import block_bytes, chunk_sizes, chunks_of, decode
 from kernelshift.tables.files.source import Block, File, Source
+from kernelshift.tables.options import LONGEST_ROW, row_too_long
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: commas also stand in numbers and prose.
 _NULLS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?"]
 
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
 
 class Delimited(Source):
@@ -51,6 +52,7 @@ class Delimited(Source):
         head = [
             (row, reader.line_num) for row in islice(reader, file.options.header_row or HEAD_ROWS)
         ]
+        file.limits.check(columns=max((len(row) for row, _ in head), default=0))
         self.names, above = find_header([row for row, _ in head], file)
         self._lines_above = head[above - 1][1] if above else 0
 
@@ -63,6 +65,8 @@ class Delimited(Source):
         parse = partial(self._parse, names=names, numbers=numbers, decimal=decimal)
         line, unfinished, is_plain = self._lines_above + 1, b"", bool(numbers)
         while chunk := unfinished + next(chunks, b""):
+            if len(unfinished) > LONGEST_ROW:
+                raise _runs_on(line)
             unfinished = b""
             # Without quotes, and with a number in every line, the rows need not be looked for.
             table = parse(chunk) if is_plain and b'"' not in chunk else None
@@ -115,6 +119,8 @@ class Delimited(Source):
 
         def feed() -> Iterator[str]:
             for piece in chain([chunk], later):
+                if sum(map(len, lines[done:])) > LONGEST_ROW:
+                    raise _runs_on(first_line + done)
                 start = len(lines)
                 lines.extend(io.StringIO(decode(piece, first_line + start), newline=""))
                 yield from lines[start:]
@@ -152,6 +158,10 @@ class Delimited(Source):
         """A stray quote would swallow the rows below it."""
         if any("\n" in cell or "\r" in cell for cell in row):
             next(_reader(lines, self._separator, strict=True))
+
+
+def _runs_on(line: int) -> InvalidInput:
+    return row_too_long(f"The row from line {line} on, where a quote may not be closed,")
 
 
 def _has_full_number_column(table: pa.Table) -> bool:

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.files.source import File
+from kernelshift.tables.options import LONGEST_ROW, row_too_long
 
-LONGEST_LINE = 2**26
 PARSER_BLOCK_BYTES = 2**20
 """What one of Arrow's threads parses at a time, unless the table is wide."""
 _BLOCKS_PER_CHUNK = 8
@@ -38,6 +38,7 @@ def chunks_of(file: File, sizes: Iterable[int]) -> Iterator[bytes]:
         raw.seek(0)
         stream: Any = gzip.GzipFile(fileobj=raw) if zipped else raw
         total, buffer, encoding = 0, memoryview(b""), file.options.encoding
+        unfinished = b""
         try:
             if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 encoding = "utf-16"  # This codec takes the byte order from the mark.
@@ -49,12 +50,13 @@ def chunks_of(file: File, sizes: Iterable[int]) -> Iterator[bytes]:
             for size in sizes:
                 if len(buffer) != size:  # Reused, as fresh memory costs more than reading.
                     buffer = np.empty(size, np.uint8).data
-                start, rest = buffer[: stream.readinto(buffer)], stream.readline(LONGEST_LINE)
-                if not start:
+                start, rest = buffer[: stream.readinto(buffer)], stream.readline(LONGEST_ROW + 1)
+                if not (chunk := b"".join([unfinished, start, rest])):
                     return
-                if len(rest) == LONGEST_LINE:
-                    raise InvalidInput(f"A line is longer than {LONGEST_LINE:,} bytes.")
-                chunk = b"".join([start, rest])
+                _check_lines(chunk)
+                # Without a line feed in so many bytes, lines end in a carriage return alone.
+                end = chunk.rfind(b"\r") + 1 if len(rest) > LONGEST_ROW else len(chunk)
+                chunk, unfinished = chunk[:end], chunk[end:]
                 file.limits.check(bytes=total + len(chunk))
                 yield chunk if total else chunk.removeprefix(codecs.BOM_UTF8)
                 total += len(chunk)
@@ -62,6 +64,14 @@ def chunks_of(file: File, sizes: Iterable[int]) -> Iterator[bytes]:
             raise InvalidInput(f"The gzip file is damaged or cut short: {error}.") from None
         except (AttributeError, LookupError, UnicodeError) as error:
             raise InvalidInput(f"`encoding` does not fit the file: {error}.") from None
+
+
+def _check_lines(chunk: bytes) -> None:
+    start = 0
+    while len(chunk) - start > LONGEST_ROW:
+        span = (start, start + LONGEST_ROW + 1)
+        if not (start := chunk.rfind(b"\n", *span) + 1 or chunk.rfind(b"\r", *span) + 1):
+            raise row_too_long("A line")
 
 
 def positions_of(character: str, chunk: bytes) -> np.ndarray:

@@ -13,10 +13,11 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import as_text, fold
 from kernelshift.tables.columns import listed
 from kernelshift.tables.convert import Cells
-from kernelshift.tables.options import Limits, ReadOptions
+from kernelshift.tables.options import MIB, Limits, ReadOptions, check_names
 
 UNNAMED = "Unnamed: "  # As pandas names a column without a heading, and then saves it.
 CELLS_PER_BLOCK = 2**20
+BLOCK_BYTES = 16 * MIB  # Of text, as it is when decoded.
 
 Content = Path | bytes | Callable[[], IO[bytes]]
 """A function opens a text file anew for each pass."""
@@ -66,7 +67,8 @@ class Source:
 
 def column_names(headings: Sequence[Any], limits: Limits) -> list[str]:
     limits.check(columns=len(headings))
-    names = [" ".join(as_text(heading).replace("\0", " ").split()) for heading in headings]
+    check_names(texts := list(map(as_text, headings)), "column")
+    names = [" ".join(text.replace("\0", " ").split()) for text in texts]
     # Numbered anew, as a frame that was saved twice has two index columns.
     names = [
         name if name and not name.startswith(UNNAMED) else f"{UNNAMED}{position}"

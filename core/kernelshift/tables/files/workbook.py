@@ -1,11 +1,14 @@
 """Excel workbooks."""
 
+import io
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from itertools import pairwise
 from string import ascii_uppercase, digits
 from typing import IO, Any
 
@@ -24,6 +27,12 @@ MOST_BYTES = 2**30  # Decompressed. A workbook cannot be read in blocks.
 # The `r` attribute of a row or cell. Calamine skips an element that is empty but for its format,
 # and a row whose cells give their own places says nothing more.
 _PLACE = re.compile(rb"""r=(?<=\sr=)["']([A-Z]{0,7}\d{1,10})["'](?![^>]{0,200}(?:/>|></|><c r=))""")
+_STRING = re.compile(rb"<(?:\w+:)?si[\s/>]")
+# A cell of a shared string, and that string's number if it is written plainly.
+_SHARED = re.compile(rb"""t\s*=\s*["']s["'](?:[^>]{0,200}>\s*<(?:\w+:)?v>(\d{1,10})<)?""")
+_CELL_BYTES = 48  # Of an empty one, in Calamine and in Python.
+_SHORT_STRING_BYTES = 200  # If none is longer, their copies cost little beside their cells.
+_REMEDY = "Remove far-off cells, or save the table as CSV or Parquet."
 
 Grid = list[list[Any]]
 
@@ -67,26 +76,64 @@ def _column(name: str, cells: Sequence[Any]) -> Cells:
 
 
 def _check_size(stream: IO[bytes], file: File) -> None:
-    """A sheet is loaded as a full rectangle, so one far-off cell could take all memory."""
-    cells = 0
+    """A sheet is loaded as a full rectangle, with a copy of a shared string for each of its uses.
+
+    So one far-off cell, or one long string, could take all memory.
+    """
+    cells, lengths, uses = 0, [0], Counter[bytes]()
+    file_size = stream.seek(0, io.SEEK_END)
     with zipfile.ZipFile(stream) as archive:
-        limits = replace(file.limits, bytes=min(file.limits.bytes, MOST_BYTES))
-        limits.check(bytes=sum(member.file_size for member in archive.infolist()))
+        unpacked = sum(member.file_size for member in archive.infolist())
+        replace(file.limits, bytes=min(file.limits.bytes, MOST_BYTES)).check(bytes=unpacked)
+        file.limits.check_at_once(unpacked, file_size, "The workbook", _REMEDY)
         for member in archive.infolist():
-            rows, columns, tail = 0, 0, b""
-            with archive.open(member) as part:
-                while piece := part.read(2**22):
-                    places, tail = b" ".join(_PLACE.findall(tail + piece)), piece[-32:]
-                    numbers = set(places.translate(None, ascii_uppercase.encode()).split())
-                    letters = set(places.translate(None, digits.encode()).split())
-                    rows = max([rows, *map(int, numbers)])
-                    columns = max([columns, *map(_column_number, letters)])
+            if member.filename.lower().endswith("sharedstrings.xml"):
+                lengths = _string_lengths(archive, member) or lengths
+        has_long_strings = max(lengths) > _SHORT_STRING_BYTES
+        for member in archive.infolist():
+            rows = columns = 0
+            for piece in _pieces(archive, member):
+                places = b" ".join(_PLACE.findall(piece))
+                numbers = set(places.translate(None, ascii_uppercase.encode()).split())
+                letters = set(places.translate(None, digits.encode()).split())
+                rows = max([rows, *map(int, numbers)])
+                columns = max([columns, *map(_column_number, letters)])
+                if has_long_strings:
+                    uses.update(_SHARED.findall(piece))
             cells += rows * columns
     if cells > MOST_CELLS:
         raise LimitExceeded(
-            f"The workbook's sheets span more than the limit of {MOST_CELLS:,} cells. "
-            "Save the table as CSV or Parquet."
+            f"The workbook's sheets span more than the limit of {MOST_CELLS:,} cells. {_REMEDY}"
         )
+    longest = max(lengths)
+    text = sum(
+        count * (lengths[int(index)] if index and int(index) < len(lengths) else longest)
+        for index, count in uses.items()
+    )
+    file.limits.check(bytes=text)
+    part = f"The workbook, whose sheets span {cells:,} cells,"
+    file.limits.check_at_once(_CELL_BYTES * cells + text, file_size, part, _REMEDY)
+
+
+def _pieces(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """A part's content, cut before a cell or a string where one is near."""
+    rest = b""
+    with archive.open(member) as part:
+        while more := part.read(2**22):
+            piece = rest + more
+            cut = max(piece.rfind(tag, -(2**12)) for tag in (b"<c ", b":c ", b"<si>", b":si>"))
+            piece, rest = (piece[:cut], piece[cut:]) if cut > 0 else (piece, b"")
+            yield piece
+    yield rest
+
+
+def _string_lengths(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> list[int]:
+    """Each shared string's size, with its markup."""
+    starts, size = [], 0
+    for piece in _pieces(archive, member):
+        starts += [size + found.start() for found in _STRING.finditer(piece)]
+        size += len(piece)
+    return [end - start for start, end in pairwise([*starts, size])]
 
 
 def _column_number(letters: bytes) -> int:
