@@ -59,9 +59,8 @@ class Delimited(Source):
     def blocks(
         self, names: Sequence[str], numbers: Sequence[str] = (), decimal: str = "."
     ) -> Iterator[Block]:
-        chunks = chunks_of(self._file, chunk_sizes(len(self.names)))
-        head = b"".join(next(chunks).splitlines(keepends=True)[self._lines_above :])
-        chunks = filter(None, chain([head], chunks))
+        chunks = _Chunks(chunks_of(self._file, chunk_sizes(len(self.names))))
+        chunks.put_back(b"".join(next(chunks).splitlines(keepends=True)[self._lines_above :]))
         parse = partial(self._parse, names=names, numbers=numbers, decimal=decimal)
         line, unfinished, is_plain = self._lines_above + 1, b"", bool(numbers)
         while chunk := unfinished + next(chunks, b""):
@@ -79,7 +78,10 @@ class Delimited(Source):
                 count, unfinished = rows.line_count, rows.unfinished
                 block = Block(_cells(table), line + rows.lines)
             else:
-                block, count = self._read_irregular(chunk, chunks, names, line)
+                # Rows as Python objects take sixty times the memory, so it reads only a part.
+                end = chunk.find(b"\n", block_bytes(len(self.names))) + 1 or len(chunk)
+                chunks.put_back(chunk[end:])
+                block, count = self._read_irregular(chunk[:end], chunks, names, line)
             line += count
             if len(block.cells[names[0]]):
                 yield block
@@ -158,6 +160,18 @@ class Delimited(Source):
         """A stray quote would swallow the rows below it."""
         if any("\n" in cell or "\r" in cell for cell in row):
             next(_reader(lines, self._separator, strict=True))
+
+
+class _Chunks(Iterator[bytes]):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._unread = chunks, b""
+
+    def __next__(self) -> bytes:
+        unread, self._unread = self._unread, b""
+        return unread or next(self._chunks)
+
+    def put_back(self, text: bytes) -> None:
+        self._unread = text + self._unread
 
 
 def _runs_on(line: int) -> InvalidInput:
