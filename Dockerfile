@@ -12,7 +12,7 @@ RUN /opt/kernelshift/bin/pip install --no-cache-dir --no-deps .
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home kernelshift \
- && install --directory --owner kernelshift --mode 700 /data
+ && install --directory --owner kernelshift --mode 700 /data /files
 COPY --from=build /opt/kernelshift /opt/kernelshift
 ENV PATH=/opt/kernelshift/bin:$PATH \
     KERNELSHIFT_DATA_DIR=/data \

@@ -27,8 +27,8 @@ benchmark: .venv/installed-dev
 	$(BIN)/pip install --quiet -r benchmarks/peers/intelex.txt -r benchmarks/peers/skada.txt
 	$(BIN)/python -m benchmarks.wide --write
 
-# Needs uv. Run it after changing a dependency in pyproject.toml.
-COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+# Run it after changing a dependency in pyproject.toml.
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
 	$(COMPILE) --all-extras --group dev -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt --extra text -o requirements.txt

@@ -1,17 +1,11 @@
-# The scale-out set-up. docs/deployment.md says how to make the four secrets.
+# The scale-out set-up. docs/deployment.md says how to make the three secrets.
 name: kernelshift
 
-x-s3-credentials: &s3-credentials
-  AWS_ACCESS_KEY_ID: kernelshift
-  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?Set S3_SECRET in .env}
-
 x-settings: &settings
-  <<: *s3-credentials
-  AWS_ENDPOINT_URL: http://store:8333
-  AWS_DEFAULT_REGION: us-east-1
   KERNELSHIFT_DATABASE_URL: postgresql://kernelshift:${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}@postgres:5432/kernelshift
   KERNELSHIFT_BROKER_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis:6379/0
-  KERNELSHIFT_STORAGE_URL: s3://kernelshift/files
+  # On one machine, a shared volume is the store. The service flushes each file before it commits.
+  KERNELSHIFT_STORAGE_URL: /files
 
 x-kernelshift: &kernelshift
   build: .
@@ -20,10 +14,10 @@ x-kernelshift: &kernelshift
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment: *settings
+  volumes: ["files:/files"]
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
-    bucket: {condition: service_completed_successfully}
 
 services:
   api:
@@ -63,44 +57,6 @@ services:
       interval: 2s
       retries: 30
 
-  # Only the S3 port asks for credentials, so the other ports stay inside the container.
-  store:
-    image: chrislusf/seaweedfs:4.18
-    restart: unless-stopped
-    command:
-      - server
-      - -dir=/data
-      - -ip=127.0.0.1
-      - -ip.bind=127.0.0.1
-      - -master.telemetry=false
-      - -s3
-      - -s3.ip.bind=0.0.0.0
-      - -s3.port.iceberg=0
-    environment:
-      <<: *s3-credentials
-      WEED_MASTER_VOLUME_GROWTH_COPY_1: "1"
-    volumes: ["store:/data"]
-
-  # Creates the bucket as soon as the store answers, and ends.
-  bucket:
-    build: .
-    entrypoint: [python, -c]
-    command:
-      - |
-        import s3fs, time
-        for attempt in range(60):
-            try:
-                s3fs.S3FileSystem().makedirs("kernelshift", exist_ok=True)
-                break
-            except Exception as error:
-                print(error)
-                time.sleep(1)
-        else:
-            exit(1)
-    environment: *settings
-    healthcheck: {disable: true}
-    depends_on: [store]
-
 volumes:
   postgres:
-  store:
+  files:

@@ -33,9 +33,23 @@ HOST = "127.0.0.1"
 
 def install():
     if not all((BIN / name).exists() for name in ("postgres", "redis-server", "weed")):
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        command = ["micromamba", "create", "--yes", "--quiet", "--prefix", PREFIX, *channel]
-        subprocess.run([*command, *PACKAGES], check=True)
+        _create(PREFIX, PACKAGES)
+
+
+def programs(name, *packages):
+    """The bin folder of more packages from conda-forge, which are installed on first use."""
+    prefix = PREFIX.with_name(f"{PREFIX.name}-{name}")
+    record = prefix / "installed.txt"
+    if not record.exists() or record.read_text() != " ".join(packages):
+        _create(prefix, packages)
+        record.write_text(" ".join(packages))
+    return prefix / "bin"
+
+
+def _create(prefix, packages):
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    command = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, *channel]
+    subprocess.run([*command, *packages], check=True)
 
 
 def unused_ports():

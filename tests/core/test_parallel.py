@@ -5,7 +5,7 @@ import sys
 import pytest
 from threadpoolctl import threadpool_info
 
-from kernelshift.parallel import map_threads
+from kernelshift.parallel import map_threads, thread_count
 
 
 def test_nested_maps_keep_their_order():
@@ -32,3 +32,8 @@ with single_threaded_blas():
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", code], check=True, env=environment)
+
+
+def test_threads_stay_within_a_cpu_quota(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib takes it as it does a cgroup's quota.
+    assert thread_count.__wrapped__() == 1

@@ -12,17 +12,15 @@ import httpx
 import pytest
 
 from scripts.components import BIN, running
+from tests.server.backends import needs_components
 from tests.server.process import environment, free_port, wait_until
 from tests.server.training import finish, predict, quick_job, submit
 
 COMPOSE = BIN / "docker-compose"
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not COMPOSE.exists(), reason="needs `scripts/components.py install`"),
-]
+pytestmark = [pytest.mark.slow, needs_components]
 
 ROOT = Path(__file__).parents[2]
-NAMES = ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "S3_SECRET", "KERNELSHIFT_API_KEY")
+NAMES = ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "KERNELSHIFT_API_KEY")
 SECRETS = {name: f"secret-{number}" * 4 for number, name in enumerate(NAMES)}
 
 
@@ -47,10 +45,13 @@ def test_no_secret_has_a_default(missing):
 
 def test_only_the_api_is_published_and_state_is_on_volumes(services):
     assert [name for name, service in services.items() if "ports" in service] == ["api"]
-    assert {name for name, service in services.items() if "volumes" in service} == {
-        "postgres",
-        "store",
+    mounts = {
+        name: [(volume["source"], volume["target"]) for volume in service.get("volumes", ())]
+        for name, service in services.items()
     }
+    store = services["api"]["environment"]["KERNELSHIFT_STORAGE_URL"]
+    assert mounts["api"] == mounts["worker"] == [("files", store)]
+    assert mounts["postgres"]
 
 
 def build_image(root):
@@ -88,20 +89,20 @@ def test_the_images_steps_and_the_services_commands_work(services, tmp_path):
         addresses = {
             f"KERNELSHIFT_{k.upper()}": v for k, v in components.new_installation().items()
         }
-        addresses |= components.store.environment
-        components.store.filesystem().rm("kernelshift", recursive=True)
+        addresses["KERNELSHIFT_STORAGE_URL"] = str(tmp_path / "files")
 
         def start(name, *arguments):
             service = services[name]
-            entrypoint = service.get("entrypoint") or commands["ENTRYPOINT"]
-            command = [*entrypoint, *(service.get("command") or commands["CMD"]), *arguments]
+            command = [
+                *commands["ENTRYPOINT"],
+                *(service.get("command") or commands["CMD"]),
+                *arguments,
+            ]
             own = env | service["environment"] | addresses
             process = subprocess.Popen(command, env=own, cwd=tmp_path)
             stack.callback(process.wait)
             stack.callback(process.terminate)
-            return process
 
-        assert start("bucket").wait(90) == 0
         start("api", "--host", "127.0.0.1", "--port", port)
         start("worker")
         health_check = [part.replace("8000", port) for part in commands["HEALTHCHECK"]]

@@ -18,13 +18,16 @@ from sqlalchemy import inspect
 from kernelshift_server.platform.background import repeating
 from kernelshift_server.platform.db import Database
 from kernelshift_server.settings import Settings
-from scripts.components import running
+from scripts.components import BIN, running
 from tests.server.process import environment
 
 SCALE_OUT = os.environ.get("TEST_SETUP") == "scale-out"
 
 embedded_only = pytest.mark.skipif(SCALE_OUT, reason="is about the embedded set-up")
 scale_out_only = pytest.mark.skipif(not SCALE_OUT, reason="needs TEST_SETUP=scale-out")
+needs_components = pytest.mark.skipif(
+    not BIN.exists(), reason="needs `scripts/components.py install`"
+)
 
 
 def stored_files(storage):

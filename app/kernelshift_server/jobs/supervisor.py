@@ -47,4 +47,5 @@ def supervising(settings: Settings, database: Database, bell: threading.Event) -
 
 def _work(runner: Runner) -> None:
     runner.run_waiting_jobs()
-    runner.keep_warm()
+    if not runner.settings.models_dir:  # A server of model files seldom trains.
+        runner.keep_warm()

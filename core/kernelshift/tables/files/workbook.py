@@ -11,6 +11,7 @@ from datetime import date, datetime
 from itertools import pairwise
 from string import ascii_uppercase, digits
 from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -33,6 +34,15 @@ _SHARED = re.compile(rb"""t\s*=\s*["']s["'](?:[^>]{0,200}>\s*<(?:\w+:)?v>(\d{1,1
 _CELL_BYTES = 48  # Of an empty one, in Calamine and in Python.
 _SHORT_STRING_BYTES = 200  # If none is longer, their copies cost little beside their cells.
 _REMEDY = "Remove far-off cells, or save the table as CSV or Parquet."
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 
 Grid = list[list[Any]]
 
@@ -47,7 +57,9 @@ class Workbook(Source):
                 _check_size(stream, file)
                 stream.seek(0)
                 grid = _choose_sheet(CalamineWorkbook.from_filelike(stream), file)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except InvalidInput:
+            raise
+        except _DAMAGE as error:
             raise InvalidInput(f"The file cannot be read as an xlsx workbook: {error}") from None
         head = grid[: file.options.header_row or HEAD_ROWS]
         self.names, above = find_header([list(map(as_text, row)) for row in head], file)
@@ -83,6 +95,9 @@ def _check_size(stream: IO[bytes], file: File) -> None:
     cells, lengths, uses = 0, [0], Counter[bytes]()
     file_size = stream.seek(0, io.SEEK_END)
     with zipfile.ZipFile(stream) as archive:
+        # As in Excel. zipfile unpacks the others without a bound on memory.
+        if any(m.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for m in archive.infolist()):
+            raise zipfile.BadZipFile("it uses a compression other than deflate")
         unpacked = sum(member.file_size for member in archive.infolist())
         replace(file.limits, bytes=min(file.limits.bytes, MOST_BYTES)).check(bytes=unpacked)
         file.limits.check_at_once(unpacked, file_size, "The workbook", _REMEDY)
