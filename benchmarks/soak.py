@@ -28,7 +28,7 @@ PERIODS = 10
 def loads(http, job):
     """Each round of work, with the pause after it."""
     rng, names = np.random.default_rng(0), itertools.count()
-    tables = [as_csv(*blobs(rows)) for rows in (300, 5_000, 20_000, 60_000)]
+    tables = [as_csv(*blobs(rows, seed=2)) for rows in (300, 5_000, 20_000, 60_000)]
     file = model_file(numeric_model())
 
     def one_row():

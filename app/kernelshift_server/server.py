@@ -22,7 +22,7 @@ from kernelshift_server.http.transport import Protocol
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.logs import configure_logging
 from kernelshift_server.platform.preflight import prepare, require_whole_setup
-from kernelshift_server.platform.startup import collector_paused
+from kernelshift_server.platform.startup import collector_paused, share_one_heap
 from kernelshift_server.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def run(host: str, port: int, *, workers: int, demo: bool) -> None:
         if settings.models_dir:
             from kernelshift_server.serving.folder import register_folder
 
-            register_folder(settings.models_dir, database, storage)
+            register_folder(settings.models_dir, settings, database, storage)
 
     config = uvicorn.Config(
         f"{__name__}:app_of_process",
@@ -100,6 +100,7 @@ def _run_processes(config: uvicorn.Config, listener: socket.socket, settings: Se
 
 
 def app_of_process() -> "FastAPI":
+    share_one_heap()
     with collector_paused():
         from kernelshift_server.main import create_app
 

@@ -4,10 +4,10 @@ A part is a frozen pydantic dataclass. When dumped with a dict as pydantic's con
 go into that dict and leave their keys in the JSON; validation with the same dict reverses this.
 """
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 from scipy import sparse
 
 Matrix: TypeAlias = Any
@@ -43,6 +43,10 @@ def _fetch(value: Any, info: ValidationInfo) -> Matrix:
 
 Array = Annotated[Matrix, PlainValidator(_fetch), PlainSerializer(_stash)]
 """A field that holds a numeric array, dense or CSR."""
+
+Entry = TypeVar("Entry")
+Many = Annotated[tuple[Entry, ...], Field(fail_fast=True)]
+"""A field of any number of values. Reading a file stops at the first that is wrong."""
 
 
 def dense(X: Matrix) -> np.ndarray:

@@ -50,6 +50,7 @@ async def version_1():
         ]:
             reply = await client.infer(URL, {"instances": instances}, name, headers=key())
             assert reply == {"predictions": expected["labels"]}
+        assert await client.is_model_ready(URL, "numeric", headers=key())
         with assert_raises_regex(httpx.HTTPStatusError, "Send an API key"):
             await client.infer(URL, {"instances": CASE["X"]}, "numeric")
 

@@ -158,7 +158,7 @@ REFUSED = {
         422,
         "quote",
     ),
-    "CSV: 4 million columns": Case(
+    "CSV: 2 million columns": Case(
         upload("csv"), lambda: b"a," * 2_000_000 + b"\n1\n", 413, "columns"
     ),
     "JSON Lines: a cell of 60 MiB": Case(
@@ -177,7 +177,13 @@ REFUSED = {
         "/v1/models/m/versions",
         lambda: model_file(repeated(b'{"format":2,"model":[', b"{}", 2 * 10**7, b"]}")),
         422,
-        "manifest",
+        "unpacks",
+    ),
+    "Model file: a manifest of 2 million objects": Case(
+        "/v1/models/m/versions",
+        lambda: model_file(repeated(b'{"format":2,"model":[', b"{}", 2 * 10**6, b"]}")),
+        422,
+        "arrays and objects",
     ),
     "Model file: 300,000 wrong columns": Case(
         "/v1/models/m/versions",

@@ -54,6 +54,7 @@ class VersionRead(ModelCard):
     size: int = Field(description="Bytes of the model file.")
     sha256: str
     created_at: datetime
+    ready: Literal[True] = Field(True, description="KServe's V1 clients look for this.")
 
     @classmethod
     def of(cls, version: Version, *, with_identifiers: bool = False) -> Self:

@@ -8,16 +8,17 @@ from sqlalchemy import Select, Text, cast, exists, select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import Model
+from kernelshift.model import Model, load, save
 from kernelshift.report import as_json
 from kernelshift.tables.task import Task
-from kernelshift_server.errors import Conflict, NotFound
+from kernelshift_server.errors import Conflict, NotFound, TooLarge
 from kernelshift_server.platform.db import insert, lock
 from kernelshift_server.platform.storage import Storage, file_sha256
 from kernelshift_server.registry.refs import LATEST, PRODUCTION, Ref, parse_ref
 from kernelshift_server.registry.schemas import MAX_TAGS, DatasetUse, ModelCard, VersionUpdate
 from kernelshift_server.registry.tables import Alias, AliasMove, RegisteredModel, Version
-from kernelshift_server.registry.weights import keep_weights, with_weights
+from kernelshift_server.registry.weights import accept_weights, keep_weights, with_weights
+from kernelshift_server.settings import Settings
 
 
 def resolve(db: Session, ref: str) -> Version:
@@ -68,6 +69,20 @@ def describe(model: Model) -> ModelCard:
         for c in model.encoder.columns
     ]
     return ModelCard(**as_json(fields))
+
+
+def accept_file(db: Session, storage: Storage, settings: Settings, path: Path) -> Model:
+    """Check a model file from elsewhere, and make the scratch file fit for `add_version`."""
+    model = load(path, max_bytes=settings.max_model_bytes)
+    if len(model.classes) > settings.max_classes:
+        raise TooLarge(
+            f"The model has {len(model.classes):,} classes, and the limit is "
+            f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
+        )
+    if model.encoder.meaning:
+        accept_weights(db, storage, settings.text_model, model)
+        save(model, path, with_weights=False)
+    return model
 
 
 def add_version(

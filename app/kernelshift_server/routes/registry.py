@@ -11,11 +11,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, selectinload, with_expression
 
 from kernelshift.evaluate.derive import derive
-from kernelshift.model import load, save
+from kernelshift.model import save
 from kernelshift.params import DecisionParams
 from kernelshift.tables.cells import BadCell
 from kernelshift_server.datasets.uploads import received_file
-from kernelshift_server.errors import TooLarge
 from kernelshift_server.evaluations.schemas import AnyEvaluation, EvaluationRequest, KeptEvaluation
 from kernelshift_server.evaluations.service import evaluate
 from kernelshift_server.evaluations.tables import Evaluation
@@ -92,16 +91,8 @@ async def upload_version(
     """Register a model file, as `kernelshift.save` writes it. It is checked before it is kept."""
 
     def register(path: Path) -> VersionRead:
-        model = load(path, max_bytes=settings.max_model_bytes)
-        if len(model.classes) > settings.max_classes:
-            raise TooLarge(
-                f"The model has {len(model.classes):,} classes, and the limit is "
-                f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
-            )
         path = path.rename(path.with_name("model.ksm"))
-        if model.encoder.meaning:
-            weights.accept_weights(db, storage, settings.text_model, model)
-            save(model, path, with_weights=False)
+        model = service.accept_file(db, storage, settings, path)
         version = service.add_version(
             db, storage, name=name, model=model, path=path, by=caller.name
         )

@@ -7,13 +7,13 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import load
-from kernelshift_server.errors import NotFound
+from kernelshift_server.errors import NotFound, TooLarge
 from kernelshift_server.platform.db import Database, insert, lock
 from kernelshift_server.platform.storage import Storage, file_sha256
 from kernelshift_server.registry.refs import PRODUCTION, ModelName
-from kernelshift_server.registry.service import add_version, set_alias
+from kernelshift_server.registry.service import accept_file, add_version, set_alias
 from kernelshift_server.registry.tables import RegisteredModel, Version
+from kernelshift_server.settings import Settings
 
 BY = "serve --models"
 
@@ -25,21 +25,25 @@ def model_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def register_folder(folder: Path, database: Database, storage: Storage) -> None:
+def register_folder(folder: Path, settings: Settings, database: Database, storage: Storage) -> None:
     for name, path in model_files(folder).items():
         try:
-            _register(TypeAdapter(ModelName).validate_python(name), path, database, storage)
+            TypeAdapter(ModelName).validate_python(name)
+            _register(name, path, settings, database, storage)
         except ValidationError as error:
             raise InvalidInput(f"{path} names no model. {error.errors()[0]['msg']}.") from None
-        except InvalidInput as error:
+        except (InvalidInput, TooLarge) as error:
             raise InvalidInput(f"{path}: {error}") from None
 
 
-def _register(name: str, path: Path, database: Database, storage: Storage) -> None:
+def _register(
+    name: str, path: Path, settings: Settings, database: Database, storage: Storage
+) -> None:
     with storage.scratch() as scratch, database.transaction() as db:
         # The copy cannot change between its check and its storing.
         copy = shutil.copyfile(path, scratch / "model.ksm")
-        model, has_content = load(copy), Version.file.contains(file_sha256(copy))
+        model = accept_file(db, storage, settings, copy)
+        has_content = Version.file.contains(file_sha256(copy))
         # Servers that share the database may start together.
         db.execute(insert(db, RegisteredModel).values(name=name).on_conflict_do_nothing())
         lock(db, RegisteredModel, name)

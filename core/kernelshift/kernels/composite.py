@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from pydantic import Field, FiniteFloat, NonNegativeInt
 from pydantic.dataclasses import dataclass
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Many, Matrix
 from kernelshift.kernels.base import Basis, Kernel
 from kernelshift.kernels.combined import (
     ExponentBasis,
@@ -21,7 +21,7 @@ from kernelshift.kernels.standard import RBF, Exponential, Laplace, Linear, Poly
 
 MAX_KERNELS = 128
 
-Spans = tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
+Spans = Many[tuple[NonNegativeInt, NonNegativeInt]]
 """Runs of columns, each as (start, stop)."""
 Standard = Annotated[RBF | Laplace | Linear | Polynomial, Field(discriminator="name")]
 
@@ -56,7 +56,7 @@ class OnColumns(Kernel):
 Single = Annotated[
     RBF | Exponential | Laplace | Linear | Polynomial | OnColumns, Field(discriminator="name")
 ]
-Singles = Annotated[tuple[Single, ...], Field(min_length=1, max_length=MAX_KERNELS)]
+Singles = Annotated[Many[Single], Field(min_length=1, max_length=MAX_KERNELS)]
 
 
 def unwrapped(kernel: Kernel) -> tuple[Any, Spans | None]:
@@ -73,7 +73,7 @@ class Sum(Kernel):
     """sum_m weights[m] kernels[m](x, z). Bandwidths on the same columns share their distances."""
 
     kernels: Singles
-    weights: tuple[FiniteFloat, ...]
+    weights: Many[FiniteFloat]
     name: Literal["sum"] = "sum"
 
     @property

@@ -27,6 +27,9 @@ MANIFEST = "manifest.json"
 MAX_BYTES = 16 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_MEMBERS = 200_000
+MAX_CONTAINERS = 1_000_000  # Of the manifest: a column has about five.
+# `save` does not compress. Another program's archive may unpack to so many times its size.
+MAX_RATIO, SMALL_BYTES = 100, 8 * 2**20
 # zipfile unpacks the others without a bound on memory.
 _BOUNDED_COMPRESSION = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
@@ -96,13 +99,18 @@ def _write(model: Model, file: File, with_weights: bool) -> None:
 def _read(stream: IO[bytes], max_bytes: int, weights: Weights | None) -> Model:
     with zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
+        packed = stream.seek(0, io.SEEK_END)
+        max_bytes = min(max_bytes, SMALL_BYTES + MAX_RATIO * packed)
         if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > max_bytes:
             raise ValueError(f"it unpacks to over {max_bytes:,} bytes or {MAX_MEMBERS:,} files")
         if any(member.compress_type not in _BOUNDED_COMPRESSION for member in members):
             raise ValueError("it uses a compression other than deflate")
         if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
             raise ValueError(f"its manifest is over {MAX_MANIFEST_BYTES:,} bytes")
-        manifest = json.loads(_content(archive, archive.getinfo(MANIFEST)), parse_constant=_refuse)
+        text = _content(archive, archive.getinfo(MANIFEST))
+        if text.count(b"[") + text.count(b"{") > MAX_CONTAINERS:
+            raise ValueError(f"its manifest has over {MAX_CONTAINERS:,} arrays and objects")
+        manifest = json.loads(text, parse_constant=_refuse)
         if manifest["format"] not in range(1, FORMAT + 1):
             raise ValueError(
                 f"it has format {manifest['format']!r}, and this release reads up to format "

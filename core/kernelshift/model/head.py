@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 
-from kernelshift.arrays import Array, Matrix
+from kernelshift.arrays import Array, Many, Matrix
 from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.model.calibration import Calibration, HeldOut, as_scores
 from kernelshift.params import Label, Params, Task, class_number
@@ -39,7 +39,7 @@ class Rule:
 class ClassHead:
     """A classifier's answers. Its scores include `offsets` and `cut`, so the best is the label."""
 
-    classes: tuple[Label, ...]
+    classes: Many[Label]
     one_vs_one: bool = True
     """Whether there is an output for each pair of classes. If not, there is one for each class."""
     offsets: Array | None = None

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 from pydantic.dataclasses import dataclass
 
-from kernelshift.arrays import Array, Matrix
+from kernelshift.arrays import Array, Many, Matrix
 from kernelshift.kernels.base import TILE_ROWS, strips
 from kernelshift.model.cells import Cells
 from kernelshift.model.scaling import Scaling
@@ -33,11 +33,11 @@ class FadingSum:
     1 / sqrt(1 + rate (u^2 - usual^2)) from u = `usual` on.
     """
 
-    terms: Annotated[tuple[Term, ...], Field(min_length=1)]
+    terms: Annotated[Many[Term], Field(min_length=1)]
     bias: Array
     usual: Annotated[FiniteFloat, Field(ge=0)]
     rate: Annotated[FiniteFloat, Field(ge=0)]
-    cells: tuple[Cells, ...] = ()
+    cells: Many[Cells] = ()
 
     def evaluate(self, X: Matrix) -> np.ndarray:
         far = FarRows(math.exp(-self.usual))
@@ -53,7 +53,7 @@ class FadingSum:
 class Scorer:
     """A sum of kernel terms and a bias, with any number of outputs. It knows nothing of classes."""
 
-    terms: tuple[Term, ...]
+    terms: Many[Term]
     bias: Array
     fading: FadingSum | None = None
     """Further terms, which count less on rows that are far from what they learned from."""

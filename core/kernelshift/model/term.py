@@ -8,7 +8,7 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Array, Matrix, dense, is_empty
+from kernelshift.arrays import Array, Many, Matrix, dense, is_empty
 from kernelshift.kernels import AnyKernel, Basis, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
 from kernelshift.kernels.loops import Loops
@@ -66,7 +66,7 @@ class Term:
     scaling: Scaling
     centres: Array
     """The centres are already scaled."""
-    segments: tuple[Segment, ...]
+    segments: Many[Segment]
     n_outputs: int
     mix: Array | None = None
     float32: bool = False

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 
+from kernelshift.arrays import Many
 from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.tables.cells import fold
 
@@ -20,7 +21,7 @@ class Column:
     width: PositiveInt | None = None
     """The width of a whole block of numbers whose columns have no names, such as a sparse file."""
     date_format: str | None = None
-    missing: tuple[str, ...] = ()
+    missing: Many[str] = ()
     """The user's codes for a missing value."""
     empty: bool = False
     """No row has a value, so the kind is arbitrary."""

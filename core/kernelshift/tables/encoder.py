@@ -11,7 +11,7 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 from scipy import sparse
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Many, Matrix
 from kernelshift.errors import BadRow, InvalidInput
 from kernelshift.tables.cells import LARGEST_NUMBER, fold, number_readings
 from kernelshift.tables.codings import Coding, FeatureCoding, LeftOut, Passthrough
@@ -43,8 +43,8 @@ class Encoder:
     standardised here.
     """
 
-    columns: tuple[Column, ...]
-    codings: tuple[Coding, ...]
+    columns: Many[Column]
+    codings: Many[Coding]
     sparse: bool = False
 
     def __post_init__(self) -> None:

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from pydantic import TypeAdapter
 from scipy import sparse
 from sklearn.datasets import make_blobs
 
 from kernelshift import MMDSVC, InvalidInput, load, save
 from kernelshift.fingerprint import fingerprints
+from kernelshift.model import Model
 
 X, Y = make_blobs(260, 4, centers=13, random_state=0)
 
@@ -111,3 +113,18 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         save(model, path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_every_sequence_in_a_manifest_stops_at_its_first_fault():
+    """If this fails for a new field, make it a `Many`."""
+
+    def sequences(schema):
+        if isinstance(schema, dict) and "variadic_item_index" in schema:
+            yield schema
+        if isinstance(schema, dict | list | tuple):
+            for part in schema.values() if isinstance(schema, dict) else schema:
+                yield from sequences(part)
+
+    found = list(sequences(TypeAdapter(Model).core_schema))
+    assert len(found) > 15
+    assert [schema for schema in found if not schema.get("fail_fast")] == []

@@ -20,7 +20,7 @@ def folder(tmp_path):
 
 def start_with(client, folder):
     services = client.app.services
-    register_folder(folder, services.database, services.storage)
+    register_folder(folder, services.settings, services.database, services.storage)
 
 
 def test_each_content_is_registered_once_and_production_follows_the_file(client, folder):

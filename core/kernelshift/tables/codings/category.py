@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from kernelshift.arrays import Many
 from kernelshift.tables import convert
 from kernelshift.tables.cells import BadCell
 from kernelshift.tables.columns import Column
@@ -19,8 +20,8 @@ from kernelshift.tables.spellings import Vocabulary
 class Category:
     """An indicator for each level, of which "" is the missing value. Others are all zero."""
 
-    levels: Annotated[tuple[str, ...], Field(min_length=1)]
-    spellings: tuple[str, ...] = ()
+    levels: Annotated[Many[str], Field(min_length=1)]
+    spellings: Many[str] = ()
     """Each level as the data most often spells it, for display. Empty in some model files."""
     type: Literal["category"] = "category"
     kinds: ClassVar = ("category",)

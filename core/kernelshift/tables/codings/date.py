@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import FiniteFloat
 from pydantic.dataclasses import dataclass
 
+from kernelshift.arrays import Many
 from kernelshift.tables.codings.number import Number, gaps_in, numbers_of
 from kernelshift.tables.columns import Column
 from kernelshift.tables.encoded import Coded
@@ -22,7 +23,7 @@ class Date:
 
     trend: Number | None
     span: tuple[FiniteFloat, FiniteFloat]
-    cycles: tuple[Cycle, ...] = ()
+    cycles: Many[Cycle] = ()
     type: Literal["date"] = "date"
     kinds: ClassVar = ("date",)
     cost: ClassVar = 20_000

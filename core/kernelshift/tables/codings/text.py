@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from kernelshift.arrays import Array
+from kernelshift.arrays import Array, Many
 from kernelshift.tables.cells import fold
 from kernelshift.tables.codings.category import strings_of, unread_cells
 from kernelshift.tables.columns import Column
@@ -31,7 +31,7 @@ _ASCII_WORD = re.compile(r"\w+", re.ASCII)
 
 @dataclass(frozen=True)
 class Text:
-    terms: Annotated[tuple[str, ...], Field(min_length=1)]
+    terms: Annotated[Many[str], Field(min_length=1)]
     idf: Array
     type: Literal["text"] = "text"
     kinds: ClassVar = ("text",)

@@ -121,7 +121,8 @@ class _Columnar(Source):
 
 def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
     """A writer that streams may make a batch of each row, and blocks cost time for each column."""
-    some, count, size = [], 0, 0
+    some: list[pa.RecordBatch] = []
+    count = size = 0
     for batch in filter(len, batches):
         if some and batch.schema != some[0].schema:  # Parquet's row groups can differ in coding.
             yield pa.Table.from_batches(some)
