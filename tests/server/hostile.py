@@ -104,6 +104,9 @@ REFUSED = {
     "10 million empty rows": Case(
         PREDICT, lambda: repeated(b'{"rows":[', b"{}", 10**7, b"]}"), 413, "arrays and objects"
     ),
+    "An instance of 5 million rows": Case(
+        "/v1/models/m:predict", lambda: as_json(instances=[{"a": [0] * 5 * 10**6}]), 413, "rows"
+    ),
     "30 MiB of opening brackets": Case(PREDICT, lambda: b'{"a":' + b"[" * 30 * MIB, 422, "levels"),
     "20 MB of JSON without its end": Case(
         PREDICT,

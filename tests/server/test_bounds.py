@@ -4,7 +4,7 @@ import pytest
 
 from kernelshift_server.http.bounds import MAX_VALUES, ROWS
 from tests.server.fuzz import TARGETS, fuzz
-from tests.server.hostile import REFUSED
+from tests.server.hostile import REFUSED, parquet, shared
 from tests.server.models import register
 
 BOUNDS = {"string": "maxLength", "array": "maxItems", "object": "maxProperties"}
@@ -95,3 +95,10 @@ def test_damaged_input_is_read_or_refused(target):
 
     assert not faults, faults[0]
     assert min(outcomes["accepted"], outcomes["refused"]) > 20
+
+
+def test_a_preview_of_long_text_has_fewer_rows(client):
+    content = parquet({"a": shared("x" * 100_000, 1_000)})
+    id = client.post("/v1/datasets?name=d.parquet", content=content).json()["id"]
+
+    assert 20 < len(client.get(f"/v1/datasets/{id}/rows?limit=1000").json()["rows"]) < 300

@@ -15,15 +15,22 @@ from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, Limits, ReadOptions, Table, read_blocks, read_table
 from kernelshift.tables.reading import TEXT_FORMATS, find_format
 from kernelshift.tables.relabel import LabelJoin, join_column
-from kernelshift.tables.stored import read_stored, stored_blocks, write_stored
+from kernelshift.tables.stored import (
+    read_stored,
+    sample_stored,
+    stored_blocks,
+    text_bytes,
+    write_stored,
+)
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.datasets.uploads import ReceivedFile
 from kernelshift_server.errors import NotFound
 from kernelshift_server.platform.db import lock
 from kernelshift_server.platform.disk import HashedFile
 from kernelshift_server.platform.storage import Storage, checksum
-from kernelshift_server.settings import Settings
+from kernelshift_server.settings import MIB, Settings
 
+PREVIEW_TEXT_BYTES = 8 * MIB
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
@@ -122,22 +129,27 @@ def relabel(
 
 
 def first_rows(storage: Storage, dataset: Dataset, count: int) -> list[dict[str, Any]]:
+    """Fewer if they hold much text."""
     rows: list[dict[str, Any]] = []
+    text = 0
     with closing(load_blocks(storage, dataset)) as blocks:
-        while len(rows) < count and (block := next(blocks, None)) is not None:
-            rows += block.records(count - len(rows))
+        for block in blocks:
+            head = block.take(slice(count - len(rows)))
+            rows, text = rows + head.records(count), text + text_bytes(head)
+            if len(rows) == count or text > PREVIEW_TEXT_BYTES:
+                break
     return rows
 
 
 def load_table(
     storage: Storage, dataset: Dataset, at_most: int | None = None, seed: int = 0
 ) -> Table:
-    """All rows, or a random `at_most` of them in their order."""
-    rows = None
-    if at_most is not None and at_most < dataset.rows:
-        rows = sample_indices(dataset.rows, at_most, np.random.default_rng(seed))
+    """All rows, or a random sample of `at_most` in their order."""
     with storage.fetch(dataset.file) as path:
-        return read_stored(path, rows)
+        if at_most is None:
+            return read_stored(path)
+        rows = sample_indices(dataset.rows, at_most, np.random.default_rng(seed))
+        return sample_stored(path, rows)[0]
 
 
 def load_blocks(storage: Storage, dataset: Dataset) -> Generator[Table, None, None]:

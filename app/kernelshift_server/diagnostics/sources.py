@@ -18,7 +18,7 @@ from kernelshift.tables.codings.category import Category
 from kernelshift.tables.codings.number import Number
 from kernelshift.tables.codings.text import Text
 from kernelshift.tables.columns import match_names
-from kernelshift.tables.stored import read_stored
+from kernelshift.tables.stored import sample_stored
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.diagnostics.schemas import MatrixRequest, MMDRequest, Sample
@@ -132,7 +132,7 @@ def _read(
         return Loaded(raw=source.sample.rows)
     positions = sample_indices(source.dataset.rows, at_most, rng)
     with storage.fetch(source.dataset.file) as path:
-        table = read_stored(path, positions if at_most < source.dataset.rows else None)
+        table, positions = sample_stored(path, positions)
     return Loaded(raw=table, positions=positions)
 
 

@@ -48,7 +48,7 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
 def make_private_folder(path: Path) -> None:
     """One that already holds things may have other uses, so it keeps its mode."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not any(path.iterdir()):
+    if path.stat().st_mode & 0o077 and not any(path.iterdir()):
         with suppress(PermissionError):  # A mounted volume may belong to someone else.
             path.chmod(0o700)
 

@@ -32,6 +32,8 @@ def prepare(settings: Settings, database: Database) -> Storage:
     os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count()))
     migrate(database)
     storage = Storage(settings, database)
+    if not os.access(storage.scratch_root, os.W_OK):
+        raise Conflict(f"{settings.data_dir} is read-only. Name another folder with --data-dir.")
     with database.transaction() as db:
         installation = installation_id(db)
     with suppress(Unavailable):  # Its first write claims it then.

@@ -8,7 +8,8 @@ from starlette.responses import Response
 from kernelshift.errors import InvalidInput
 from kernelshift.model import Answers
 from kernelshift.tables import ReadOptions
-from kernelshift_server.errors import UnsupportedMedia
+from kernelshift_server.errors import TooLarge, UnsupportedMedia
+from kernelshift_server.http.strict_json import MAX_CONTAINERS
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import json_reply, read_object
 from kernelshift_server.serving.scoring import Rows
@@ -72,11 +73,19 @@ def _from_instances(served: Served, instances: Any) -> list[Any] | np.ndarray:
     is_list = isinstance(instances, list | np.ndarray) and len(instances)
     if is_list and not isinstance(instances[0], list | dict | np.ndarray):
         # Bare values: one row, unless the model has one column.
+        _check_count(len(instances) if served.width == 1 else 1)
         values = list(instances)
         return [[value] for value in values] if served.width == 1 else [values]
     if is_list and _holds_columns(instances[0]) and all(map(_holds_columns, instances)):
+        _check_count(sum(max(map(len, instance.values())) for instance in instances))
         return [row for instance in instances for row in _rows_of_columns(instance)]
     return as_rows(instances, "The data")
+
+
+def _check_count(rows: int) -> None:
+    """Each is about to become an array or an object, so the limit on those holds."""
+    if rows > MAX_CONTAINERS:
+        raise TooLarge(f"A JSON body may hold {MAX_CONTAINERS:,} rows. Send more as a file.")
 
 
 def _holds_columns(instance: Any) -> bool:

@@ -21,10 +21,12 @@ from scipy import sparse
 from kernelshift.errors import InvalidInput
 from kernelshift.parallel import read_ahead
 from kernelshift.tables.columns import Column
+from kernelshift.tables.convert import is_text
 from kernelshift.tables.labels import Label
 from kernelshift.tables.table import Table, concat
 
 FORMAT = 1
+SAMPLE_TEXT_BYTES = 64 * 2**20
 _FOOTER_KEY = b"kernelshift"
 
 
@@ -92,16 +94,32 @@ def stored_blocks(path: Path | BinaryIO) -> Iterator[Table]:
             yield _from_arrow(file.read_row_group(group), summary)
 
 
-def read_stored(path: Path | BinaryIO, rows: np.ndarray | None = None) -> Table:
-    """The whole table, or the rows at these sorted positions."""
-    blocks, start = [], 0
+def read_stored(path: Path | BinaryIO) -> Table:
+    return concat(list(stored_blocks(path)))
+
+
+def sample_stored(path: Path | BinaryIO, rows: np.ndarray) -> tuple[Table, np.ndarray]:
+    """The rows at these sorted positions, and the positions. Of too much text, a random part."""
+    lots, share = np.random.default_rng(0).random(len(rows)), 1.0
+    parts: list[tuple[Table, np.ndarray]] = []
+    start = text = 0
     for block in stored_blocks(path):
-        end = start + len(block)
-        if rows is not None:
-            block = block.take(rows[slice(*np.searchsorted(rows, [start, end]))] - start)
-        blocks.append(block)
-        start = end
-    return concat(blocks)
+        within = np.arange(*np.searchsorted(rows, [start, start + len(block)]))
+        within = within[lots[within] < share]
+        part = block if len(within) == len(block) else block.take(rows[within] - start)
+        parts.append((part, lots[within]))
+        start, text = start + len(block), text + text_bytes(part)
+        while text > SAMPLE_TEXT_BYTES:
+            share *= 0.8
+            for i, (part, own) in enumerate(parts):
+                parts[i] = part.take(np.flatnonzero(own < share)), own[own < share]
+            text = sum(text_bytes(part) for part, _ in parts)
+    return concat([part for part, _ in parts]), rows[lots < share]
+
+
+def text_bytes(table: Table) -> int:
+    texts = [] if table.data is None else filter(is_text, table.data.columns)
+    return sum(cells.nbytes - 4 * len(cells) for cells in texts)  # Without their offsets.
 
 
 def _from_arrow(data: pa.Table, summary: Summary) -> Table:

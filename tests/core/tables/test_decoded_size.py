@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kernelshift.tables import LimitExceeded, Limits, ReadOptions, read_blocks, read_table
+from kernelshift.tables import LimitExceeded, Limits, ReadOptions, read_blocks, read_table, stored
 from kernelshift.tables.files import columnar
 from kernelshift.tables.files.parquet_pages import pages
 from kernelshift.tables.options import LONGEST_NAME, LONGEST_ROW
@@ -97,3 +97,17 @@ def test_a_name_is_limited(text):
     assert len(read_table(text.format("x" * LONGEST_NAME).encode(), options))
     with pytest.raises(LimitExceeded, match="name is over"):
         read_table(text.format("x" * (LONGEST_NAME + 1)).encode(), options)
+
+
+def test_a_sample_of_much_text_is_an_even_part_of_its_rows(monkeypatch):
+    monkeypatch.setattr(columnar, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(stored, "SAMPLE_TEXT_BYTES", 300_000)
+    content, file = arrow({"n": np.arange(ROWS) + 0.5, "t": shared(TEXT, ROWS)}), io.BytesIO()
+    stored.write_stored(file, read_blocks(content, name="d.arrow"))
+
+    table, positions = stored.sample_stored(file, np.arange(0, ROWS, 2))
+
+    assert np.array_equal(table.data["n"], positions + 0.5)
+    assert 200 < len(positions) <= 300_000 / len(TEXT)
+    assert not (positions % 2).any()
+    assert np.mean(positions < ROWS / 2) == pytest.approx(0.5, abs=0.1)

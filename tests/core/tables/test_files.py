@@ -33,7 +33,7 @@ from kernelshift.tables import (
 from kernelshift.tables.cells import as_text
 from kernelshift.tables.files import delimited, json_lines, lines
 from kernelshift.tables.files.source import File
-from kernelshift.tables.stored import read_stored, write_stored
+from kernelshift.tables.stored import read_stored, sample_stored, write_stored
 
 CLEAN = """\
 length,mass,colour,seen,y
@@ -454,7 +454,7 @@ def test_blocks_are_stored_and_sampled_as_one_table(tmp_path):
 
     assert len(blocks) > 1
     assert (summary.rows, summary.classes) == (150_001, ("0", "late"))
-    assert read_stored(tmp_path / "a.parquet", np.array([2, 150_000])).records(9) == [
+    assert sample_stored(tmp_path / "a.parquet", np.array([2, 150_000]))[0].records(9) == [
         {"x": 2.5, "y": "0"},
         {"x": 0.1, "y": "late"},
     ]
