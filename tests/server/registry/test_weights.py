@@ -106,11 +106,11 @@ def test_a_hubs_model_is_fetched_once_and_survives_a_backup(make_server, tmp_pat
     name = f"acme/tiny@{revision}"
     server = make_server(text_model=name)
     first, expected = trained(server.http), scores(server.http)
-    backup(Settings(data_dir=tmp_path / "data"), tmp_path / "backup.tar")
+    backup(Settings(data_dir=tmp_path / "data"), archive := io.BytesIO(), tmp_path)
     server.close()
     shutil.rmtree(cached)
 
-    restore(Settings(data_dir=tmp_path / "restored"), tmp_path / "backup.tar")
+    restore(Settings(data_dir=tmp_path / "restored"), io.BytesIO(archive.getvalue()))
     http = make_server(text_model=name, data_dir=tmp_path / "restored").http
 
     assert scores(http) == expected

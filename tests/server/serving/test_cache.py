@@ -42,7 +42,7 @@ def test_loaded_models_and_known_keys_outlast_the_database_and_store(make_client
         not_loaded = predict(client, "m:2")
         assert (not_loaded.status_code, not_loaded.headers["Retry-After"]) == (503, "1")
         assert client.get("/readyz").status_code == 503
-        assert client.get("/v2/health/ready").status_code == 503
+        assert client.get("/v2/health/ready").status_code == 200
         assert client.get("/healthz").status_code == 200
         assert metric(client, "kernelshift_predicted_rows_total") == 3
         assert metric(client, "kernelshift_database_up") == 0
