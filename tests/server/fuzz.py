@@ -10,10 +10,12 @@ import json
 import random
 import struct
 import sys
+import tempfile
 import traceback
 import zipfile
 from collections import Counter
 from functools import cache, partial
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -22,12 +24,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelshift.errors import InvalidInput
-from kernelshift.model import load
-from kernelshift.tables import Limits, ReadOptions, read_table
+from kernelshift.tables import Limits, ReadOptions, as_table, read_table
 from kernelshift.tables.stored import write_stored
+from kernelshift.training import train
 from kernelshift_server.errors import ServiceError
 from kernelshift_server.http import long_json
-from kernelshift_server.registry.service import describe
+from kernelshift_server.registry.service import accept_file, describe
 from kernelshift_server.serving import mlflow, native, open_inference
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score
@@ -35,6 +37,7 @@ from kernelshift_server.serving.wire import Call
 from kernelshift_server.settings import Settings
 from tests.server.models import mixed_model, model_file, numeric_model, records
 
+SETTINGS = Settings()
 LIMITS = Limits(rows=10**5, columns=1000, sparse_columns=10**6, classes=50, bytes=2**24)
 TOKENS = [
     *b'" , ; \t { } [ ] : - . e 0 \\ = null NaN 1e999 sep= \x00 \xff \xef\xbb\xbf'.split(b" ")
@@ -177,7 +180,7 @@ def sound_requests():
     ]
 
 
-def tensors_and_rows(rng, settings=Settings()):  # noqa: B008
+def tensors_and_rows(rng):
     decode, served, document, binary = rng.choice(sound_requests())
     body = json.dumps(document).encode()
     if binary and rng.random() < 0.4:
@@ -188,24 +191,32 @@ def tensors_and_rows(rng, settings=Settings()):  # noqa: B008
     headers = {open_inference.HEADER_LENGTH: b"%d" % len(body)} if binary else {}
     headers[b"content-type"] = b"application/json"
     with patch.object(long_json, "PIECE_BYTES", rng.choice([8, 2**18, 2**18])):
-        call = decode(body + binary, headers, served, settings)
+        call = decode(body + binary, headers, served, SETTINGS)
     if isinstance(call, Call) and len(call.rows):
         call.reply(score(served, "m", call.rows)[0])
 
 
 @cache
 def sound_models():
-    return [model_file(model) for model in (numeric_model((1, 2, 3)), mixed_model())]
+    """Of today's format, and of the first release's, which has more methods and kinds of column."""
+    values = as_table([row | {"y": 3 * row["length"]} for row in records()], label="y")
+    models = (numeric_model((1, 2, 3)), mixed_model(), train("auto", {}, [values], None))
+    earlier = sorted((Path(__file__).parents[1] / "fixtures").glob("*/data/files/models/*"))
+    return [*map(model_file, models), *(path.read_bytes() for path in earlier)]
 
 
 def stored_model(rng):
     """What is accepted must also be fit to register and to serve."""
-    model = load(io.BytesIO(mutated_zip(rng.choice(sound_models()), rng)), max_bytes=2**24)
+    with tempfile.NamedTemporaryFile() as file:
+        (path := Path(file.name)).write_bytes(mutated_zip(rng.choice(sound_models()), rng))
+        model = accept_file(None, None, SETTINGS, path)  # Only a sentence model needs a store.
     describe(model)
     served = Served("m", 1, model)
     open_inference.metadata(served, [1])
-    rows = [row | {"a": 1.5, "b": None, "c": -3} for row in records(3)]
-    call = native.decode(json.dumps({"rows": rows}).encode(), {}, served, Settings())
+    cells = {"number": 1.5, "date": "2020-01-02"}
+    row = {column.name: cells.get(column.kind, "red") for column in model.encoder.columns}
+    rows = [{"1": 0.5}] if model.encoder.columns[0].width else [row, dict.fromkeys(row)]
+    call = native.decode(json.dumps({"rows": rows}).encode(), {}, served, SETTINGS)
     call.reply(score(served, "m", call.rows)[0])
 
 

@@ -79,6 +79,8 @@ def accept_file(db: Session, storage: Storage, settings: Settings, path: Path) -
             f"The model has {len(model.classes):,} classes, and the limit is "
             f"{settings.max_classes:,}. Raise KERNELSHIFT_MAX_CLASSES."
         )
+    if any(isinstance(label, int) and not -(2**63) <= label < 2**63 for label in model.classes):
+        raise InvalidInput("A class is a number of over 64 bits. Train with such labels as text.")
     if model.encoder.meaning:
         accept_weights(db, storage, settings.text_model, model)
         save(model, path, with_weights=False)

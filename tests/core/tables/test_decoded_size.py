@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kernelshift.errors import InvalidInput
 from kernelshift.tables import LimitExceeded, Limits, ReadOptions, read_blocks, read_table, stored
 from kernelshift.tables.files import columnar
-from kernelshift.tables.files.parquet_pages import pages
+from kernelshift.tables.files.parquet_pages import pages_by_group
 from kernelshift.tables.options import LONGEST_NAME, LONGEST_ROW
 from tests.server.hostile import arrow, parquet, shared, views, workbook
 
@@ -26,13 +27,26 @@ def test_the_pages_add_up_to_what_the_footer_says(version, use_dictionary):
     content = parquet(columns, data_page_version=version, use_dictionary=use_dictionary, **options)
     metadata = pq.read_metadata(io.BytesIO(content))
 
-    for chunk in (metadata.row_group(g).column(c) for g in range(2) for c in range(2)):
-        found = list(pages(pa.BufferReader(content), chunk))
+    chunks = [metadata.row_group(g).column(c) for g in range(2) for c in range(2)]
+    pages = [found for group in pages_by_group(pa.BufferReader(content)) for found in group]
+    for chunk, found in zip(chunks, pages, strict=True):
         assert sum(page.values for page in found) == chunk.num_values
         assert sum(page.is_dictionary for page in found) == use_dictionary
         # The footer also counts the headers, which can quote two values.
         headers = chunk.total_uncompressed_size - sum(page.size for page in found)
         assert 0 < headers < len(found) * (100 + 7 * len(TEXT))
+
+
+def test_a_damaged_column_entry_is_refused_and_does_not_abort_the_process():
+    required = pa.schema([pa.field("t", pa.string(), nullable=False)])
+    content = parquet({"t": ["a", None, "b"]})
+    # The footer still counts two definition levels, but its schema now allows only one.
+    optional = b"\x25\x02\x18\x01t"
+    damaged = content.replace(optional, b"\x25\x00\x18\x01t")
+    assert pq.read_schema(io.BytesIO(damaged)) == required
+
+    with pytest.raises(InvalidInput, match="cannot be read as Parquet"):
+        read_table(damaged, name="d.parquet")
 
 
 LATE = ["short"] * ROWS + [f"{i} {TEXT}" for i in range(ROWS)]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from kernelshift.errors import InvalidInput
 from kernelshift.parallel import slices
 from kernelshift.tables.convert import Cells, equally_long, not_single_values
-from kernelshift.tables.files.parquet_pages import Page, pages
+from kernelshift.tables.files.parquet_pages import Page, pages_by_group
 from kernelshift.tables.files.source import (
     BLOCK_BYTES,
     Block,
@@ -181,15 +181,16 @@ class Parquet(_Columnar):
         size = sum(group.total_byte_size for group in groups)
         self._file.limits.check(rows=metadata.num_rows, bytes=size)
         self._file.limits.check(columns=metadata.num_columns - 1)  # One may be a saved index.
-        self._plans = [self._plan(stream, group) for group in range(metadata.num_row_groups)]
+        self._plans = [self._plan(stream, *group) for group in enumerate(pages_by_group(stream))]
         return file.schema_arrow
 
-    def _plan(self, stream: pa.NativeFile, group: int) -> tuple[list[int], int]:
+    def _plan(
+        self, stream: pa.NativeFile, group: int, pages: list[list[Page]]
+    ) -> tuple[list[int], int]:
         """Which columns of a row group stay dictionaries, and how many rows fit into a block."""
-        chunks, dictionaries = self._metadata.row_group(group), []
+        dictionaries = []
         at_once = row_bytes = 0
-        for position, column in enumerate(self._metadata.schema):
-            found = list(pages(stream, chunks.column(position)))
+        for position, (column, found) in enumerate(zip(self._metadata.schema, pages, strict=False)):
             data = [page for page in found if page.values]
             at_once += sum(page.size for page in found if page.is_dictionary)
             at_once += max((page.size for page in found if not page.is_dictionary), default=0)

@@ -1,19 +1,28 @@
 """The sizes of a Parquet file's pages, which Arrow unpacks whole and does not tell beforehand.
 
-A page starts with a header in Thrift's compact protocol.
+The footer is read here too, as pyarrow aborts the process when asked for a damaged column's entry.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-_DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
-_DICTIONARY_ENCODINGS = (2, 8)
-_PREFIX_ENCODING = 7
+from kernelshift.tables.files.thrift import read_struct
+
 _USUAL_HEADER_BYTES, _MOST_HEADER_BYTES = 2**10, 2**24  # Statistics can quote long values.
-# Thrift's types.
-_TRUE, _FALSE, _I16, _I64, _BINARY, _STRUCT = 1, 2, 4, 6, 8, 12
+
+# The numbers of fields and of their values, from parquet.thrift.
+_GROUPS, _COLUMNS, _COLUMN, _VALUES, _FIRST_DATA, _FIRST_DICTIONARY = 4, 1, 3, 5, 9, 11
+_FOOTER = {_GROUPS: {_COLUMNS: {_COLUMN: dict.fromkeys([_VALUES, _FIRST_DATA, _FIRST_DICTIONARY])}}}
+_KIND, _SIZE, _STORED_SIZE, _COUNT = 1, 2, 3, 1
+# For each kind of data page, the field with its details, and among those, its encoding.
+_DETAILS = {0: (5, 2), 3: (8, 4)}
+_HEADER = dict.fromkeys([_KIND, _SIZE, _STORED_SIZE]) | {
+    details: dict.fromkeys([_COUNT, encoding]) for details, encoding in _DETAILS.values()
+}
+_DICTIONARY_PAGE, _DICTIONARY_ENCODINGS, _PREFIX_ENCODING = 2, (2, 8), 7
 
 
 class Page(NamedTuple):
@@ -27,26 +36,31 @@ class Page(NamedTuple):
     """Whether each of its values may be as long as the whole page."""
 
 
-def pages(stream: pa.NativeFile, chunk: Any) -> Iterator[Page]:
-    """Those of one column in one row group. `chunk` is its metadata."""
-    position = chunk.data_page_offset
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < position:
-        position = chunk.dictionary_page_offset
-    left = chunk.num_values
+def pages_by_group(stream: pa.NativeFile) -> Iterator[list[list[Page]]]:
+    """For each row group, the pages of each column. Arrow must have accepted the footer's size."""
+    end = stream.size() - 8
+    length = int.from_bytes(stream.read_at(4, end), "little")
+    with _damage():
+        footer, _ = read_struct(stream.read_at(length, end - length), _FOOTER)
+        for group in footer[_GROUPS]:
+            yield [list(_pages(stream, chunk[_COLUMN])) for chunk in group[_COLUMNS]]
+
+
+def _pages(stream: pa.NativeFile, chunk: dict[int, int]) -> Iterator[Page]:
+    position, left = chunk[_FIRST_DATA], chunk[_VALUES]
+    if 0 < chunk.get(_FIRST_DICTIONARY, 0) < position:
+        position = chunk[_FIRST_DICTIONARY]
     while left > 0:
         header, length = _header(stream, position)
-        try:
-            kind, size, stored = header[1], header[2], header[3]
-            values, encoding = 0, None
-            if kind in (_DATA, _DATA_V2):
-                details = header[5 if kind == _DATA else 8]
-                values, encoding = details[1], details[2 if kind == _DATA else 4]
-            if min(size, stored, values, 0) < 0:
-                raise TypeError
-        except (KeyError, TypeError):
-            raise pa.ArrowInvalid("a page's header is damaged") from None
+        kind, size, stored = header[_KIND], header[_SIZE], header[_STORED_SIZE]
+        values = encoding = 0
+        if kind in _DETAILS:
+            details, field = _DETAILS[kind]
+            values, encoding = header[details][_COUNT], header[details][field]
+        if min(size, stored, values) < 0:
+            raise IndexError
         indices, prefixes = encoding in _DICTIONARY_ENCODINGS, encoding == _PREFIX_ENCODING
-        yield Page(size, values, kind == _DICTIONARY, indices, prefixes)
+        yield Page(size, values, kind == _DICTIONARY_PAGE, indices, prefixes)
         position, left = position + length + stored, left - values
 
 
@@ -54,38 +68,15 @@ def _header(stream: pa.NativeFile, position: int) -> tuple[dict[int, Any], int]:
     length, rest = _USUAL_HEADER_BYTES, stream.size() - position
     while position >= 0 and rest > 0 and length <= _MOST_HEADER_BYTES:
         try:
-            return _struct(stream.read_at(min(length, rest), position), 0, depth=0)
+            return read_struct(stream.read_at(min(length, rest), position), _HEADER)
         except IndexError:
             length *= 4
-    raise pa.ArrowInvalid("a page's header is cut off")
+    raise IndexError
 
 
-def _struct(data: bytes, at: int, depth: int) -> tuple[dict[int, Any], int]:
-    """Its numbers and structs by field, and where it ends."""
-    fields: dict[int, Any] = {}
-    field = 0
-    while mark := data[at]:
-        kind, field, at = mark & 15, field + (mark >> 4), at + 1
-        if mark < 16 or field > 64 or depth > 3:  # No writer leaves such gaps, or nests so deep.
-            raise pa.ArrowInvalid("a page's header is damaged")
-        if _I16 <= kind <= _I64:
-            number, at = _varint(data, at)
-            fields[field] = (number >> 1) ^ -(number & 1)
-        elif kind == _BINARY:
-            length, at = _varint(data, at)
-            at += length
-        elif kind == _STRUCT:
-            fields[field], at = _struct(data, at, depth + 1)
-        elif kind not in (_TRUE, _FALSE):
-            raise pa.ArrowInvalid("a page's header is damaged")
-    return fields, at + 1
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    number = 0
-    for shift in range(0, 70, 7):
-        byte, at = data[at], at + 1
-        number |= (byte & 127) << shift
-        if byte < 128:
-            return number, at
-    raise pa.ArrowInvalid("a page's header is damaged")
+@contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError):
+        raise pa.ArrowInvalid("its metadata is damaged") from None
