@@ -1,5 +1,7 @@
 """No request causes work out of proportion to its size."""
 
+import re
+
 import pytest
 
 from kernelshift_server.http.bounds import MAX_VALUES, ROWS
@@ -59,7 +61,9 @@ def test_every_string_list_and_object_of_a_body_is_refused_past_its_stated_bound
         reply = client.request(method, path, json=nest(value))
 
         assert reply.status_code == 422, (path, place)
-        assert f"{place or 'body'}" in reply.json()["detail"], (path, place)
+        # Within a union, pydantic also names the type that it tried.
+        named = ".*".join((place or "body").split("."))
+        assert re.search(f"{named}[^;]*(limit|at most|up to|pattern)", reply.text), (path, place)
 
 
 def test_every_list_stops_at_its_first_wrong_entry(client, body_parts):

@@ -15,10 +15,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from os.path import basename
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from sqlalchemy import MetaData, Table, exc, inspect, select
+from sqlalchemy import Connection, MetaData, Table, exc, inspect, select
 
 from kernelshift.errors import InvalidInput
 from kernelshift_server.errors import Conflict, NotFound
@@ -93,14 +94,17 @@ def _add_files(
     An unreadable file may have been deleted since. The next snapshot tells.
     """
     is_added: dict[str, bool] = {}
-    while True:
-        take_snapshot(database, snapshot)
-        keys = _keys_named_in(snapshot)
+
+    def add_new(moment: Connection) -> bool:
         # The newest come first, as they are the likeliest to be deleted.
-        new = sorted(keys - is_added.keys(), key=lambda key: Path(key).name, reverse=True)
-        is_added |= {key: _add_stored(tar, storage, key) for key in new}
-        if all(is_added[key] for key in new):
-            return keys, {key for key in keys if not is_added[key]}
+        new = sorted(stored_keys(moment) - is_added.keys(), key=basename, reverse=True)
+        is_added.update({key: _add_stored(tar, storage, key) for key in new})
+        return all(is_added[key] for key in new)
+
+    while not take_snapshot(database, snapshot, add_new):
+        continue
+    keys = _keys_named_in(snapshot)
+    return keys, {key for key in keys if not is_added[key]}
 
 
 def _add_stored(tar: tarfile.TarFile, storage: Storage, key: str) -> bool:

@@ -1,6 +1,6 @@
 """A database's content as a SQLite file, and the way back, whichever kind the database is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,21 @@ from kernelshift_server.platform.sqlite import copy_sqlite, sqlite_engine
 ROWS_AT_ONCE = 200
 
 
-def take_snapshot(database: Database, file: Path) -> None:
+def take_snapshot(database: Database, file: Path, suits: Callable[[Connection], bool]) -> bool:
+    """Write the present moment to the file if it `suits`, which is asked as early as can be."""
     file.unlink(missing_ok=True)
     if database.file:
         copy_sqlite(database.file, file)
-        return
+        with opened(file) as snapshot:
+            return suits(snapshot)
     one_moment = database.engine.execution_options(isolation_level="REPEATABLE READ")
-    with outages_as_unavailable(), one_moment.begin() as live, opened(file) as snapshot:
-        _copy(live, snapshot)
+    with outages_as_unavailable(), one_moment.begin() as live:
+        live.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        if not suits(live):
+            return False
+        with opened(file) as snapshot:
+            _copy(live, snapshot)
+    return True
 
 
 def load_snapshot(file: Path, database: Database) -> None:

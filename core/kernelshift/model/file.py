@@ -103,6 +103,8 @@ def _read(stream: IO[bytes], max_bytes: int, weights: Weights | None) -> Model:
         max_bytes = min(max_bytes, SMALL_BYTES + MAX_RATIO * packed)
         if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > max_bytes:
             raise ValueError(f"it unpacks to over {max_bytes:,} bytes or {MAX_MEMBERS:,} files")
+        if any(not 0 <= member.header_offset < packed for member in members):
+            raise ValueError("its list of files is damaged")
         if any(member.compress_type not in _BOUNDED_COMPRESSION for member in members):
             raise ValueError("it uses a compression other than deflate")
         if archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
