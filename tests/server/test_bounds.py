@@ -63,7 +63,9 @@ def test_every_string_list_and_object_of_a_body_is_refused_past_its_stated_bound
         assert reply.status_code == 422, (path, place)
         # Within a union, pydantic also names the type that it tried.
         named = ".*".join((place or "body").split("."))
-        assert re.search(f"{named}[^;]*(limit|at most|up to|pattern)", reply.text), (path, place)
+        is_of_objects = "$ref" in schema.get("items", ())  # Then its first entry is wrong too.
+        cause = "" if is_of_objects else "[^;]*(limit|at most|up to|pattern)"
+        assert re.search(named + cause, reply.text), (path, place)
 
 
 def test_every_list_stops_at_its_first_wrong_entry(client, body_parts):
