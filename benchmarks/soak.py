@@ -52,7 +52,9 @@ def loads(http, job):
         http.delete(f"/v1/datasets/{id}")
 
     def training():
-        finish(http, submit(http, job, promote=True, force=True))
+        version = finish(http, submit(http, job, promote=True, force=True))["result"]["version"]
+        if version > 5:  # Or the model cache would rightly grow to its limit.
+            http.delete(f"/v1/models/blobs:{version - 3}")
 
     def short_lived_model():
         name = f"m{next(names)}"

@@ -20,9 +20,10 @@ from kernelshift_server.auth.local import MAKE_A_KEY, is_loopback
 from kernelshift_server.errors import ServiceError
 from kernelshift_server.http.transport import Protocol
 from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.heap import share_one_heap
 from kernelshift_server.platform.logs import configure_logging
 from kernelshift_server.platform.preflight import prepare, require_whole_setup
-from kernelshift_server.platform.startup import collector_paused, share_one_heap
+from kernelshift_server.platform.startup import collector_paused
 from kernelshift_server.settings import Settings
 
 if TYPE_CHECKING:

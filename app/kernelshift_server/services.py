@@ -22,7 +22,7 @@ from kernelshift_server.monitors import metrics as monitor_metrics
 from kernelshift_server.monitors.log import Log
 from kernelshift_server.monitors.promises import Promises
 from kernelshift_server.monitors.retraining import Retrainer
-from kernelshift_server.platform import cleanup
+from kernelshift_server.platform import cleanup, heap
 from kernelshift_server.platform.background import repeating
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.metrics import Metrics
@@ -108,6 +108,7 @@ class Services:
     def _upkeep(self) -> Iterator[AbstractContextManager[None]]:
         settings, seconds = self.settings, cleanup.INTERVAL_SECONDS
         yield cleanup.cleaning_up(self.database, self.storage)
+        yield repeating(heap.trim_heap, seconds=heap.TRIM_SECONDS)
         yield repeating(self.metrics.forget_deleted, seconds=seconds)
         yield self._in_transactions(partial(expire_jobs, settings=settings), seconds)
         yield self._in_transactions(partial(expire_details, settings=settings), seconds)

@@ -1,11 +1,8 @@
-"""Starting fast and staying small. This is imported before anything large."""
+"""Starting fast. This is imported before anything large."""
 
-import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-M_ARENA_MAX = -8
 
 
 @contextmanager
@@ -21,13 +18,3 @@ def collector_paused() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def share_one_heap() -> None:
-    """Keep glibc from giving each thread a heap of its own.
-
-    Each would stay as large as the largest request that its thread ever had, so the process would
-    grow for hours. Threads mostly allocate under the interpreter lock, and gain nothing from them.
-    """
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_ARENA_MAX, 1)
