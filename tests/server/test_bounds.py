@@ -11,7 +11,7 @@ from tests.server.models import register
 
 BOUNDS = {"string": "maxLength", "array": "maxItems", "object": "maxProperties"}
 # Their decoders read the rows themselves. `hostile.py` has their cases.
-PREDICTIONS = ("predict", "infer", "invocations", "explain")
+ROWS_ONLY = ("predict", "infer", "invocations", "explain", "outcomes")
 
 
 def places(schema, named, nest=lambda value: value, place=""):
@@ -38,7 +38,7 @@ def body_parts(client):
         path = pattern.replace("{", "").replace("}", "")
         for method, operation in operations.items():
             body = operation.get("requestBody", {}).get("content", {}).get("application/json")
-            if body and not path.endswith(PREDICTIONS):
+            if body and not path.endswith(ROWS_ONLY):
                 for place, schema, nest in places(
                     body["schema"], document["components"]["schemas"]
                 ):

@@ -31,6 +31,7 @@ class Totals:
         self._first = fields[0]
         numbers = [field.column.name for field in fields if field.column.kind == "number"]
         self._sums = dict.fromkeys(numbers[:_MOST_SUMMED_COLUMNS], 0.0)
+        self._rows = 0
 
     def refuse_by_word(self, block: Block) -> None:
         heading, cells = self._first.heading, block.cells[self._first.heading]
@@ -43,6 +44,7 @@ class Totals:
 
     def refuse_by_sums(self, block: Block, data: pa.Table) -> None:
         """Takes each block in turn, with its converted rows."""
+        self._rows += len(data)
         for name in self._sums:
             cells = data[name]
             if math.isnan(total := pc.sum(cells, min_count=0).as_py()):
@@ -53,7 +55,9 @@ class Totals:
             if last and math.isclose(2 * last, self._sums[name], rel_tol=1e-4):
                 largest = pc.max(pc.abs(cells[:-1])).as_py()
                 times = _TIMES_WITH_GAP if _has_gap(block, -1) else _TIMES_WITHOUT
-                if len(cells) == 1 or (largest and abs(last) > times * largest):
+                # Very long rows come alone in a block, also at the start of a file.
+                is_alone = len(cells) == 1 and self._rows > times
+                if is_alone or (largest and abs(last) > times * largest):
                     problem = f"is the sum of the rows above, as in a row of totals. {_REMEDY}"
                     raise BadCell(len(cells) - 1, name, last, problem)
 

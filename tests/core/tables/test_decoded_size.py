@@ -125,3 +125,7 @@ def test_a_sample_of_much_text_is_an_even_part_of_its_rows(monkeypatch):
     assert 200 < len(positions) <= 300_000 / len(TEXT)
     assert not (positions % 2).any()
     assert np.mean(positions < ROWS / 2) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_long_row_that_repeats_a_number_is_no_row_of_totals():
+    assert len(read_table(b"a,b\n" + (b"1," + b"xy " * 1_000_000 + b"\n") * 4)) == 4
