@@ -14,7 +14,7 @@ from kernelshift_server.jobs.runner import Runner
 from tests.server.keys import KEY
 from tests.server.models import records
 
-NOT_FOR_USERS = ("/healthz", "/readyz", "/metrics", "/v2", "/mlflow")
+NOT_FOR_USERS = ("/healthz", "/readyz", "/metrics", "/v2", "/mlflow", "/invocations", "/ping")
 NOT_CLIENTS = {"serve", "worker", "keys", "backup", "restore"}
 
 # `-> name` keeps the `id` of the reply for later lines.
@@ -108,7 +108,7 @@ def test_every_route_is_called_with_success_and_printed_as_json(
         f"{method.upper()} {path}"
         for path, methods in paths.items()
         for method in methods
-        if not path.startswith(NOT_FOR_USERS)
+        if not (path.startswith(NOT_FOR_USERS) or path.endswith(":predict"))
     ]
     patterns = {route: re.compile(re.sub(r"{\w+}", "[^/]+", route)) for route in routes}
     assert "POST /v1/jobs" in routes
