@@ -21,10 +21,6 @@ class NotFound(ServiceError):
     status = 404
 
 
-class TimedOut(ServiceError):
-    status = 408
-
-
 class Conflict(ServiceError):
     status = 409
 
@@ -43,6 +39,10 @@ class Overloaded(ServiceError):
 
 class Unavailable(ServiceError):
     status = 503
+
+
+class DiskFull(ServiceError):
+    status = 507
 
 
 def require_library(module: str, setting: str) -> None:
