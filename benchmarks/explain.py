@@ -4,6 +4,7 @@ pip install -r benchmarks/peers/shap.txt && python -m benchmarks.explain
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import shap
@@ -13,7 +14,7 @@ from kernelshift.model.shapley import Players
 from kernelshift.tables import as_table
 from kernelshift.training import train
 
-ROWS, REFERENCE_DRAWS, MOST_SECONDS = 8, 100, 6
+ROWS, REFERENCE_DRAWS, MOST_SECONDS = 4, 50, 2
 CASES = [("auto", 10), ("auto", 30), ("svm", 10), ("svm", 30)]
 
 
@@ -65,9 +66,10 @@ def compare(method, width):
     result["ms a row"] = 1000 * seconds / ROWS
     for name, explain in peers.items():
         explain(count := 2 * width + 2)  # This compiles its loops.
-        # Its samples double until it is as close to the truth as we are.
-        while error((run := timed(lambda: explain(count)))[0]) > ours and run[1] < MOST_SECONDS:  # noqa: B023
-            count *= 2
+        # Its samples grow until it is about as close to the truth as we are.
+        run = timed(partial(explain, count))
+        while error(run[0]) > 1.1 * ours and run[1] < MOST_SECONDS:
+            run = timed(partial(explain, count := int(1.5 * count)))
         result |= {
             f"{name}: error %": 100 * error(run[0]),
             f"{name}: times slower": run[1] / seconds,

@@ -194,7 +194,7 @@ def logging():
                     server.http.get("/v1/monitors/w/log")  # This writes what still waits.
                     found = server.http.get("/v1/monitors/w").json()["performance"]
                 server.http.delete("/v1/monitors/w")
-            medians = {name: round(np.median(each), 1) for name, each in rates.items()}
+            medians = {name: round(float(np.median(each)), 1) for name, each in rates.items()}
             logged, skipped = found["versions"][0]["answers"], found["skipped"]
             print(
                 f"{count}-row requests a second: {medians}; {logged:,} logged, {skipped:,} skipped"

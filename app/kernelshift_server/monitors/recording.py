@@ -82,7 +82,8 @@ class Recorder:
             piece = (
                 width,
                 scored.times(),
-                _identifiers(served, rows, identifier),
+                # The collector soon stops tracking tuples of plain values, but never a list.
+                tuple(_identifiers(served, rows, identifier)),
                 inputs,
                 *(answers or scored.prediction),
             )

@@ -29,7 +29,7 @@ LIST_CELLS = 100_000
 def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     if isinstance(rows, Table):
         return rows.take(positions)
-    if isinstance(rows, list) and not isinstance(positions, slice):
+    if isinstance(rows, list | tuple) and not isinstance(positions, slice):
         return [rows[position] for position in positions]
     return rows[positions]
 
