@@ -81,7 +81,18 @@ class UploadQuery(FileQuery):
 
 
 class LabelsQuery(UploadQuery):
-    on: Name | None = Field(None, description="The column to join by; by default the identifier.")
+    on: Name | None = Field(
+        None,
+        description="The column to join by; by default the identifier. With `(row)`, the file's "
+        "column of that name holds positions in the dataset, from 0.",
+    )
+
+
+class RowsQuery(BaseModel):
+    limit: int = Field(20, ge=1, le=1000)
+    row: list[Annotated[int, Field(ge=0)]] = Field(
+        [], max_length=100, description="Positions, from 0, as in a report's `worth_labelling`."
+    )
 
 
 class ColumnRead(TypedDict):

@@ -22,6 +22,7 @@ from kernelshift.tables.stored import (
     text_bytes,
     write_stored,
 )
+from kernelshift_server.datasets.positions import POSITION, PositionJoin
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.datasets.uploads import ReceivedFile
 from kernelshift_server.errors import NotFound
@@ -100,7 +101,8 @@ def import_file(
 def read_late_labels(
     dataset: Dataset, file: ReceivedFile, *, on: str | None, options: ReadOptions, limits: Limits
 ) -> LabelJoin:
-    on = join_column(dataset.columns, on)
+    is_by_position = on == POSITION and not dataset.columns[0].width
+    on = POSITION if is_by_position else join_column(dataset.columns, on)
     if not (label := options.label or dataset.label):
         raise InvalidInput("Name the file's label column with `label`.")
     labels = read_table(
@@ -111,7 +113,7 @@ def read_late_labels(
         columns=[Column(on, "category")],
         limits=limits,
     )
-    return LabelJoin(labels, on)
+    return PositionJoin(labels, on) if is_by_position else LabelJoin(labels, on)
 
 
 def relabel(

@@ -40,6 +40,11 @@ async def _page_request(
 
 
 Paging = Annotated[PageRequest, Depends(_page_request)]
+Search = Annotated[str, Query(max_length=255, description="Only names that contain this.")]
+
+
+def searched(query: Select[Any], name: InstrumentedAttribute[Any], search: str) -> Select[Any]:
+    return query.where(name.icontains(search, autoescape=True)) if search else query
 
 
 def paginate(

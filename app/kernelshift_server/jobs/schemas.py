@@ -65,4 +65,7 @@ class MethodRead(BaseModel):
     description: str
     needs_target: bool
     has_regression: bool
+    learns_target_labels_with: list[dict[str, Any]] = Field(
+        description="The `params` under which it learns from a target's labels: `[{}]` for any."
+    )
     params: dict[str, Any] = Field(description="The JSON Schema of a job's `params`.")

@@ -77,6 +77,18 @@ class VersionRead(ModelCard):
         )
 
 
+class SetAside(BaseModel):
+    """The columns that a job was told not to take as features."""
+
+    ignore: list[str]
+    weight: str | None
+    group: str | None
+
+
+class VersionDetails(VersionRead):
+    set_aside: SetAside | None = Field(None, description="Null for an uploaded file.")
+
+
 class ModelRead(BaseModel):
     name: str
     aliases: dict[str, int] = Field(examples=[{"production": 2}])

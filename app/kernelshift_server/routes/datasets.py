@@ -10,11 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.relabel import label_by_column
 from kernelshift_server.datasets import service
+from kernelshift_server.datasets.positions import rows_at
 from kernelshift_server.datasets.schemas import (
     DatasetDeleted,
     DatasetRead,
     LabelledRead,
     LabelsQuery,
+    RowsQuery,
     RowsRead,
     UploadQuery,
 )
@@ -26,7 +28,7 @@ from kernelshift_server.datasets.uploads import (
     received_file,
 )
 from kernelshift_server.errors import Conflict
-from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.paging import Page, Paging, Search, paginate, searched
 from kernelshift_server.http.routing import CurrentCaller, api_router, body_limit, heavy, needs
 from kernelshift_server.jobs.service import unfinished_jobs_using
 from kernelshift_server.monitors.service import monitors_needing
@@ -64,9 +66,14 @@ async def upload_dataset(
 
 
 @router.get("", dependencies=[needs("read")])
-def list_datasets(db: Db, paging: Paging) -> Page[DatasetRead]:
+def list_datasets(
+    db: Db, paging: Paging, search: Search = "", labelled: bool | None = None
+) -> Page[DatasetRead]:
     """Newest first."""
-    return paginate(db, select(Dataset), paging, by=[Dataset.id], read=DatasetRead.of)
+    query = searched(select(Dataset), Dataset.name, search)
+    if labelled is not None:
+        query = query.where(Dataset.label.is_not(None) if labelled else Dataset.label.is_(None))
+    return paginate(db, query, paging, by=[Dataset.id], read=DatasetRead.of)
 
 
 @router.get("/{id}", dependencies=[needs("read")])
@@ -75,11 +82,12 @@ def get_dataset(id: str, db: Db) -> DatasetRead:
 
 
 @router.get("/{id}/rows", dependencies=[needs("data"), heavy])
-def get_rows(
-    id: str, db: Db, storage: Store, limit: Annotated[int, Query(ge=1, le=1000)] = 20
-) -> RowsRead:
-    """The first rows, as they were understood."""
-    return RowsRead(rows=service.first_rows(storage, service.get_dataset(db, id), limit))
+def get_rows(id: str, db: Db, storage: Store, query: Annotated[RowsQuery, Query()]) -> RowsRead:
+    """The first rows, or those at the positions `row`, as they were understood."""
+    dataset = service.get_dataset(db, id)
+    if query.row:
+        return RowsRead(rows=rows_at(storage, dataset, query.row))
+    return RowsRead(rows=service.first_rows(storage, dataset, query.limit))
 
 
 @router.post(

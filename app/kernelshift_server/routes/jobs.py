@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.paging import Page, Paging, Search, paginate, searched
 from kernelshift_server.http.routing import api_router, needs
 from kernelshift_server.jobs import service
 from kernelshift_server.jobs.schemas import JobCreate, JobRead, MethodRead
@@ -47,13 +47,17 @@ def create_job(
 
 @router.get("/jobs", dependencies=[needs("read")])
 def list_jobs(
-    db: Db, paging: Paging, state: State | None = None, model: ModelName | None = None
+    db: Db,
+    paging: Paging,
+    state: State | None = None,
+    model: ModelName | None = None,
+    search: Search = "",
 ) -> Page[JobRead]:
-    """Newest first."""
+    """Newest first. A job's name is its model's."""
     query = select(Job).where(Job.state == state) if state else select(Job)
     if model:
         query = query.where(Job.model == model)
-    return paginate(db, query, paging, by=[Job.id], read=JobRead.of)
+    return paginate(db, searched(query, Job.model, search), paging, by=[Job.id], read=JobRead.of)
 
 
 @router.get("/jobs/{job_id}", dependencies=[needs("read")])
@@ -88,6 +92,14 @@ def cancel_job(job_id: str, db: Db) -> JobRead:
 def list_methods() -> Page[MethodRead]:
     """What a job can train, each with the JSON Schema of its `params`."""
     from kernelshift.methods import METHODS
+    from kernelshift.methods.mkl import ALGORITHMS
+
+    def learning_settings(method: str) -> list[dict[str, Any]]:
+        tried: list[dict[str, Any]] = (
+            [{"algorithm": a} for a in ALGORITHMS] if method == "mkl" else [{}]
+        )
+        params = METHODS[method].params
+        return [each for each in tried if params.model_construct(**each).uses_target_labels]
 
     items = [
         MethodRead(
@@ -95,6 +107,7 @@ def list_methods() -> Page[MethodRead]:
             description=method.description,
             needs_target=method.needs_target,
             has_regression=method.has_regression,
+            learns_target_labels_with=learning_settings(name),
             params=method.params.model_json_schema(),
         )
         for name, method in METHODS.items()

@@ -19,7 +19,7 @@ from kernelshift_server.evaluations.schemas import AnyEvaluation, EvaluationRequ
 from kernelshift_server.evaluations.service import evaluate
 from kernelshift_server.evaluations.tables import Evaluation
 from kernelshift_server.http.openapi import FILE
-from kernelshift_server.http.paging import Page, Paging, paginate
+from kernelshift_server.http.paging import Page, Paging, Search, paginate, searched
 from kernelshift_server.http.routing import CurrentCaller, api_router, body_limit, heavy, needs
 from kernelshift_server.jobs.service import training_of
 from kernelshift_server.platform.db import after_commit
@@ -30,7 +30,9 @@ from kernelshift_server.registry.schemas import (
     AliasUpdate,
     DeriveRequest,
     ModelRead,
+    SetAside,
     ShadowRead,
+    VersionDetails,
     VersionRead,
     VersionUpdate,
 )
@@ -52,11 +54,11 @@ ChangingDb = Annotated[Session, Depends(_changing_session, scope="function")]
 
 
 @router.get("", dependencies=[needs("read")])
-def list_models(db: Db, paging: Paging) -> Page[ModelRead]:
+def list_models(db: Db, paging: Paging, search: Search = "") -> Page[ModelRead]:
     """By name."""
     latest = select(func.max(Version.number)).where(Version.model == RegisteredModel.name)
     query = select(RegisteredModel).where(latest.scalar_subquery().is_not(None))
-    query = query.options(
+    query = searched(query, RegisteredModel.name, search).options(
         with_expression(RegisteredModel.latest_number, latest.scalar_subquery()),
         selectinload(RegisteredModel.aliases),
     )
@@ -105,9 +107,13 @@ async def upload_version(
 
 
 @router.get("/{ref}", dependencies=[needs("read")])
-def get_version(ref: RefInPath, db: Db, caller: CurrentCaller) -> VersionRead:
+def get_version(ref: RefInPath, db: Db, caller: CurrentCaller) -> VersionDetails:
     """With the scope `data`, the report also has the identifiers of the rows worth labelling."""
-    return VersionRead.of(service.resolve(db, ref), with_identifiers=caller.may("data"))
+    version = service.resolve(db, ref)
+    details = VersionDetails.of(version, with_identifiers=caller.may("data"))
+    if request := training_of(db, version):
+        details.set_aside = SetAside.model_validate(request)
+    return details
 
 
 @router.patch("/{ref}", dependencies=[needs("write")])

@@ -1,14 +1,21 @@
 // The HTTP API. Addresses are relative, so the page also works below a proxy's prefix.
 
 import { askForKey, storedKey } from "./key.js";
+import { inPlainWords } from "./messages.js";
 
 const BUSY = [429, 503];
 const RETRIES_WHEN_BUSY = 5;
 
 export class ApiError extends Error {
-  constructor(message, status) {
-    super(message);
-    this.status = status;
+  /** `detail` is the service's own wording. */
+  constructor(detail, status) {
+    super(inPlainWords(detail, status));
+    Object.assign(this, { detail, status });
+  }
+
+  /** Whether the same request may well succeed later. */
+  get isPassing() {
+    return !this.status || this.status >= 500 || BUSY.includes(this.status);
   }
 }
 
@@ -19,6 +26,7 @@ export const path = (parts, ...values) =>
 export const get = (route, query) => json("GET", route, { query });
 export const post = (route, body, query) => json("POST", route, { body, query });
 export const put = (route, body) => json("PUT", route, { body });
+export const patch = (route, body) => json("PATCH", route, { body });
 export const remove = (route) => json("DELETE", route);
 
 /** Every item of a list. */
@@ -55,7 +63,9 @@ export async function request(method, route, options = {}) {
 
 // Not fetch, which cannot report an upload's progress.
 function send(method, route, key, { query = {}, body, accept, onProgress }) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const given = Object.entries(query)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null && value !== "");
   const xhr = new XMLHttpRequest();
   xhr.open(method, `v1/${route}?${new URLSearchParams(given)}`);
   xhr.responseType = "blob";

@@ -33,6 +33,36 @@ export function brief(value) {
 
 export const listed = (names) => new Intl.ListFormat("en").format(names);
 
+/** The first few of a list, and how many more there are. */
+export const some = (texts, most = 5) =>
+  listed(
+    texts.length > most ? [...texts.slice(0, most), `${count(texts.length - most)} more`] : texts,
+  );
+export const named = (names, most) =>
+  some(
+    names.map((name) => `“${name}”`),
+    most,
+  );
+
+export const metricName = (metric) => (metric === "mae" ? "mean error" : "accuracy");
+
+export const rangeOf = ({ metric, low, high }) =>
+  `${figureOf(metric)(low)} to ${figureOf(metric)(high)}`;
+
+/** A difference between two figures. That of two accuracies is in percentage points. */
+export const gapOf = (metric, gap) =>
+  metric === "mae" ? number(gap) : `${+(100 * gap).toFixed(1)} points`;
+
+/** Which of two is better, from the estimate of the first's figure less the second's. */
+export function whichIsBetter({ metric, estimate, low, high }, first, second) {
+  const gap = (value) => gapOf(metric, value);
+  if (low <= 0 && high >= 0)
+    return `These rows do not tell which is better: the ${metricName(metric)} differs by ${gap(estimate)}, likely ${gap(low)} to ${gap(high)}.`;
+  const [least, most] = [low, high].map(Math.abs).sort((a, b) => a - b);
+  const better = estimate > 0 === (metric !== "mae") ? first : second;
+  return `${better} is better, by ${gap(Math.abs(estimate))} of ${metricName(metric)}, likely ${gap(least)} to ${gap(most)}.`;
+}
+
 /** As the service compares column names. */
 export const fold = (name) => name.trim().toLowerCase();
 

@@ -1,42 +1,43 @@
 // Shows the page that the address names: #/section/argument/...
 
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { datasetsPage } from "./pages/datasets.js";
-import { jobsPage } from "./pages/jobs.js";
+import { jobPage, jobsPage } from "./pages/jobs.js";
 import { modelPage, modelsPage } from "./pages/models.js";
-import { monitorPage, monitorsPage } from "./pages/monitors.js";
+import { monitorPage } from "./pages/monitor.js";
+import { monitorsPage } from "./pages/monitors.js";
 import { startPage } from "./pages/start.js";
-import { busy, heading, problem } from "./ui.js";
+import { Page, show } from "./state.js";
+import { heading } from "./ui.js";
 
 const main = document.querySelector("main");
-let showing;
+const framed = (key, view) => new Page(() => h("div.stack.loose", { key }, view()));
+// It keeps its state, so that its files and its shift are still there after a look elsewhere.
+const start = framed("start", startPage);
+let page;
 
-async function pageFor(section, parts, signal) {
-  const [name, ...rest] = parts.map(decodeURIComponent);
-  if (section === "") return startPage();
-  if (section === "models") return name ? modelPage(signal, name, ...rest) : modelsPage();
-  if (section === "monitors") return name ? monitorPage(signal, name) : monitorsPage(signal);
-  if (section === "jobs") return jobsPage(signal);
-  if (section === "datasets") return datasetsPage();
-  return heading("There is no such page");
-}
+/** Each section has a title, a page for its list, and a page for one of its items. */
+const SECTIONS = new Map([
+  ["models", ["Models", modelsPage, modelPage]],
+  ["monitors", ["Monitors", monitorsPage, monitorPage]],
+  ["jobs", ["Jobs", jobsPage, jobPage]],
+  ["datasets", ["Data", datasetsPage, datasetsPage]],
+]);
+const unknown = () => heading("There is no such page");
 
-async function route(event) {
-  showing?.abort();
-  const { signal } = (showing = new AbortController());
-  const [section = "", ...parts] = location.hash.split("/").slice(1);
+function route(event) {
+  // The names in an address need no escapes, so there are none to undo.
+  const [section = "", name, ...rest] = location.hash.split("/").slice(1);
+  const [title, list, item] = SECTIONS.get(section) ?? ["", unknown, unknown];
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   }
-  const slow = setTimeout(() => signal.aborted || fill(main, busy("Loading…")), 300);
-  const page = await pageFor(section, parts, signal).catch(problem);
-  clearTimeout(slow);
-  if (signal.aborted) return;
-  fill(main, h("div.stack.loose", page));
-  const title = section && main.querySelector("h1")?.textContent;
-  document.title = title ? `${title} · kernelshift` : "kernelshift";
+  document.title = [name, title, "kernelshift"].filter(Boolean).join(" · ");
+  if (page !== start) page?.drop();
+  page = section ? framed(location.hash, () => (name ? item(name, ...rest) : list())) : start;
+  show(page);
   if (event) {
-    if (!main.contains(document.activeElement)) main.focus({ preventScroll: true });
+    main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
 }

@@ -1,26 +1,33 @@
 // Small pieces that every page uses.
 
-import { fill, h } from "./dom.js";
+import { button } from "./controls.js";
+import { Description, h } from "./dom.js";
 import { brief, count } from "./format.js";
+import { part } from "./state.js";
 
-export const NAME_RULE = {
-  required: true,
-  pattern: "[A-Za-z0-9][A-Za-z0-9_.\\-]*",
-  maxlength: 128,
-};
-export const NAME_HINT = "Letters, digits and dashes, without spaces.";
-
-let fields = 0;
-
-/** The service's messages put the names of options in backticks. */
-const withCode = (text) => text.split(/`(\w+)`/).map((part, i) => (i % 2 ? h("code", part) : part));
+/** The service's messages put names and commands in backticks. */
+const withCode = (text) =>
+  text.split(/`([\w -]+)`/).map((piece, i) => (i % 2 ? h("code", piece) : piece));
 
 export const problem = (error, ...more) =>
+  error &&
   h("div.notice.bad.stack", { role: "alert" }, h("p", withCode(error.message ?? error)), more);
 export const busy = (text) => h("p.busy.muted", { role: "status" }, text);
+export const notice = (tone, ...content) => h(`p.notice.${tone}`, { role: "status" }, content);
 export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", text);
 export const vacant = (text, ...more) => h("div.card.vacant.stack", h("p", text), more);
 export const row = (...children) => h("div.row", children);
+export const link = (href, ...content) => h("a", { href }, content);
+
+/** An answer's error, with a way to ask again if that may help. */
+export const failure = (answer) =>
+  problem(answer.error, answer.error?.isPassing && row(button("Try again", () => answer.retry())));
+
+/** `view(value)` once the answer has one. */
+export const loaded = (answer, view, waiting = "Loading…") => [
+  failure(answer),
+  answer.value === undefined ? !answer.error && busy(waiting) : view(answer.value),
+];
 
 export const heading = (title, lede) =>
   h("div.stack.tight", h("h1", title), lede && h("p.lede", lede));
@@ -45,36 +52,13 @@ export const finding = (tone, title, ...lines) =>
     lines.filter(Boolean).map((line) => h("p", line)),
   );
 
+/** To the second, which tells uploads of one name apart. */
 export const when = (moment) =>
   h(
     "time",
     { datetime: moment },
-    new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+    new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }),
   );
-
-export function field(label, control, hint) {
-  const id = (control.id = `field-${++fields}`);
-  if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
-  return h(
-    "div.field",
-    h("label", { for: id }, label),
-    control,
-    hint && h("p.hint", { id: `${id}-hint` }, hint),
-  );
-}
-
-export const checkbox = (attributes) => h("input", { type: "checkbox", ...attributes });
-export const labelled = (box, label) => h("label.check", box, h("span", label));
-
-/** `choices` are [value, text] pairs, or texts. */
-export function select(choices, chosen, attributes = {}) {
-  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  return h(
-    "select",
-    attributes,
-    pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
-  );
-}
 
 /** Each figure is [name, value, hint]; one that is not an array is left out. */
 export const figures = (...entries) =>
@@ -88,108 +72,58 @@ export const figures = (...entries) =>
   );
 
 /**
- * A cell is an element or any JSON value. Rows past the `first` are shown on request. On a phone
- * each row becomes a block, unless the table `isGrid`. Its frame takes the focus, so keys can
- * scroll it.
+ * A row is its cells, or `{ key, cells, below }` with something to show under them. A cell is an
+ * element or any JSON value. Rows past the `first` are shown on request. On a phone each row
+ * becomes a block, unless the table `isGrid`. Its frame takes the focus, so keys can scroll it.
  */
 export function table(label, header, rows, { first = 50, isGrid = false } = {}) {
+  const state = part(["table", label], () => ({ showsAll: false }));
+  const shown = rows
+    .slice(0, state.showsAll ? Infinity : first)
+    .map((each, key) => (Array.isArray(each) ? { key, cells: each } : each));
   const kind = header.map((_, i) =>
-    rows.some((cells) => typeof cells[i] === "number") ? ".number" : "",
+    shown.some(({ cells }) => typeof cells[i] === "number") ? ".number" : "",
   );
   const cell = (value, i) =>
     h(
       `td${kind[i]}`,
       { "data-title": !isGrid && header[i] },
-      value instanceof Node ? value : brief(value),
+      value instanceof Description ? value : brief(value),
     );
-  const line = (cells) => h("tr", cells.map(cell));
-  const body = h("tbody", rows.slice(0, first).map(line));
-  const head = h(
-    "thead",
-    h(
-      "tr",
-      header.map((title, i) => h(`th${kind[i]}`, { scope: "col" }, title)),
-    ),
-  );
-  const frame = h(
-    "div.scroll",
-    { tabindex: 0, role: "region", "aria-label": label },
-    h(isGrid ? "table" : "table.listing", head, body),
-  );
-  if (rows.length <= first) return frame;
-
-  function showAll({ target }) {
-    for (const cells of rows.slice(first)) body.append(line(cells));
-    frame.focus({ preventScroll: true });
-    target.remove();
-  }
+  const lines = shown.flatMap(({ key, cells, below }) => [
+    h("tr", { key }, cells.map(cell)),
+    below && h("tr.below", { key }, h("td", { colspan: header.length }, below)),
+  ]);
+  const titles = header.map((title, i) => h(`th${kind[i]}`, { scope: "col" }, title));
   return h(
     "div",
-    frame,
-    h("button.plain", { type: "button", onclick: showAll }, `Show all ${count(rows.length)}`),
+    h(
+      "div.scroll",
+      { tabindex: 0, role: "region", "aria-label": label },
+      h(isGrid ? "table" : "table.listing", h("thead", h("tr", titles)), h("tbody", lines)),
+    ),
+    rows.length > shown.length &&
+      button(`Show all ${count(rows.length)}`, () => (state.showsAll = true), { kind: "plain" }),
   );
 }
 
-/** Its content is made when it is first opened. */
-export function disclosure(title, content) {
-  const details = h("details", h("summary", title));
-  details.addEventListener("toggle", () => details.append(h("div.stack", content())), {
-    once: true,
-  });
-  return details;
-}
-
-/** A listener for a button or form: runs one `work` at a time, and shows its failure in `outlet`. */
-export function action(outlet, work) {
-  return async (event) => {
+/** `content()` is drawn only while it is open. `id` tells folds of one title apart. */
+export function disclosure(title, content, { id = title, isOpen = false } = {}) {
+  const state = part(["fold", id], () => ({ isOpen }));
+  function onclick(event) {
     event.preventDefault();
-    const button = event.submitter ?? event.currentTarget;
-    if (button.ariaDisabled) return;
-    button.ariaDisabled = "true"; // `disabled` would drop the keyboard's focus.
-    fill(outlet);
-    try {
-      await work();
-    } catch (error) {
-      fill(outlet, problem(error));
-    } finally {
-      button.ariaDisabled = null;
-    }
-  };
-}
-
-/** Returns `show(work)`, which fills `outlet` with the result of the latest work alone. */
-export function latestInto(outlet, waiting) {
-  let latest;
-  return async (work) => {
-    const own = (latest = {});
-    if (waiting) fill(outlet, busy(waiting));
-    const content = await work().catch(problem);
-    if (own === latest) fill(outlet, content);
-  };
-}
-
-/** Shows `draw(await load(), refresh)`, again whenever that changes, until `signal` ends it. */
-export async function live(signal, milliseconds, load, draw) {
-  const [outlet, errors] = [h("div.stack.loose"), h("div")];
-  let shown;
-  async function refresh() {
-    const data = await load();
-    fill(errors);
-    if (JSON.stringify(data) !== shown) fill(outlet, draw(data, refresh));
-    shown = JSON.stringify(data);
+    state.isOpen = !state.isOpen;
   }
-  async function repeat() {
-    if (signal.aborted) return;
-    if (!document.hidden) await refresh().catch((error) => fill(errors, problem(error)));
-    setTimeout(repeat, milliseconds);
-  }
-  await refresh();
-  setTimeout(repeat, milliseconds);
-  return h("div.stack", errors, outlet);
+  return h(
+    "details",
+    { open: state.isOpen },
+    h("summary", { onclick }, title),
+    state.isOpen && h("div.stack", content()),
+  );
 }
 
 export function save(blob, name) {
-  const link = h("a", { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

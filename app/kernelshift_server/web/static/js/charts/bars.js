@@ -4,18 +4,19 @@ import { percent } from "../format.js";
 const MAX_ENTRIES = 40;
 
 /** Horizontal bars. An entry is [name, ...values], with a value for each tone. */
-export function bars(entries, { tones = ["info"], format = percent, top } = {}) {
-  const shown = entries.slice(0, MAX_ENTRIES);
+export function bars(
+  entries,
+  { tones = ["info"], format = percent, top, most = MAX_ENTRIES } = {},
+) {
+  const shown = entries.slice(0, most);
   top ??= Math.max(...shown.flatMap(([, ...values]) => values.map(Math.abs))) || 1;
-  const bar = (value, i) => {
-    const element = h(
-      `div.bar.${tones[i]}`,
+  const bar = (value, i) =>
+    h(
+      `div.bar.${value < 0 ? "target" : tones[i]}`,
+      { style: { "--share": Math.abs(value) / top } },
       tones.length > 1 && h("span.unseen", tones[i]),
       format(value),
     );
-    element.style.setProperty("--share", Math.abs(value) / top);
-    return element;
-  };
   return [
     h(
       "dl.bars",

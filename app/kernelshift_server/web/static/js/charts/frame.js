@@ -1,6 +1,7 @@
 // What the charts share: their size, scales, axes and legend.
 
-import { fill, h, svg } from "../dom.js";
+import { h, svg } from "../dom.js";
+import { part, redraw } from "../state.js";
 
 export const DOMAINS = [
   ["source", "Source"],
@@ -9,18 +10,23 @@ export const DOMAINS = [
 
 /** Calls `draw(width)` at each new width, so that text keeps its size on any screen. */
 export function chart(description, height, draw) {
-  const frame = h("div.chart", { role: "img", "aria-label": description });
-  frame.style.height = `${height}px`;
-  new ResizeObserver(
-    ([
-      {
-        contentRect: { width },
-      },
-    ]) => {
-      if (width) fill(frame, svg("svg", { width: "100%", height }, draw(width)));
+  const size = part(["chart", description], () => ({ width: 0 }));
+  const created = (frame) =>
+    new ResizeObserver(() => {
+      size.width = frame.clientWidth || size.width;
+      redraw();
+    }).observe(frame);
+  return h(
+    "div.chart",
+    {
+      key: description,
+      role: "img",
+      "aria-label": description,
+      style: { height: `${height}px` },
+      created,
     },
-  ).observe(frame);
-  return frame;
+    size.width > 0 && svg("svg", { width: "100%", height }, draw(size.width)),
+  );
 }
 
 /** A linear map from values to pixels. */

@@ -1,65 +1,84 @@
 import * as api from "../api.js";
 import { path } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
+import { decisionView } from "../parts/decision.js";
+import { labellingView } from "../parts/labelling.js";
+import { pagedList } from "../parts/list.js";
 import { predictionView } from "../parts/prediction.js";
 import { reportView } from "../parts/report.js";
 import { aliasBadge, versionLink } from "../parts/verdict.js";
 import { versionsView } from "../parts/versions.js";
-import { heading, row, table, vacant, when } from "../ui.js";
+import { answer, resource } from "../state.js";
+import { heading, link, loaded, row, table, vacant, when } from "../ui.js";
 import { monitorList } from "./monitors.js";
 
-const TABS = { report: "Report", predict: "Predict", versions: "Versions", monitor: "Monitor" };
+const TABS = [
+  { key: "report", title: "Report", view: reportView },
+  { key: "label", title: "Label", view: labellingView },
+  { key: "predict", title: "Predict", view: predictionView },
+  { key: "decision", title: "Decision", view: decisionView, needsClasses: true },
+  { key: "versions", title: "Versions", view: versionsView },
+  { key: "monitor", title: "Monitor", view: ({ model }) => monitorList(model) },
+];
 
-export async function modelsPage() {
-  const rows = (await api.all("models")).map(({ name, aliases, latest_version, created_at }) => [
-    h("a", { href: path`#/models/${name}` }, h("strong", name)),
-    row(Object.entries(aliases).map(([alias, number]) => aliasBadge(alias, `${alias}: ${number}`))),
-    `Version ${latest_version}`,
-    when(created_at),
-  ]);
+export function modelsPage() {
+  const line = ({ name, aliases, latest_version: latest, created_at: createdAt }) => ({
+    key: name,
+    cells: [
+      link(path`#/models/${name}`, h("strong", name)),
+      row(
+        Object.entries(aliases).map(([alias, number]) => aliasBadge(alias, `${alias}: ${number}`)),
+      ),
+      `Version ${latest}`,
+      when(createdAt),
+    ],
+  });
   return [
     heading("Models"),
-    rows.length
-      ? h("div.card", table("Models", ["Model", "Served", "Latest", "Created"], rows))
-      : vacant("There is no model yet.", h("a.button.primary", { href: "#/" }, "Train one")),
+    pagedList({
+      route: "models",
+      noun: "models",
+      empty: vacant("There is no model yet.", h("a.button.primary", { href: "#/" }, "Train one")),
+      view: (models) =>
+        h("div.card", table("Models", ["Model", "Served", "Latest", "Created"], models.map(line))),
+    }),
   ];
 }
 
-/** Without a number, the version in production, or else the latest. */
-export async function modelPage(signal, name, number, tab = "report") {
-  const page = h("div.stack.loose");
+/** Without a number, the version that is in production on arrival, or else the latest. */
+export function modelPage(name, number, tab) {
+  const page = (own) =>
+    loaded(resource(path`models/${`${name}:${own}`}`), (version) => versionPage(version, tab));
+  if (number) return page(number);
+  const usual = answer(
+    ["usual version", name],
+    async () =>
+      (await api.optional(api.get(path`models/${name}`))) ??
+      api.get(path`models/${`${name}@latest`}`),
+  );
+  return loaded(usual, ({ version }) => page(version));
+}
 
-  async function load() {
-    const versions = await api.all(path`models/${name}/versions`);
-    const version = number
-      ? versions.find((each) => `${each.version}` === number)
-      : (versions.find((each) => each.aliases.includes("production")) ?? versions[0]);
-    if (!version) throw new Error(`The model ${name} has no such version.`);
-    const link = ([key, title]) =>
-      h("a", { href: versionLink(version, key), "aria-current": key === tab && "page" }, title);
-    fill(
-      page,
-      h(
-        "div.stack",
-        row(
-          h("h1", name),
-          h("span.muted", `Version ${version.version}`),
-          version.aliases.map((alias) => aliasBadge(alias)),
-        ),
-        h("p.lede", version.description),
-        h("nav", { "aria-label": "This model" }, Object.entries(TABS).map(link)),
-      ),
-      await content(versions, version),
+function versionPage(version, key) {
+  const tabs = TABS.filter((tab) => !tab.needsClasses || version.classes.length);
+  const shown = tabs.find((tab) => tab.key === key) ?? tabs[0];
+  const tabLink = (tab) =>
+    h(
+      "a",
+      { href: versionLink(version, tab.key), "aria-current": tab === shown && "page" },
+      tab.title,
     );
-  }
-
-  function content(versions, version) {
-    if (tab === "predict") return predictionView(version);
-    if (tab === "versions") return versionsView(versions, version, load);
-    if (tab === "monitor") return monitorList(signal, name);
-    return reportView(version);
-  }
-
-  await load();
-  return page;
+  return [
+    h(
+      "div.stack",
+      row(
+        h("h1", version.model),
+        h("span.muted", `Version ${version.version}`),
+        version.aliases.map((alias) => aliasBadge(alias)),
+      ),
+      h("p.lede", version.description),
+      h("nav", { "aria-label": "This model" }, tabs.map(tabLink)),
+    ),
+    shown.view(version),
+  ];
 }

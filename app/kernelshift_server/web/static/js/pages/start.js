@@ -1,237 +1,215 @@
 // From two files to an explained shift and a served model.
 
-import * as api from "../api.js";
-import { path } from "../api.js";
-import { fill, h } from "../dom.js";
+import { bound, button, checkbox, field, select, ticked } from "../controls.js";
+import { h } from "../dom.js";
 import { fold } from "../format.js";
-import { ColumnChoices } from "../parts/columns.js";
-import { isSparse, Picker } from "../parts/picker.js";
-import { shiftView, testShift } from "../parts/shift.js";
-import { trainingForm } from "../parts/training.js";
+import { columnsOf, columnsView, mismatch, typedKinds } from "../parts/columns.js";
+import { picker } from "../parts/picker.js";
+import { isSparse } from "../parts/preview.js";
+import { shiftTest } from "../parts/shift.js";
+import { emptySlot, find, putFile, read } from "../parts/slot.js";
 import {
-  busy,
-  checkbox,
-  field,
-  heading,
-  labelled,
-  latestInto,
-  problem,
-  select,
-  vacant,
-} from "../ui.js";
+  chosenMethod,
+  chosenParams,
+  emptyForm,
+  learnsTargetLabels,
+  trainingForm,
+} from "../parts/training.js";
+import { remembered, resource } from "../state.js";
+import { heading, loaded, notice, row, vacant } from "../ui.js";
 
-const REMEMBERED = "kernelshift.datasets";
 const LABEL_NAMES = ["label", "class", "target", "y"];
-const SETTLE_MILLISECONDS = 150;
 
-let journey;
-
-/** It is made once, so that files and a running job are still there after a look elsewhere. */
-export async function startPage() {
-  journey ??= new Journey(await api.all("methods"));
-  return journey.elements;
+export function startPage() {
+  const state = remembered(["start"], () => ({
+    sources: [emptySlot()],
+    target: emptySlot(),
+    columns: { unticked: [], unmatched: [], kinds: [] },
+    compared: 0,
+    form: emptyForm(),
+  }));
+  return [
+    heading(
+      "Will your model work on the new data?",
+      "Add labelled data from one place and new data from another. See what shifted, then train a model that is adapted to it.",
+    ),
+    loaded(resource("methods"), ({ items }) => journey(state, items)),
+  ];
 }
 
-class Journey {
-  sources = [];
-  target = new Picker({ role: "Target", onChange: () => this.update() });
-  columns = new ColumnChoices(() => this.update());
-  useLabels = checkbox({ onchange: () => this.update() });
-
-  #cards = h("div.grid");
-  #targetLabels = h("div");
-  #compared = h("div.grid.small");
-  #comparedSource = 0;
-  #shift = h("div.stack");
-  #showShift = latestInto(this.#shift);
-  #tested;
-  #untrainable = vacant("Training needs both files and the label.");
-
-  constructor(methods) {
-    this.training = trainingForm(methods, () => this.#jobData());
-    const step = (number, title, ...content) =>
-      h("section.stack", h("h2.step", h("span", number), title), content);
-    this.#cards.append(
-      domainCard(
-        "target",
-        "Target",
-        "Rows from where the model must work. They need no labels.",
-        this.target.element,
-        this.#targetLabels,
-      ),
-    );
-    this.#addSource();
-    this.elements = [
-      heading(
-        "Will your model work on the new data?",
-        "Add labelled data from one place and new data from another. See what shifted, then train a model that is adapted to it.",
-      ),
-      step(
-        1,
-        "Add two files",
-        this.#cards,
-        this.columns.element,
-        h("div.row", h("button.plain", { onclick: () => this.#addSource() }, "Add another source")),
-      ),
-      step(2, "See the shift", this.#compared, this.#shift),
-      step(3, "Train and serve", this.#untrainable, this.training.element),
-    ];
-    this.#recall(JSON.parse(sessionStorage.getItem(REMEMBERED)) ?? []);
-    this.update();
-  }
-
-  #addSource() {
-    const role = this.sources.length ? `Source ${this.sources.length + 1}` : "Source";
-    const picker = new Picker({ role, asksLabel: true, onChange: () => this.update() });
-    this.sources.push(picker);
-    this.#cards.lastChild.before(
-      domainCard("source", role, "Rows whose right answer you know.", picker.element),
-    );
-    return picker;
-  }
-
-  /** After a reload, the datasets are still stored. */
-  async #recall(ids) {
-    const datasets = await Promise.all(
-      ids.map((id) => id && api.optional(api.get(path`datasets/${id}`))),
-    );
-    datasets.forEach((dataset, i) => {
-      const picker = i ? (this.sources[i - 1] ?? this.#addSource()) : this.target;
-      if (dataset && picker.isEmpty) picker.useStored(dataset);
-    });
-  }
-
-  get #chosenSources() {
-    return this.sources.filter((picker) => !picker.isEmpty);
-  }
-
-  update() {
-    const pickers = [...this.#chosenSources, this.target];
-    const isRead = pickers.length > 1 && pickers.every((picker) => picker.dataset);
-    const label = this.sources.find((picker) => picker.dataset?.label)?.dataset.label;
-    // Reading a file again calls this anew.
-    if (this.#guessLabels(label) || this.#offerTargetLabels(label)) return;
-    if (isRead) this.columns.update(pickers);
-    else if (this.target.isEmpty || pickers.length < 2) this.columns.update([]);
-    sessionStorage.setItem(
-      REMEMBERED,
-      JSON.stringify([this.target, ...this.sources].map((picker) => picker.dataset?.id)),
-    );
-
-    const isReady = isRead && this.#chosenSources.every((picker) => picker.dataset.label);
-    this.#untrainable.hidden = isReady;
-    this.training.element.hidden = !isReady;
-    if (isReady) this.training.suggest(pickers[0].dataset.label);
-    this.#offerSources(isReady);
-    if (isReady) this.#test();
-    else
-      this.#wait(
-        isRead
-          ? "Choose the source's label column above."
-          : "The test starts as soon as both files are in.",
-      );
-  }
-
-  /** Returns whether a source is being read again, with a label that was guessed. */
-  #guessLabels(label) {
-    for (const picker of this.sources) {
-      if (!picker.dataset || picker.dataset.label || picker.hasOwnLabel) continue;
-      const guess = picker.find(label) ?? this.#likelyLabel(picker);
-      if (guess) return Boolean(picker.change({ label: guess }));
-    }
-    return false;
-  }
-
-  /** The target's labels count only on request. Returns whether it is being read again. */
-  #offerTargetLabels(label) {
-    const { dataset } = this.target;
-    if (this.target.isEmpty) this.useLabels.checked = false;
-    if (this.target.isEmpty || (dataset && isSparse(dataset))) fill(this.#targetLabels);
-    if (!dataset || isSparse(dataset)) return false;
-    if (this.target.hasOwnLabel) {
-      fill(
-        this.#targetLabels,
-        h("p.notice.info", "This dataset has labels, and training may learn from them."),
-      );
-      return false;
-    }
-    const own = this.target.find(label);
-    const text = `Also learn from the labels in “${own}”. Leave this off to measure accuracy with them later.`;
-    fill(this.#targetLabels, own && labelled(this.useLabels, text));
-    const wanted = (this.useLabels.checked && own) || null;
-    return wanted !== dataset.label && Boolean(this.target.change({ label: wanted }));
-  }
-
-  #likelyLabel(source) {
-    const columns = source.dataset.columns.filter(({ kind }) =>
-      ["category", "number"].includes(kind),
-    );
-    const lacking = this.target.dataset
-      ? columns.filter(({ name }) => !this.target.find(name))
-      : [];
-    return (
-      lacking.length === 1
-        ? lacking[0]
-        : columns.find(({ name }) => LABEL_NAMES.includes(fold(name)))
-    )?.name;
-  }
-
-  #offerSources(isReady) {
-    const choices = isReady ? this.#chosenSources.map((picker, i) => [i, picker.dataset.name]) : [];
-    if (this.#comparedSource >= choices.length) this.#comparedSource = 0;
-    const onchange = ({ target }) => {
-      this.#comparedSource = target.selectedIndex;
-      this.#test();
-    };
-    fill(
-      this.#compared,
-      choices.length > 1 &&
-        field(
-          "Compare the target with",
-          select(choices, this.#comparedSource, { name: "compared", onchange }),
-        ),
-    );
-  }
-
-  #wait(text) {
-    this.#tested = null;
-    this.#showShift(async () => vacant(text));
-  }
-
-  #test() {
-    const [source, target, ignore] = [
-      this.#chosenSources[this.#comparedSource].dataset,
-      this.target.dataset,
-      this.columns.ignore,
-    ];
-    const question = JSON.stringify([source.id, target.id, ignore]);
-    if (question === this.#tested) return;
-    this.#tested = question;
-    const progress = h("div.card", busy("Comparing the files…"));
-    fill(this.#shift, progress);
-    this.#showShift(async () => {
-      await api.sleep(SETTLE_MILLISECONDS); // Several columns are often left out in a row.
-      if (question !== this.#tested) return null;
-      return testShift(source, target, ignore, progress).then(shiftView, (error) =>
-        problem(error, this.columns.remedy()),
-      );
-    });
-  }
-
-  #jobData() {
-    for (const picker of [...this.sources, this.target]) picker.keep();
-    return {
-      sources: this.#chosenSources.map((picker) => picker.dataset.id),
-      target: this.target.dataset.id,
-      ignore: this.columns.ignore,
-    };
-  }
-}
-
-const domainCard = (tone, title, hint, ...content) =>
-  h(
-    "section.card.stack",
-    { "aria-label": title },
-    h("div", h("h3", h(`span.dot.${tone}`), title), h("p.hint", hint)),
-    content,
+function journey(state, methods) {
+  const { form } = state;
+  const fileOf = (role, slot, label) => ({
+    role,
+    slot,
+    label,
+    reading: read(slot, label, state.columns.kinds),
+  });
+  const sources = state.sources.map((slot, i) =>
+    fileOf(i ? `Source ${i + 1}` : "Source", slot, labelOf(slot, state)),
   );
+  const chosen = sources.filter(({ slot }) => slot.name);
+  const label = chosen[0]?.slot.latest?.dataset.label;
+  const learns = learnsTargetLabels(chosenMethod(form, methods), chosenParams(form));
+  const wanted = learns && form.usesTargetLabels && find(state.target, label);
+  const target = fileOf("Target", state.target, state.target.label || wanted);
+
+  const files = [...chosen, target];
+  const areIn = chosen.length > 0 && files.every(({ slot }) => slot.latest);
+  const areLabelled = areIn && chosen.every(({ slot }) => slot.latest.dataset.label);
+  const columns = areIn ? columnsOf(files, state.columns) : [];
+  const unmatched = areLabelled && mismatch(columns, files, state.columns);
+  const leftOut = columns.filter((column) => column.isLeftOut);
+  const isTrainable = areLabelled && !unmatched;
+  const data =
+    isTrainable && files.every(({ reading }) => reading.value)
+      ? {
+          sources: chosen.map(({ reading }) => reading.value.id),
+          target: target.reading.value.id,
+          ignore: leftOut.map(({ name }) => name),
+        }
+      : null;
+
+  const waiting =
+    areIn && !areLabelled
+      ? "Choose the source's label column above."
+      : "The test starts as soon as both files are read.";
+  return [
+    step(
+      1,
+      "Add two files",
+      filesView(state, sources, target),
+      columnsView(columns, files, state.columns),
+    ),
+    step(
+      2,
+      "See the shift",
+      data ? shift(state, chosen, target, leftOut) : unmatched || vacant(waiting),
+    ),
+    step(
+      3,
+      "Train and serve",
+      isTrainable
+        ? trainingForm(form, methods, {
+            data,
+            label,
+            targetLabels: targetLabels(state, label, learns),
+          })
+        : vacant("Training needs the label, and files whose columns match."),
+    ),
+  ];
+}
+
+const step = (number, title, ...content) =>
+  h("section.stack", h("h2.step", h("span", number), title), content);
+
+/** The source's columns that the target lacks, and that could be a label. */
+function lacking(source, target) {
+  const unfit = source.latest?.dataset.columns.filter(
+    ({ kind }) => !["category", "number"].includes(kind),
+  );
+  const isFit = (name) => !unfit?.some((column) => column.name === name);
+  return target.latest ? source.names.filter((name) => !find(target, name) && isFit(name)) : [];
+}
+
+/** The user's choice, that of another source, or a column whose name leaves no doubt. */
+function labelOf(source, { sources, target }) {
+  if (source.label !== null) return source.label;
+  const shared = sources.map((other) => find(source, other.label)).find(Boolean);
+  const candidates = lacking(source, target).length ? lacking(source, target) : source.names;
+  return shared ?? candidates.find((name) => LABEL_NAMES.includes(fold(name))) ?? null;
+}
+
+/** The one column that the target lacks is often the label, but a target can lack others too. */
+function labelQuestion({ slot, label, reading }, target) {
+  const [name, ...others] = lacking(slot, target);
+  if (label || !name || others.length || !reading.value || isSparse(reading.value)) return null;
+  return h(
+    "div.notice.info.stack",
+    h("p", `The target lacks “${name}”. Is that the column to predict? If not, choose it above.`),
+    row(button(`Yes, predict “${name}”`, () => (slot.label = name), { kind: "primary" })),
+  );
+}
+
+function filesView(state, sources, target) {
+  /** Files beyond the first fill the empty slots, and then become further sources. */
+  const spreadFrom =
+    (slot) =>
+    (first, ...others) => {
+      putFile(slot, first);
+      for (const file of others) {
+        const free = [state.target, ...state.sources].find(({ name }) => !name);
+        if (free) putFile(free, file);
+        else state.sources.push(putFile(emptySlot(), file));
+      }
+    };
+  const fileCard = ({ role, slot, reading }, tone, hint, label, ...more) =>
+    h(
+      "section.card.stack",
+      { key: role, "aria-label": role },
+      h("div", h("h3", h(`span.dot.${tone}`), role), h("p.hint", hint)),
+      picker(slot, reading, {
+        role,
+        label,
+        onFiles: spreadFrom(slot),
+        kinds: typedKinds(state.columns),
+      }),
+      more,
+    );
+  function swap() {
+    [state.sources[0], state.target] = [state.target, state.sources[0]];
+    if (!state.target.isLabelStored) state.target.label = null;
+  }
+  return [
+    h(
+      "div.grid",
+      sources.map((file) =>
+        fileCard(
+          file,
+          "source",
+          "Rows whose right answer you know.",
+          file.label,
+          labelQuestion(file, state.target),
+        ),
+      ),
+      fileCard(target, "target", "Rows from where the model must work. They need no labels."),
+    ),
+    row(
+      button("Add another source", () => state.sources.push(emptySlot()), { kind: "plain" }),
+      state.target.name && button("Swap source and target", swap, { kind: "plain" }),
+    ),
+  ];
+}
+
+function shift(state, sources, target, leftOut) {
+  const source = sources[state.compared] ?? sources[0];
+  const isInPair = ({ holders }) => holders.includes(source) || holders.includes(target);
+  const ignore = leftOut.filter(isInPair).map(({ name }) => name);
+  const choices = sources.map(({ slot }, i) => [i, slot.name]);
+  const list = select(choices, {
+    ...bound(state, "compared"),
+    value: `${sources.indexOf(source)}`,
+  });
+  return [
+    sources.length > 1 && h("div.grid.small", field("Compare the target with", list)),
+    shiftTest(source.reading.value, target.reading.value, ignore),
+  ];
+}
+
+/** The target's labels count only on request, and only with a method that can learn from them. */
+function targetLabels({ target, form }, label, learns) {
+  const own = find(target, label);
+  if (isSparse(target.latest.dataset)) return null;
+  if (target.isLabelStored)
+    return notice(
+      "info",
+      `The target has labels, and this method ${learns ? "learns from" : "is only checked on"} them.`,
+    );
+  if (!own) return null;
+  if (!learns)
+    return h("p.hint", `This method does not learn from the target's labels in “${own}”.`);
+  return checkbox(
+    `Also learn from the labels in the target's “${own}”. Leave this off to measure accuracy with them later.`,
+    ticked(form, "usesTargetLabels"),
+  );
+}

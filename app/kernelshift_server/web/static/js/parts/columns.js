@@ -1,110 +1,112 @@
-// The columns of all chosen datasets: leave some out, or correct what kind they are.
+// The columns of all chosen files: leave some out, or correct what kind they are.
+//
+// `choices` has the columns that the user `unticked`, those to leave out while they are
+// `unmatched`, and `kinds` as [column, kind] pairs. A column goes by its folded name in all three.
 
-import { fill, h } from "../dom.js";
-import { counted, fold } from "../format.js";
-import { checkbox, field, labelled, row, select, table } from "../ui.js";
+import { bound, button, checkbox, field, select } from "../controls.js";
+import { h } from "../dom.js";
+import { counted, fold, listed, named } from "../format.js";
+import { part } from "../state.js";
+import { disclosure, problem, row, table } from "../ui.js";
 
 const KINDS = ["number", "category", "text", "date", "id"];
-const MAX_LISTED = 50;
 
-export class ColumnChoices {
-  element;
-  #leftOut = new Set();
-  #pickers = [];
-  #columns = new Map();
-  #filter = h("input", { type: "search", oninput: () => this.#list() });
-  #outlet = h("div.stack");
-
-  constructor(onChange) {
-    this.onChange = onChange;
-    const content = h(
-      "div.stack",
-      h("div.grid.small", field("Find a column", this.#filter)),
-      this.#outlet,
-    );
-    this.element = h(
-      "details.card",
-      { hidden: true, ontoggle: () => this.#list() },
-      h("summary", "Leave out columns, or correct their kinds"),
-      content,
-    );
-  }
-
-  /** The names to ignore, of the columns that the datasets now have. */
-  get ignore() {
-    return [...this.#columns]
-      .filter(([key]) => this.#leftOut.has(key))
-      .map(([, column]) => column.name);
-  }
-
-  /** Every picker has its dataset. */
-  update(pickers) {
-    this.#pickers = pickers;
-    const labels = pickers.map(({ dataset }) => fold(dataset.label ?? ""));
-    this.#columns = new Map();
-    for (const column of pickers.flatMap(({ dataset }) => dataset.columns)) {
-      const key = fold(column.name);
-      if (!column.width && !labels.includes(key) && !this.#columns.has(key))
-        this.#columns.set(key, column);
+/** Each file has a `role` and a `slot`. A column knows which files hold it, and if it is left out. */
+export function columnsOf(files, choices) {
+  const labels = files.map(({ slot }) => fold(slot.latest.dataset.label ?? ""));
+  const columns = new Map();
+  for (const file of files) {
+    for (const { name, kind, width } of file.slot.latest.dataset.columns) {
+      const key = fold(name);
+      if (width || labels.includes(key)) continue;
+      if (!columns.has(key)) columns.set(key, { key, name, kind, holders: [] });
+      columns.get(key).holders.push(file);
     }
-    this.element.hidden = !this.#columns.size;
-    this.#list();
   }
+  return [...columns.values()].map((column) => {
+    const isUnmatched = column.holders.length < files.length && column.kind !== "id";
+    const isLeftOut =
+      choices.unticked.includes(column.key) ||
+      (isUnmatched && choices.unmatched.includes(column.key));
+    return { ...column, isUnmatched, isLeftOut };
+  });
+}
 
-  /** A button that leaves out the columns which some file lacks, if there are any. */
-  remedy() {
-    const isShared = ({ name }) => this.#pickers.every((picker) => picker.find(name));
-    const odd = [...this.#columns].filter(
-      ([key, column]) => !this.#leftOut.has(key) && column.kind !== "id" && !isShared(column),
-    );
-    const onclick = () => {
-      for (const [key] of odd) this.#leftOut.add(key);
-      this.onChange();
-    };
-    return (
-      odd.length > 0 &&
-      row(h("button", { onclick }, `Leave out ${counted(odd.length, "unmatched column")}`))
-    );
+/** The kinds as they are typed: `zip:category, note:text`. */
+export const typedKinds = (choices) => ({
+  text: choices.kinds.map((pair) => pair.join(":")).join(", "),
+  set(text) {
+    if (text === this.text) return;
+    const pairs = [...text.matchAll(/([^,]+):\s*(\w+)/g)];
+    choices.kinds = pairs.map(([, name, kind]) => [fold(name), kind.toLowerCase()]);
+  },
+});
+
+/** Which file lacks which columns, with the remedy. Null if all match. */
+export function mismatch(columns, files, choices) {
+  const odd = columns.filter((column) => column.isUnmatched && !column.isLeftOut);
+  if (!odd.length) return null;
+  const lacks = files.flatMap((file) => {
+    const names = odd.filter(({ holders }) => !holders.includes(file)).map(({ name }) => name);
+    const who = /\d/.test(file.role) ? file.role : `The ${file.role.toLowerCase()}`;
+    return names.length ? [`${who} lacks ${named(names)}.`] : [];
+  });
+  const leaveOut = () => choices.unmatched.push(...odd.map(({ key }) => key));
+  return problem(
+    `${lacks.join(" ")} A model can use only the columns that all files have.`,
+    row(button(`Leave out ${counted(odd.length, "unmatched column")}`, leaveOut)),
+  );
+}
+
+export function columnsView(columns, files, choices) {
+  const leftOut = columns.filter((column) => column.isLeftOut).map(({ name }) => name);
+  const finder = part(["column finder"], () => ({ text: "" }));
+  const content = () => [
+    h(
+      "div.grid.small",
+      field("Find a column", h("input", { type: "search", ...bound(finder, "text") })),
+    ),
+    table(
+      "Columns",
+      ["Use", "Kind", "Found in"],
+      columns
+        .filter(({ key }) => key.includes(fold(finder.text)))
+        .map((column) => line(column, files, choices)),
+    ),
+  ];
+  return (
+    columns.length > 0 &&
+    h(
+      "div.card.slim.stack",
+      leftOut.length > 0 && h("p", `Left out: ${named(leftOut)}.`),
+      disclosure("Leave out columns, or correct their kinds", content),
+    )
+  );
+}
+
+function line({ key, name, kind, holders, isUnmatched, isLeftOut }, files, choices) {
+  function toggle({ target }) {
+    for (const list of ["unticked", "unmatched"])
+      choices[list] = choices[list].filter((other) => other !== key);
+    if (!target.checked) choices[isUnmatched ? "unmatched" : "unticked"].push(key);
   }
-
-  #list() {
-    if (!this.element.open) return;
-    const found = [...this.#columns].filter(([key]) => key.includes(fold(this.#filter.value)));
-    fill(
-      this.#outlet,
-      table(
-        "Columns",
-        ["Use", "Kind", "Found in"],
-        found.slice(0, MAX_LISTED).map(([key, column]) => this.#row(key, column)),
-      ),
-      found.length > MAX_LISTED &&
-        h("p.hint", `And ${found.length - MAX_LISTED} more. Find them by name.`),
-    );
-  }
-
-  #row(key, { name, kind }) {
-    const holders = this.#pickers.filter((picker) => picker.find(name));
-    const toggle = ({ target }) => {
-      this.#leftOut[target.checked ? "delete" : "add"](key);
-      this.onChange();
-    };
-    const kinds = select(KINDS, kind, {
-      name: `kind ${key}`,
-      "aria-label": `Kind of ${name}`,
-      disabled: !holders.every((picker) => picker.file), // A stored dataset's kinds are fixed.
-      onchange: ({ target }) => holders.forEach((picker) => picker.changeKind(name, target.value)),
-    });
-    const where =
-      holders.length === this.#pickers.length
-        ? "all files"
-        : `only ${holders.map((picker) => picker.role.toLowerCase()).join(", ")}`;
-    return [
-      labelled(
-        checkbox({ name: `use ${key}`, checked: !this.#leftOut.has(key), onchange: toggle }),
-        name,
-      ),
+  const setKind = ({ target }) =>
+    (choices.kinds = [...new Map(choices.kinds).set(key, target.value)]);
+  const isFixed = !holders.every(({ slot }) => slot.file);
+  const kinds = select(KINDS, {
+    "aria-label": `Kind of ${name}`,
+    disabled: isFixed,
+    title: isFixed && "A stored dataset's kinds are fixed. Choose its file again to change them.",
+    value: (!isFixed && new Map(choices.kinds).get(key)) || kind,
+    oninput: setKind,
+  });
+  const roles = holders.map(({ role }) => role.toLowerCase());
+  return {
+    key,
+    cells: [
+      checkbox(name, { checked: !isLeftOut, oninput: toggle }),
       kinds,
-      where,
-    ];
-  }
+      holders.length === files.length ? "all files" : `only ${listed(roles)}`,
+    ],
+  };
 }

@@ -1,82 +1,105 @@
-// Two versions side by side, and their accuracy on labelled rows.
+// The version that is shown beside another, or beside the user's own answers.
 
 import * as api from "../api.js";
 import { path } from "../api.js";
-import { fill, h } from "../dom.js";
-import { brief, count, fold, listed, number, percent } from "../format.js";
-import { card, field, latestInto, select, table } from "../ui.js";
-import { Picker } from "./picker.js";
-import { datasetNames } from "./report.js";
+import { bound, field, select } from "../controls.js";
+import { h } from "../dom.js";
+import { brief, count, fold, listed, percent } from "../format.js";
+import { answer, part, resource } from "../state.js";
+import { card, disclosure, loaded, table, when } from "../ui.js";
+import { evaluationView } from "./evaluation.js";
+import { picker } from "./picker.js";
+import { datasetNames, decisionOf } from "./report.js";
+import { emptySlot, read } from "./slot.js";
 import { refOf, verdictBadge } from "./verdict.js";
 
-const MAX_CLASSES = 20;
+const OWN = "column ";
 
 export function comparison(versions, shown) {
-  const others = versions.filter((version) => version !== shown);
-  const rival = others.find((version) => version.aliases.includes("production")) ?? others[0];
-  const choices = versions.map(({ version }) => [version, `Version ${version}`]);
-  const lists = [rival, shown]
-    .filter(Boolean)
-    .map(({ version }) => select(choices, version, { onchange: update }));
-  const [settings, scores] = [h("div"), h("div.stack")];
-  const showScores = latestInto(scores);
-  const picker = new Picker({ role: "Labelled", asksLabel: true, onChange: update });
+  const others = versions.filter(
+    ({ version, task }) => version !== shown.version && task === shown.task,
+  );
+  const state = part(["comparison", refOf(shown)], () => {
+    const rival = others.find(({ aliases }) => aliases.includes("production")) ?? others[0];
+    return { slot: emptySlot(), against: rival ? refOf(rival) : "", by: "" };
+  });
+  const { slot } = state;
+  const known = new Set(shown.columns.map(({ name }) => fold(name)));
+  const identifiers = slot.latest?.dataset.columns.filter(({ kind }) => kind === "id") ?? [];
+  const extra = slot.names.filter(
+    (name) => !known.has(fold(name)) && !identifiers.some((column) => column.name === name),
+  );
+  // The one column that the version does not know is likely the label.
+  const label = slot.label ?? (extra.length === 1 ? extra[0] : null);
+  const reading = read(slot, label);
 
-  function update() {
-    const pair = lists.map((list) => versions[list.selectedIndex]);
-    const header = ["", ...pair.map(({ version }) => `Version ${version}`)];
-    const sideBySide = (label, rows) => table(label, header, rows, { isGrid: true });
-    fill(settings, sideBySide("Settings", settingRows(pair)));
+  const rivals = [
+    ["", "Nothing"],
+    ...others.map((version) => [refOf(version), `Version ${version.version}`]),
+    ...extra
+      .filter((name) => label && name !== label)
+      .map((name) => [OWN + name, `Your answers in “${name}”`]),
+  ];
+  const against = rivals.some(([value]) => value === state.against) ? state.against : "";
+  const rival = others.find((version) => refOf(version) === against);
+  const groupings = slot.names.filter((name) => name !== label);
+  const by = groupings.includes(state.by) ? state.by : "";
+  const request = reading.value?.label && {
+    dataset: reading.value.id,
+    against: against.startsWith(OWN) ? { column: against.slice(OWN.length) } : against || null,
+    by: by || null,
+  };
+  const evaluation =
+    request &&
+    answer(["evaluate", refOf(shown), request], () =>
+      api.post(path`models/${refOf(shown)}/evaluate`, request),
+    );
 
-    const { dataset } = picker;
-    const guess = dataset && !dataset.label && !picker.hasOwnLabel && extraColumn(dataset, shown);
-    if (guess) return picker.change({ label: guess });
-    showScores(async () => {
-      if (!dataset?.label) return null;
-      // One request, so that both are scored on the same rows.
-      const [first, against] = pair.map(refOf);
-      const result = await api.post(path`models/${first}/evaluate`, {
-        dataset: dataset.id,
-        against,
-      });
-      const results = against ? [result, result.against] : [result];
-      return sideBySide("Accuracy", scoreRows(results));
-    });
-  }
-
-  update();
-  return h(
-    "div.grid",
-    rival &&
+  return [
+    h(
+      "div.grid",
       card(
-        "Compare",
-        "What differs between two versions.",
-        h("div.grid.small", field("This version", lists[0]), field("Against", lists[1])),
-        settings,
+        `Compare version ${shown.version}`,
+        "With another version, or with a column of your own model's answers in the labelled file.",
+        field("Against", select(rivals, { ...bound(state, "against"), value: against })),
+        rival && settings([shown, rival]),
       ),
-    card(
-      "Measure accuracy",
-      "Only labelled rows from the target can tell how good a version is there.",
-      picker.element,
-      scores,
+      card(
+        "Measure accuracy",
+        "Only labelled rows from the target can tell how good a version is there.",
+        picker(slot, reading, { role: "Labelled", label }),
+        label &&
+          field(
+            "Break down by",
+            select([["", "Nothing"], ...groupings], { ...bound(state, "by"), value: by }),
+          ),
+      ),
     ),
+    evaluation &&
+      card(
+        `Measured on ${slot.name}`,
+        null,
+        loaded(evaluation, (result) => evaluationView(result, "now"), "Measuring…"),
+      ),
+    disclosure("Earlier measurements", () => kept(shown)),
+  ];
+}
+
+function kept(version) {
+  const entry = ({ id, dataset_name: name, by, created_at: at, result }) =>
+    disclosure([name, by && ` by “${by}”`, ", ", when(at)], () => evaluationView(result, id), {
+      id,
+    });
+  return loaded(resource(path`models/${refOf(version)}/evaluations`), ({ items }) =>
+    items.length ? h("div.card.stack", items.map(entry)) : h("p.muted", "There are none."),
   );
 }
 
-/** The one column that the version does not know is likely the label. */
-function extraColumn(dataset, version) {
-  const known = new Set(version.columns.map((column) => fold(column.name)));
-  const extra = dataset.columns.filter(
-    (column) => column.kind !== "id" && !known.has(fold(column.name)),
-  );
-  return extra.length === 1 && extra[0].name;
-}
-
-function settingRows(pair) {
+function settings(pair) {
   const line = (title, read) => [title, ...pair.map(read)];
   const names = [...new Set(pair.flatMap(({ params }) => Object.keys(params)))];
   const params = names.map((name) => line(name, ({ params }) => brief(params[name])));
-  return [
+  const rows = [
     line("Verdict", verdictBadge),
     line("Method", ({ method }) => method),
     line("Source", (version) => listed(datasetNames(version, "source")) || null),
@@ -85,42 +108,10 @@ function settingRows(pair) {
       report.changed == null ? null : percent(report.changed),
     ),
     line("Columns", ({ columns }) => count(columns.length)),
-    line("Predicts", ({ classes }) =>
-      classes.length ? `${count(classes.length)} classes` : "A value",
-    ),
+    line("Classes", ({ classes }) => (classes.length ? count(classes.length) : null)),
+    line("Answers with", decisionOf),
     ...params.filter(([, first, second]) => first !== second),
   ];
-}
-
-function scoreRows(results) {
-  const line = (title, read, format) => [
-    title,
-    ...results.map(read).map((value) => (value == null ? null : format(value))),
-  ];
-  const recall = (label) =>
-    line(
-      `Recall of “${label}”`,
-      (result) => result.by_class.find((c) => c.label === label)?.recall,
-      percent,
-    );
-  const leftOut = results.some((result) => result.trained_on);
-  const strong = (format) => (value) => h("strong", format(value));
-  const figures =
-    "mae" in results[0]
-      ? [
-          line("Mean absolute error", (result) => result.mae, strong(number)),
-          line("Root mean squared error", (result) => result.rmse, number),
-          line("R²", (result) => result.r2, number),
-          line("Held by the intervals", (result) => result.coverage, percent),
-        ]
-      : [
-          line("Accuracy", (result) => result.accuracy, strong(percent)),
-          line("Balanced accuracy", (result) => result.balanced_accuracy, percent),
-          ...results[0].classes.slice(0, MAX_CLASSES).map(recall),
-        ];
-  return [
-    ...figures,
-    line("Rows scored", (result) => result.rows, count),
-    ...(leftOut ? [line("Left out, as trained on", (result) => result.trained_on, count)] : []),
-  ];
+  const header = ["", ...pair.map(({ version }) => `Version ${version}`)];
+  return table("Settings", header, rows, { isGrid: true });
 }

@@ -1,247 +1,102 @@
-// One dataset: upload it or choose a stored one, preview it, and say which column is the label.
+// A slot on the page: upload a file or choose a stored one, preview it, and say which is the label.
 
-import * as api from "../api.js";
-import { path } from "../api.js";
-import { fill, h } from "../dom.js";
-import { counted, fold, listed } from "../format.js";
-import { busy, field, notes, problem, select, table } from "../ui.js";
-import { dropZone, readingForm } from "./files.js";
+import { bound, button, field, select } from "../controls.js";
+import { h } from "../dom.js";
+import { some } from "../format.js";
+import { busy, disclosure, notes, table, when } from "../ui.js";
+import { dropZone, readingFailure, readingForm } from "./files.js";
+import { pagedList } from "./list.js";
+import { isSparse, previewTable, sizeOf } from "./preview.js";
+import { clear, putFile, putStored } from "./slot.js";
 
-const PREVIEW_ROWS = 5;
-const PREVIEW_COLUMNS = 40;
 const CLASSES_NAMED = 6;
-const SETTLE_MILLISECONDS = 350; // Arrow keys change a closed list at every step.
+const STORED_LISTED = 5;
 
-export class Picker {
-  element = h("div.stack");
-  /** Null while there is none, and while it is being read. */
-  dataset = null;
-  /** Of all columns, the label's too. */
-  names = [];
-  file = null;
-  /** Whether the user, and not a guess, settled the label. */
-  hasOwnLabel = false;
-
-  #stored = null;
-  #options = {};
-  #shown = null;
-  #draft = null;
-  #attempt = null;
-
-  /** `asksLabel` shows the choice of label. `onChange` hears of every change of `dataset`. */
-  constructor({ role, asksLabel, onChange }) {
-    Object.assign(this, { role, asksLabel, onChange });
-    this.#showEmpty();
-  }
-
-  get isEmpty() {
-    return !this.file && !this.#stored;
-  }
-
-  /** The spelling of a column's name here, if there is such a column. */
-  find(name) {
-    return name ? this.names.find((own) => fold(own) === fold(name)) : undefined;
-  }
-
-  /** Read it again with other options. A stored dataset can change only its label. */
-  change(options) {
-    Object.assign(this.#options, options);
-    return this.#read();
-  }
-
-  changeKind(name, kind) {
-    const kinds = {
-      ...JSON.parse(this.#options.kinds?.startsWith("{") ? this.#options.kinds : "{}"),
-      [name]: kind,
-    };
-    return this.change({ kinds: JSON.stringify(kinds) });
-  }
-
-  useStored(dataset) {
-    this.#restart({ stored: dataset, options: { label: dataset.label } });
-    return this.#read();
-  }
-
-  /** Something now refers to the dataset, so it stays even if the file is read again. */
-  keep() {
-    this.#draft = null;
-  }
-
-  #restart({ file = null, stored = null, options = {} }) {
-    Object.assign(this, { file, dataset: null, names: [], hasOwnLabel: Boolean(stored?.label) });
-    [this.#stored, this.#options, this.#shown, this.#attempt] = [stored, options, null, null];
-    this.#replaceDraft(null);
-  }
-
-  #replaceDraft(dataset) {
-    if (this.#draft) discard(this.#draft);
-    this.#draft = dataset;
-  }
-
-  async #read(delay = 0) {
-    const attempt = (this.#attempt = {});
-    const bar = h("progress", { "aria-label": "Upload", value: 0 });
-    this.dataset = null;
-    this.onChange();
-    if (delay) await api.sleep(delay);
-    if (attempt !== this.#attempt) return;
-    this.#show(busy("Reading…"), this.file && bar);
-    try {
-      const dataset = await this.#store((share) => (bar.value = share));
-      const preview = await api.optional(
-        api.get(path`datasets/${dataset.id}/rows`, { limit: PREVIEW_ROWS }),
-      );
-      const draft = dataset === this.#stored ? null : dataset;
-      if (attempt !== this.#attempt) return draft && discard(draft);
-      this.#replaceDraft(draft);
-      this.#accept(dataset, preview?.rows ?? []);
-    } catch (error) {
-      if (attempt !== this.#attempt) return;
-      this.#show(problem(error));
-    }
-    this.onChange();
-  }
-
-  #store(onProgress) {
-    const { label } = this.#options;
-    // From the file while we have it: a stored column of numbers has lost its spelling.
-    if (this.file)
-      return api.json("POST", "datasets", { body: this.file, query: this.#options, onProgress });
-    if (!label || label === this.#stored.label) return this.#stored;
-    return api.post(path`datasets/${this.#stored.id}/labels`, null, { label });
-  }
-
-  #accept(dataset, rows) {
-    const names = [
-      ...dataset.columns.map((column) => column.name),
-      ...(dataset.label ? [dataset.label] : []),
-    ];
-    const known = new Set(this.names);
-    if (names.length !== known.size || !names.every((name) => known.has(name))) this.names = names;
-    this.dataset = dataset;
-    this.#shown = { dataset, rows };
-    this.#show();
-  }
-
-  #showEmpty() {
-    const onFile = (file) => {
-      this.#restart({ file });
-      this.#read();
-    };
-    const stored = h("div");
-    fill(this.element, dropZone(`${this.role} file`, onFile), stored);
-    api.get("datasets").then(
-      ({ items }) => items.length && fill(stored, this.#storedChoice(items)),
-      () => {}, // Uploading does not depend on the list, and reports its own failure.
+/**
+ * `label` is the one in force, if the user may choose it. `onFiles` takes several files at once,
+ * and `kinds` has the `text` of the kinds that all files share, and `set(text)`.
+ */
+export function picker(slot, reading, { role, label, onFiles, kinds }) {
+  if (!slot.name) {
+    const take = onFiles ?? ((file) => putFile(slot, file));
+    return h(
+      "div.stack",
+      dropZone(`${role} file`, take, { multiple: Boolean(onFiles) }),
+      disclosure("Or use a stored dataset", () => storedList(slot, role), { id: slot.id }),
     );
   }
+  const { dataset, rows } = slot.latest ?? {};
+  const asksLabel = label !== undefined;
 
-  #storedChoice(datasets) {
-    const choices = datasets.map(({ id, name, rows, label }) => [
-      id,
-      `${name} (${counted(rows, "row")}${label ? ", labelled" : ""})`,
-    ]);
-    const list = select([["", "Or use a stored dataset…"], ...choices], "", {
-      "aria-label": `Stored dataset as ${this.role}`,
-    });
-    const use = h(
-      "button",
-      { hidden: true, onclick: () => this.useStored(datasets[list.selectedIndex - 1]) },
-      "Use it",
-    );
-    list.addEventListener("change", () => (use.hidden = !list.value));
-    return h("div.beside", list, use);
+  // A file that cannot be read has no columns to choose from, so these are typed.
+  const typed = [
+    asksLabel && !dataset && ["Label column", "label"],
+    kinds && ["Kinds", "kinds", "postcode:category"],
+  ].filter(Boolean);
+  function onOptions({ label: typedLabel, kinds: typedKinds, ...options }) {
+    Object.assign(slot.options, options);
+    if (typedLabel) slot.label = typedLabel;
+    if (typedKinds !== undefined) kinds.set(typedKinds);
   }
 
-  #show(...status) {
-    const { dataset, rows } = this.#shown ?? {};
-    const failed = status[0]?.role === "alert";
-    const clear = () => {
-      this.#restart({});
-      this.#showEmpty();
-      this.onChange();
-    };
-    // A file that cannot be read has no columns to choose from, so these are typed.
-    const label = this.asksLabel ? [["Label column", "label"]] : [];
-    const more = dataset ? [] : [...label, ["Kinds", "kinds", "postcode:category"]];
-    fill(
-      this.element,
+  return h(
+    "div.stack",
+    h(
+      "div.row.apart",
+      h("p", h("strong", slot.name), " ", dataset && h("span.hint", sizeOf(dataset))),
+      button("Replace", () => clear(slot), { kind: "plain", label: `Replace the ${role} file` }),
+    ),
+    dataset && [
+      previewTable(dataset, rows),
+      asksLabel && !isSparse(dataset) && labelChoice(slot, label, reading.value),
+      notes(reading.value?.notes),
+    ],
+    !reading.value &&
+      !reading.error && [
+        busy("Reading…"),
+        slot.file && h("progress", { "aria-label": "Upload", value: reading.share ?? 0 }),
+      ],
+    readingFailure(reading, slot.file, onOptions),
+    slot.file &&
+      (dataset || reading.error) &&
+      readingForm(slot.id, { ...slot.options, kinds: kinds?.text }, onOptions, typed),
+  );
+}
+
+function storedList(slot, role) {
+  const line = (dataset) => ({
+    key: dataset.id,
+    cells: [
       h(
-        "div.row.apart",
+        "div",
+        h("strong", dataset.name),
         h(
-          "p",
-          h("strong", (this.file ?? this.#stored).name),
-          " ",
-          dataset && h("span.hint", sizeOf(dataset)),
-        ),
-        h(
-          "button.plain",
-          { name: "clear", onclick: clear, "aria-label": `Replace the ${this.role} file` },
-          "Replace",
+          "p.hint",
+          `${sizeOf(dataset)}${dataset.label ? ", labelled" : ""} · `,
+          when(dataset.created_at),
         ),
       ),
-      dataset && previewTable(dataset, rows),
-      dataset && this.asksLabel && !isSparse(dataset) && this.#labelChoice(dataset),
-      dataset && notes(dataset.notes),
-      status,
-      this.file &&
-        (dataset || failed) &&
-        readingForm(this.#options, (options) => this.change(options), {
-          open: failed && !dataset,
-          more,
-        }),
-    );
-  }
-
-  #labelChoice({ label, classes, is_numeric: isNumeric }) {
-    const onchange = ({ target }) => {
-      this.hasOwnLabel = true;
-      this.#options.label = target.value;
-      this.#read(SETTLE_MILLISECONDS);
-    };
-    const chosen = this.find(this.#options.label) ?? label;
-    const list = select([["", "Choose a column…"], ...this.names], chosen, {
-      name: "label",
-      onchange,
-    });
-    const named = classes.slice(0, CLASSES_NAMED).map(String);
-    if (classes.length > named.length) named.push(`${classes.length - named.length} more`);
-    return field(
-      "Label: the column to predict",
-      list,
-      isNumeric ? "The labels are numbers." : classes.length ? `Labels: ${listed(named)}.` : null,
-    );
-  }
+      button("Use", () => putStored(slot, dataset), { label: `Use ${dataset.name}` }),
+    ],
+  });
+  return pagedList({
+    route: "datasets",
+    noun: "datasets",
+    id: role,
+    size: STORED_LISTED,
+    empty: h("p.muted", "None is stored yet."),
+    view: (datasets) =>
+      table(`Stored datasets as ${role}`, ["Dataset", ""], datasets.map(line), { isGrid: true }),
+  });
 }
 
-// If this fails, the dataset merely stays in the list of stored ones.
-const discard = (dataset) => api.remove(path`datasets/${dataset.id}`).catch(() => {});
-
-/** Of a dataset or a version. Such a file has one stand-in column, and brings its own labels. */
-export const isSparse = ({ columns }) => Boolean(columns[0].width);
-
-export function sizeOf({ rows, columns, label }) {
-  const width = columns.reduce((sum, column) => sum + (column.width ?? 1), label ? 1 : 0);
-  return `${counted(rows, "row")}, ${counted(width, "column")}`;
-}
-
-export function previewTable({ name, columns, label }, rows) {
-  const shown = [
-    ...(label ? [{ name: label, kind: "label" }] : []),
-    ...columns.slice(0, PREVIEW_COLUMNS),
-  ];
-  const cell = (value) =>
-    value == null
-      ? null
-      : typeof value === "object"
-        ? value
-        : String(typeof value === "number" && value % 1 ? +value.toPrecision(7) : value);
-  const frame = table(
-    `First rows of ${name}`,
-    shown.map((column) => [column.name, h("span.hint", column.kind)]),
-    rows.map((row) => shown.map((column) => cell(row[column.name]))),
-    { isGrid: true },
+function labelChoice(slot, label, dataset) {
+  const classes = dataset?.classes.map(String) ?? [];
+  return field(
+    "Label: the column to predict",
+    select([["", "Choose a column…"], ...slot.names], bound(slot, "label", label ?? "")),
+    dataset?.is_numeric
+      ? "The labels are numbers."
+      : classes.length > 0 && `Labels: ${some(classes, CLASSES_NAMED)}.`,
   );
-  frame.classList.add("preview");
-  return frame;
 }

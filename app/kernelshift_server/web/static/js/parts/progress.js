@@ -2,37 +2,45 @@
 
 import * as api from "../api.js";
 import { path } from "../api.js";
-import { fill, h } from "../dom.js";
+import { button } from "../controls.js";
+import { h } from "../dom.js";
 import { percent, sentence } from "../format.js";
-import { action } from "../ui.js";
+import { inPlainWords } from "../messages.js";
+import { action, resource } from "../state.js";
+import { loaded, problem, row } from "../ui.js";
 
-const POLL_SECONDS = 0.3;
+const POLL_MILLISECONDS = 300;
 
 export const isUnfinished = (job) => job.state === "queued" || job.state === "running";
+export const jobLink = (id) => path`#/jobs/${id}`;
 
-/** Shows a bar in `outlet` until the job ends. Returns the job if it succeeded, or throws. */
-export async function follow(job, outlet) {
-  const [stage, share, errors] = [h("p.busy", { role: "status" }), h("span.muted"), h("div")];
-  const bar = h("progress", { "aria-label": "Progress" });
-  const cancel = action(errors, () => api.post(path`jobs/${job.id}/cancel`));
-  const button = h("button.plain", { type: "button", onclick: cancel }, "Cancel");
-  fill(outlet, h("div.stack", h("div.row.apart", stage, h("div.row", share, button)), bar, errors));
+/** The job as it is now. It outlives a restart of the service, and so does this. */
+export const followed = (id) =>
+  resource(path`jobs/${id}`, {}, (job) => (!job || isUnfinished(job)) && POLL_MILLISECONDS);
 
-  let doing = "Starting";
-  while (isUnfinished(job)) {
-    if (stage.textContent !== doing) stage.textContent = doing;
-    share.textContent = percent(Math.round(100 * job.progress) / 100);
-    bar.value = job.progress;
-    try {
-      job = await api.get(path`jobs/${job.id}`, { wait: POLL_SECONDS });
-      doing = job.state === "queued" ? "Waiting for its turn" : sentence(job.stage);
-    } catch (error) {
-      if (error.status && error.status < 500) throw error;
-      doing = "Waiting for the service to answer"; // A job outlives a restart.
-      await api.sleep(1000);
-    }
-  }
-  fill(outlet);
-  if (job.state !== "succeeded") throw new Error(job.error ?? "The job was cancelled.");
-  return job;
+/** A bar until the job ends, and then its error or `done(job)`. */
+export const jobView = (id, done) =>
+  loaded(followed(id), (job) => {
+    if (isUnfinished(job)) return progress(job);
+    if (job.state === "succeeded") return [done(job)];
+    return problem(inPlainWords(job.error ?? "The job was cancelled."));
+  });
+
+function progress(job) {
+  const cancelling = action(["cancel", job.id]);
+  const cancel = cancelling.does(() => api.post(path`jobs/${job.id}/cancel`));
+  const stage = job.state === "queued" ? "Waiting for its turn" : sentence(job.stage);
+  return h(
+    "div.stack",
+    h(
+      "div.row.apart",
+      h("p.busy", { role: "status" }, stage),
+      row(
+        h("span.muted", percent(Math.round(100 * job.progress) / 100)),
+        button("Cancel", cancel, { kind: "plain" }),
+      ),
+    ),
+    h("progress", { "aria-label": "Progress", value: job.progress }),
+    problem(cancelling.error),
+  );
 }

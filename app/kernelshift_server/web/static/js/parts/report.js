@@ -4,56 +4,92 @@ import { bars } from "../charts/bars.js";
 import { legend } from "../charts/frame.js";
 import { histogram } from "../charts/histogram.js";
 import { h } from "../dom.js";
-import { brief, count, figureOf, listed, number, percent, sentence } from "../format.js";
-import { badge, card, disclosure, figures, table } from "../ui.js";
-import { verdictOf } from "./verdict.js";
+import {
+  brief,
+  count,
+  figureOf,
+  listed,
+  metricName,
+  number,
+  percent,
+  rangeOf,
+  sentence,
+} from "../format.js";
+import { badge, card, disclosure, figures, link, table } from "../ui.js";
+import { verdictOf, versionLink } from "./verdict.js";
 
 const FIRST_ROWS = 5;
+const FIRST_COLUMNS = 10;
 
 export function reportView(version) {
-  const { report } = version;
-  const whole = JSON.stringify(
-    { params: version.params, rule: version.rule, seed: version.seed, report },
-    null,
-    2,
-  );
+  const { params, rule, seed, report } = version;
+  const section = (title, ...content) => h("section.stack", h("h2", title), content);
   return [
-    verdictOf(version),
-    h("div.card", overview(version)),
-    report.scores && scores(report.scores),
-    h(
-      "div.grid",
-      classShares(report),
-      weighing(
-        report.kernel_weights,
-        "Kernel weights",
-        "How much each measure of likeness counts.",
+    section("What to expect", verdictOf(version), outlook(version)),
+    section(
+      "What was done",
+      h("div.card", overview(version)),
+      report.candidates?.length > 0 && candidates(report.candidates, version.method),
+      report.scores && scores(report.scores),
+      h(
+        "div.grid",
+        classShares(report),
+        weighing(
+          report.kernel_weights,
+          "Kernel weights",
+          "How much each measure of likeness counts.",
+        ),
+        weighing(report.members, "Members of the mix", "How much each kernel machine counts."),
+        sourceWeights(version),
       ),
-      weighing(report.members, "Members of the mix", "How much each kernel machine counts."),
-      sourceWeights(version),
-      worthLabelling(report),
     ),
-    report.candidates?.length > 0 && candidates(report.candidates, version.method),
-    report.columns && columns(report.columns),
-    disclosure("The whole report as JSON", () => h("pre", { tabindex: 0 }, whole)),
+    section("Settings in force", h("div.card", settings(version))),
+    section("Columns", h("div.grid", importance(report), columns(version))),
+    disclosure("The whole report as JSON", () =>
+      h("pre", { tabindex: 0 }, JSON.stringify({ params, rule, seed, report }, null, 2)),
+    ),
   ];
 }
 
 export const datasetNames = ({ datasets }, role) =>
   datasets.filter((use) => use.role === role).map((use) => use.name);
 
+function outlook(version) {
+  const { expected, worth_labelling: rows } = version.report;
+  return (
+    expected &&
+    h(
+      "div.card.stack",
+      figures(
+        [
+          `Expected ${metricName(expected.metric)}`,
+          figureOf(expected.metric)(expected.estimate),
+          "on the target",
+        ],
+        ["Likely range", rangeOf(expected), "right nine times in ten"],
+        ["Target labels", count(expected.labels_used), "that this rests on"],
+      ),
+      rows?.length > 0 &&
+        h(
+          "p",
+          link(versionLink(version, "label"), `Label ${count(rows.length)} rows`),
+          " to know better, and to improve the model.",
+        ),
+    )
+  );
+}
+
 function overview(version) {
-  const { rows, shift, changed, algorithm, expected } = version.report;
-  const figure = figureOf(expected?.metric);
+  const { rows, shift, changed, algorithm } = version.report;
+  const parent = version.derived_from;
   return figures(
     ["Method", version.method, algorithm ?? version.task],
+    parent && [
+      "Derived from",
+      link(versionLink({ ...version, version: parent }), `Version ${parent}`),
+    ],
     rows && ["Source rows", count(rows.source), listed(datasetNames(version, "source"))],
     rows?.target && ["Target rows", count(rows.target), listed(datasetNames(version, "target"))],
-    expected && [
-      expected.metric === "mae" ? "Expected mean error" : "Expected accuracy",
-      figure(expected.estimate),
-      `${figure(expected.low)} to ${figure(expected.high)} on the target`,
-    ],
     shift?.separability != null && [
       "Separability",
       shift.separability.toFixed(2),
@@ -63,6 +99,33 @@ function overview(version) {
     version.text_model && ["Text", "Words and meaning", version.text_model.name.split("@")[0]],
   );
 }
+
+export function decisionOf({ task, rule }) {
+  if (task === "regression") return "A value, with a range";
+  if (rule?.kind !== "threshold") return "The likeliest class";
+  return `“${rule.positive}” from a probability of ${percent(rule.threshold)} up`;
+}
+
+function settings(version) {
+  const params = Object.entries(version.params).filter(([, value]) => value != null);
+  const rows = [
+    ["Answers with", decisionOf(version)],
+    ...params,
+    ["seed", `${version.seed ?? "–"}`],
+  ];
+  return table("Settings in force", ["Setting", "Value"], rows, { isGrid: true });
+}
+
+const importance = ({ importance: shares }) =>
+  shares?.length > 0 &&
+  card(
+    "What the answers rest on",
+    "Each column's share in the reasons for the answers.",
+    bars(
+      shares.map(({ name, share }) => [name, share]),
+      { most: FIRST_COLUMNS },
+    ),
+  );
 
 function scores({ measure, edges, before, after, final }) {
   const panels = after
@@ -121,22 +184,6 @@ function sourceWeights(version) {
   );
 }
 
-function worthLabelling({ worth_labelling: rows, worth_labelling_identifiers: identifiers }) {
-  const [name, values] = Object.entries(identifiers ?? {})[0] ?? [];
-  const known = name ? `They are listed by ${name}.` : "Row 1 is the first below the header.";
-  return (
-    rows?.length > 0 &&
-    card(
-      "Rows worth labelling",
-      `Labels for these rows of the target would tell the most. Add them and train again. ${known}`,
-      h(
-        "div.row",
-        rows.map((position, i) => badge(String(values?.[i] ?? count(position + 1)))),
-      ),
-    )
-  );
-}
-
 /** A named method is checked against what `auto` would have done, so the choice is not its own. */
 function candidates(tried, method) {
   const isOwn = method === "auto";
@@ -153,12 +200,14 @@ function candidates(tried, method) {
     );
   const shown = (key, value) =>
     typeof value === "number" ? figureOf(key.split("_").at(-1))(value) : value;
-  const rows = tried.map((candidate) => [
-    title(candidate),
-    ...scored.map((key) => shown(key, candidate[key])),
-  ]);
+  const weight = (candidate) => candidate.chosen * (1 + (candidate.weight ?? 0));
+  const rows = tried
+    .toSorted((a, b) => weight(b) - weight(a))
+    .map((candidate) => [title(candidate), ...scored.map((key) => shown(key, candidate[key]))]);
   return card(
-    isOwn ? "Candidates" : "Candidates that it was checked against",
+    isOwn
+      ? `Candidates: ${tried.filter(({ chosen }) => chosen).length} chosen of ${tried.length}`
+      : "Candidates that it was checked against",
     !scored.includes("agreement")
       ? "The labelled target rows chose among these. Each row's error is from a fit without it."
       : "Agreement is with the final answer, and change is from the source-only one. Accuracy on the source says little about the target.",
@@ -166,17 +215,29 @@ function candidates(tried, method) {
   );
 }
 
-function columns(described) {
-  const leftOutFirst = described.toSorted((a, b) => a.used - b.used);
-  const rows = leftOutFirst.map(({ name, kind, used, treatment }) => [
-    name,
-    badge(kind, !used && "warn"),
-    h("span.prose", brief(treatment)),
-  ]);
-  const hint = `The model uses ${count(described.filter((column) => column.used).length)} of ${count(described.length)}.`;
-  return card(
-    "Columns",
-    hint,
-    table("Columns", ["Column", "Kind", "What was done"], rows, { first: FIRST_ROWS }),
+function columns({ report, set_aside: setAside }) {
+  const unused = (name, treatment) =>
+    name ? [{ name, kind: "left out", used: false, treatment }] : [];
+  const described = [
+    ...(setAside?.ignore ?? []).flatMap((name) => unused(name, "left out on request")),
+    ...unused(setAside?.weight, "weighs the source's rows"),
+    ...unused(setAside?.group, "keeps rows together in validation"),
+    ...(report.columns ?? []),
+  ];
+  const rows = described
+    .toSorted((a, b) => a.used - b.used)
+    .map(({ name, kind, used, treatment }) => [
+      name,
+      badge(kind, !used && "warn"),
+      h("span.prose", brief(treatment)),
+    ]);
+  const used = described.filter((column) => column.used);
+  return (
+    rows.length > 0 &&
+    card(
+      "Used and left out",
+      `The model uses ${count(used.length)} of ${count(described.length)}.`,
+      table("Columns", ["Column", "Kind", "What was done"], rows, { first: FIRST_COLUMNS }),
+    )
   );
 }

@@ -7,13 +7,15 @@ import { legend } from "../charts/frame.js";
 import { histogram } from "../charts/histogram.js";
 import { scatter } from "../charts/scatter.js";
 import { h } from "../dom.js";
-import { count, counted, listed, number, percent } from "../format.js";
-import { badge, card, disclosure, figures, finding, table } from "../ui.js";
-import { follow } from "./progress.js";
+import { count, counted, named, number, percent } from "../format.js";
+import { answer } from "../state.js";
+import { badge, card, disclosure, figures, finding, loaded, table } from "../ui.js";
+import { jobView } from "./progress.js";
 
 const HISTOGRAMS = 6;
 const RANKED = 8;
 const MAX_LEVELS = 6;
+const SETTLE_MILLISECONDS = 150; // Several columns are often left out in a row.
 // The least separability of each size.
 const SIZES = [
   [0.9, "very large"],
@@ -22,18 +24,26 @@ const SIZES = [
   [0, "very small"],
 ];
 
-/** A long test runs as a job, whose progress shows in `outlet`. */
-export async function testShift(source, target, ignore, outlet) {
+export function shiftTest(source, target, ignore) {
   const request = { a: { dataset: source.id }, b: { dataset: target.id }, ignore };
-  // Pictures show rows, so a key without the scope `data` gets the figures alone.
-  const withPictures = api.post("mmd", { ...request, projection: true, histograms: HISTOGRAMS });
-  const reply = (await api.optional(withPictures)) ?? (await api.post("mmd", request));
-  if (!reply.state) return reply;
-  await follow(reply, outlet);
-  return api.get(path`mmd/jobs/${reply.id}`);
+  const test = answer(["shift", request], async (own) => {
+    await api.sleep(SETTLE_MILLISECONDS);
+    if (!own.isWanted) return;
+    // Pictures show rows, so a key without the scope `data` gets the figures alone.
+    const withPictures = api.post("mmd", { ...request, projection: true, histograms: HISTOGRAMS });
+    return (await api.optional(withPictures)) ?? api.post("mmd", request);
+  });
+  const ofJob = ({ id }) =>
+    loaded(
+      answer(["shift", id], () => api.get(path`mmd/jobs/${id}`)),
+      shiftView,
+    );
+  // A long test runs as a job.
+  const view = (reply) => (reply.state ? jobView(reply.id, ofJob) : shiftView(reply));
+  return loaded(test, view, "Comparing the files…");
 }
 
-export function shiftView(shift) {
+function shiftView(shift) {
   const shifted = shift.features.filter((column) => column.shifted);
   const names = new Set(shifted.map((column) => column.name));
   const histograms = (shift.histograms ?? []).filter(({ name }) => !names.size || names.has(name));
@@ -53,7 +63,8 @@ export function shiftView(shift) {
     histograms.length > 0 &&
       card(
         names.size ? "The most shifted columns" : "The columns that differ most",
-        null,
+        names.size > histograms.length &&
+          `These are ${histograms.length} of the ${count(names.size)} that shifted.`,
         legend(),
         h("div.grid.small.histograms", histograms.map(columnChart)),
       ),
@@ -64,7 +75,10 @@ function summary(shift, shifted) {
   if (!shift.shifted) {
     const exception =
       shifted.length > 0 &&
-      `Taken alone, ${listed(shifted.slice(0, 3).map(({ name }) => `“${name}”`))} may still differ.`;
+      `Taken alone, ${named(
+        shifted.map(({ name }) => name),
+        3,
+      )} may still differ.`;
     return finding(
       "good",
       "No shift was found",
@@ -74,7 +88,7 @@ function summary(shift, shifted) {
   }
   const [, size] = SIZES.find(([least]) => shift.separability >= least);
   const where = shifted.length
-    ? `It shows in ${count(shifted.length)} of ${counted(shift.features.length, "column")}, most of all in ${listed(shifted.slice(0, 3).map(({ name }) => `“${name}”`))}.`
+    ? `It shows in ${count(shifted.length)} of ${counted(shift.features.length, "column")}, most of all in ${named(shifted.slice(0, 3).map(({ name }) => name))}.`
     : "No single column stands out: what changed is spread over many, or lies in how they go together.";
   const advice = size.endsWith("small")
     ? "It is real, but may not matter to a model."
@@ -92,10 +106,10 @@ const sizes = (shift, shifted) =>
 function ranking(columns) {
   const rows = () =>
     columns.map((c) => [c.name, c.mmd2, c.p_value, c.shifted ? badge("shifted", "warn") : ""]);
-  const top = columns.slice(0, RANKED).map((column) => [column.name, Math.max(column.mmd2, 0)]);
+  const top = columns.map((column) => [column.name, Math.max(column.mmd2, 0)]);
   return [
     h("h4", "Shift by column ", h("span.hint", "MMD²")),
-    bars(top, { tones: ["neutral"], format: (value) => value.toFixed(3) }),
+    bars(top, { tones: ["neutral"], most: RANKED, format: (value) => value.toFixed(3) }),
     disclosure("All columns", () =>
       table("Shift by column", ["Column", "MMD²", "p-value", "Finding"], rows(), {
         first: 2 * RANKED,
@@ -110,9 +124,13 @@ function columnChart({ name, kind, labels, a, b, edges, missing }) {
   const change = ([, source, target]) => Math.abs(source - target);
   const drawn =
     kind === "category" || kind === "text"
-      ? bars(levels.sort((x, y) => change(y) - change(x)).slice(0, MAX_LEVELS), {
-          tones: ["source", "target"],
-        })
+      ? bars(
+          levels.sort((x, y) => change(y) - change(x)),
+          {
+            most: MAX_LEVELS,
+            tones: ["source", "target"],
+          },
+        )
       : histogram(name, { source: a, target: b, edges, labels });
   return h(
     "figure.stack.tight",

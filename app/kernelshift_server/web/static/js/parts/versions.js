@@ -1,86 +1,106 @@
-// A model's versions: promote one, roll back, and see who did.
+// A model's versions: promote one, try one as a shadow, roll back, and see who did.
 
 import * as api from "../api.js";
 import { path } from "../api.js";
-import { fill, h } from "../dom.js";
-import { action, card, disclosure, problem, row, save, table, when } from "../ui.js";
+import { button } from "../controls.js";
+import { h } from "../dom.js";
+import { counted, percent } from "../format.js";
+import { action, answer, resource } from "../state.js";
+import { card, disclosure, link, loaded, problem, row, save, table, when } from "../ui.js";
 import { comparison } from "./comparison.js";
+import { promotion } from "./promotion.js";
 import { aliasBadge, refOf, verdictBadge, versionLink } from "./verdict.js";
 
-/** `reload` shows the page anew. */
-export async function versionsView(versions, shown, reload) {
+const FIRST_VERSIONS = 10;
+
+const everything = (route) => answer(["all", route], () => api.all(route), { isLive: true });
+
+export const versionsView = (shown) =>
+  loaded(everything(path`models/${shown.model}/versions`), (versions) => [
+    list(versions, shown),
+    comparison(versions, shown),
+  ]);
+
+function list(versions, shown) {
   const { model } = shown;
-  const { items: moves } = await api.get(path`models/${model}/history`);
-  const errors = h("div");
-  const production = path`models/${model}/aliases/production`;
+  const { promote, rollBack, outcome } = promotion(model);
+  const moves = everything(path`models/${model}/history`).value ?? [];
+  const earlier = whereRollbackLeads(moves);
 
-  /** Other columns or classes would break the model's callers, so the user is asked once more. */
-  const moving = (move) =>
-    action(errors, async () => {
-      try {
-        await move(false);
-        await reload();
-      } catch (error) {
-        if (error.status !== 409 || !error.message.includes("force")) throw error;
-        const insist = action(errors, () => move(true).then(reload));
-        fill(
-          errors,
-          problem(error, row(h("button", { onclick: insist }, "Serve it all the same"))),
-        );
-      }
-    });
-
-  function buttons(version) {
-    const ref = refOf(version);
-    const button = (text, onclick) =>
-      h("button.plain", { onclick, "aria-label": `${text} version ${version.version}` }, text);
+  function line(version) {
+    const [ref, number] = [refOf(version), version.version];
+    const acting = action(["version", ref]);
+    const plain = (text, onclick) =>
+      button(text, onclick, { kind: "plain", label: `${text} version ${number}` });
     const download = async () =>
-      save(
-        await api.request("GET", path`models/${ref}/artifact`),
-        `${model}-${version.version}.ksm`,
-      );
-    const remove = async () => {
-      if (!confirm(`Delete ${ref} for good?`)) return;
+      save(await api.request("GET", path`models/${ref}/artifact`), `${model}-${number}.ksm`);
+    async function remove() {
+      if (!confirm(`Delete version ${number} of ${model} for good?`)) return;
       await api.remove(path`models/${ref}`);
-      if (version === shown)
+      if (number === shown.version)
         location.hash = versions.length > 1 ? path`#/models/${model}` : "#/models";
-      else await reload();
-    };
-    return row(
-      button("Download", action(errors, download)),
-      !version.aliases.includes("production") &&
-        button(
-          "Promote",
-          moving((force) => api.put(production, { version: version.version, force })),
-        ),
-      !version.aliases.length && button("Delete", action(errors, remove)),
+    }
+    const shadow = path`models/${model}/aliases/shadow`;
+    const isServed = version.aliases.includes("production");
+    const buttons = row(
+      plain("Download", acting.does(download)),
+      !isServed && plain("Promote", promote(number)),
+      version.aliases.includes("shadow")
+        ? plain(
+            "Stop shadow",
+            acting.does(() => api.remove(shadow)),
+          )
+        : !isServed &&
+            plain(
+              "Shadow",
+              acting.does(() => api.put(shadow, { version: number })),
+            ),
+      !version.aliases.length && plain("Delete", acting.does(remove)),
     );
+    const title = row(
+      link(versionLink(version), `Version ${number}`),
+      version.aliases.map((alias) => aliasBadge(alias)),
+    );
+    return {
+      key: number,
+      cells: [title, version.method, verdictBadge(version), when(version.created_at), buttons],
+      below: problem(acting.error),
+    };
   }
 
-  const rows = versions.map((version) => [
-    row(
-      h("a", { href: versionLink(version) }, `Version ${version.version}`),
-      version.aliases.map((alias) => aliasBadge(alias)),
-    ),
-    version.method,
-    verdictBadge(version),
-    when(version.created_at),
-    buttons(version),
-  ]);
-  const rollBack = moving((force) => api.post(`${production}/rollback`, null, { force }));
-  return [
-    card(
-      "Versions",
-      "Programs that ask for the model by name get the version in production.",
-      table("Versions", ["Version", "Method", "Verdict", "Trained", "Actions"], rows),
-      errors,
-      moves.some((move) => move.alias === "production" && move.previous) &&
-        row(h("button", { name: "roll back", onclick: rollBack }, "Roll back production")),
-      disclosure("History", () => history(moves)),
-    ),
-    comparison(versions, shown),
-  ];
+  return card(
+    "Versions",
+    "Programs that ask for the model by name get the version in production. A shadow scores the same rows, unseen.",
+    outcome,
+    table("Versions", ["Version", "Method", "Verdict", "Trained", "Actions"], versions.map(line), {
+      first: FIRST_VERSIONS,
+    }),
+    shadowCounts(model),
+    versions.some(({ version }) => version === earlier) &&
+      row(button(`Roll back to version ${earlier}`, rollBack)),
+    disclosure("History", () => history(moves)),
+  );
 }
+
+/** The history is a stack: a move pushes the version that it left, and a rollback pops one. */
+function whereRollbackLeads(moves) {
+  const left = [];
+  for (const move of moves.filter(({ alias }) => alias === "production").reverse()) {
+    if (move.is_rollback) left.pop();
+    else left.push(move.previous);
+  }
+  return left.at(-1);
+}
+
+const shadowCounts = (model) =>
+  resource(path`models/${model}/shadow`, { limit: 3 })
+    .value?.items.filter(({ compared }) => compared)
+    .map(({ shadow, production, compared, disagreement }) =>
+      h(
+        "p.hint",
+        `As a shadow, version ${shadow} disagreed with version ${production} on ${percent(disagreement)} of ${counted(compared, "row")}. A monitor with outcomes tells which was right.`,
+      ),
+    );
 
 const history = (moves) =>
   table(

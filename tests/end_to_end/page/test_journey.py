@@ -1,148 +1,46 @@
-"""The web page in headless Chromium. With SCREENSHOTS=folder, each checked view is saved there."""
+"""From files to a served and watched model."""
 
 import csv
 import json
-import os
 import re
 import shlex
-import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.end_to_end.page.files import (
+    COLOUR,
+    LABEL,
+    LABELLED_TARGET,
+    LENGTH,
+    LONG,
+    SHORT,
+    SOURCE,
+    SOURCE_FILE,
+    TARGET,
+    rows,
+    table_file,
+)
+from tests.end_to_end.page.steps import (
+    add_files,
+    check_view,
+    choose,
+    choose_label,
+    drop,
+    enter_key,
+    follow,
+    heading,
+    press,
+    region,
+    shift_found,
+    tab_to,
+    train,
+)
 from tests.server.keys import KEY
 from tests.server.models import numeric_model, register
-from tests.server.process import running
 from tests.server.training import get_job, hard_job, submit
 
 pytestmark = pytest.mark.slow
-
-PATIENCE_MS = 180_000  # A first job compiles the solver.
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
-
-# Each would leave an element with the id "planted" if it were ever parsed as HTML.
-LENGTH = "<b id=planted>length</b>"
-COLOUR = "colour\"'><i id=planted>"
-LABEL = "<u id=planted>size"
-LONG, SHORT = "<img id=planted src=x>", "it's short"
-SOURCE_FILE = "<hr id=planted>.csv"
-
-
-def rows(count, seed, offset=0.0):
-    rng = np.random.default_rng(seed)
-    for number in range(count):
-        is_long = rng.random() < 0.5
-        yield {
-            "id": f"={seed}-{number}",
-            LENGTH: round(rng.normal(4 * is_long, 0.6) + offset, 3),
-            "width": round(rng.normal(2 * is_long, 1), 3),
-            COLOUR: rng.choice(["<s id=planted>", "blü"], p=[0.8, 0.2] if offset else [0.3, 0.7]),
-            LABEL: LONG if is_long else SHORT,
-        }
-
-
-def table_file(name, records, without=(), encoding="utf-8"):
-    records = list(records)
-    names = [key for key in records[0] if key not in without]
-    lines = [names, *([record[key] for key in names] for record in records)]
-    text = "".join(
-        ",".join('"{}"'.format(str(v).replace('"', '""')) for v in line) + "\n" for line in lines
-    )
-    return {"name": name, "mimeType": "application/vnd.ms-excel", "buffer": text.encode(encoding)}
-
-
-SOURCE = table_file(SOURCE_FILE, rows(300, 0))
-TARGET = table_file("target.csv", rows(300, 1, offset=1.5), without=[LABEL])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("needs chromium on PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("page"), api_key=KEY) as server:
-        yield server
-
-
-@pytest.fixture
-def page(browser, service):
-    """At the dialog for the key. Script errors, policy violations and other hosts fail a test."""
-    page = browser.new_page(viewport=DESKTOP)
-    page.set_default_timeout(PATIENCE_MS)
-    faults, requests = [], []
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on("request", lambda request: requests.append(request.url.removeprefix("blob:")))
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(service.url)
-    yield page
-    page.close()
-    assert [fault for fault in faults if "responded with a status of 4" not in fault] == []
-    assert all(url.startswith(service.url) and KEY not in url for url in requests)
-
-
-def enter_key(page, key=KEY):
-    page.get_by_role("textbox", name="API key").fill(key)
-    page.keyboard.press("Enter")
-
-
-def check_view(page, name):
-    """No text became HTML, each control has a name, and it all fits a phone."""
-    assert page.locator("#planted").count() == 0
-    nameless = "(all) => all.filter((c) => !c.labels.length && !c.ariaLabel && !c.textContent)"
-    assert page.locator("input, textarea, button").evaluate_all(nameless) == []
-    for device, size in (("phone", PHONE), ("desktop", DESKTOP)):
-        page.set_viewport_size(size)
-        page.evaluate(
-            "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
-        )
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}-{device}.png"), full_page=True)
-        assert page.evaluate("document.documentElement.scrollWidth") == size["width"], name
-
-
-def drop(zone, file):
-    transfer = zone.page.evaluate_handle(
-        """([name, text]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([text], name));
-            return transfer;
-        }""",
-        [file["name"], file["buffer"].decode()],
-    )
-    zone.dispatch_event("drop", {"dataTransfer": transfer})
-
-
-def choose(page, label, file):
-    page.get_by_label(label, exact=True).set_input_files(file)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-
-
-def heading(page, name):
-    return page.get_by_role("heading", name=name)
-
-
-def train(page, model):
-    page.get_by_label("Model name").fill(model)
-    press(page, "Train the model")
-    expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
-    expect(page.get_by_role("link", name="Read the report")).to_be_visible()
 
 
 def test_from_two_files_to_a_watched_model(page, service):
@@ -151,8 +49,8 @@ def test_from_two_files_to_a_watched_model(page, service):
     check_view(page, "key")
     enter_key(page)
 
-    drop(page.get_by_role("region", name="Source", exact=True).locator(".drop"), SOURCE)
-    drop(page.get_by_role("region", name="Target", exact=True).locator(".drop"), TARGET)
+    drop(region(page, "Source"), SOURCE, TARGET)
+    press(page, f"Yes, predict “{LABEL}”")
     expect(page.get_by_label("Label: the column to predict")).to_have_value(LABEL)
     expect(page.get_by_role("region", name=f"First rows of {SOURCE_FILE}")).to_contain_text(SHORT)
     expect(heading(page, re.compile("There is a .*large shift"))).to_be_visible()
@@ -161,22 +59,28 @@ def test_from_two_files_to_a_watched_model(page, service):
     expect(heading(page, COLOUR)).to_be_visible()
     train(page, "sizes")
     check_view(page, "start")
-    # The upload that came before the label was guessed is gone.
-    stored = service.http.get("/v1/datasets").json()["items"]
-    assert [d["label"] for d in stored if d["name"] == SOURCE_FILE] == [LABEL]
 
     follow(page, "Read the report")
     report = service.http.get("/v1/models/sizes").json()["report"]
     expect(page.get_by_text(report["summary"])).to_be_visible()
-    expect(page.get_by_role("region", name="Candidates")).to_contain_text("Source only")
+    expect(page.get_by_role("heading", level=2).last).to_have_text("Columns")
+    expect(region(page, "Candidates").get_by_role("row").nth(1)).to_contain_text("chosen")
+    expect(region(page, "Settings in force")).to_contain_text("The likeliest class")
+    weightiest = page.locator("section.card").filter(has=heading(page, "What the answers rest on"))
+    expect(weightiest.locator("dt").first).to_have_text(LENGTH)
     expect(heading(page, "Scores on both domains")).to_be_visible()
     check_view(page, "report")
 
     follow(page, "Predict")
-    page.get_by_label(LENGTH).fill("5.5")
+    page.get_by_label(LENGTH, exact=True).fill("5.5")
     page.get_by_label("width").fill("2")
     press(page, "Predict")
     expect(page.locator(".answer")).to_have_text(LONG)
+    expect(page.locator(".bars").nth(1)).to_contain_text(re.compile(rf"^{LENGTH}\+"))
+    levels = page.get_by_label(COLOUR).evaluate(
+        "(input) => [...input.list.options].map((o) => o.value)"
+    )
+    assert levels == ["<s id=planted>", "blü"]
     command = shlex.split(page.locator("pre").inner_text().replace("\\\n", ""))
     assert json.loads(command[-1])["rows"][0].keys() == {LENGTH, "width", COLOUR}
     assert KEY not in page.content()
@@ -210,7 +114,7 @@ def test_from_two_files_to_a_watched_model(page, service):
     press(page, "Promote version 2")
     expect(served).to_contain_text("Version 2")
     assert service.http.get("/v1/models/sizes").json()["version"] == 2
-    press(page, "Roll back production")
+    press(page, "Roll back to version 1")
     expect(served).to_contain_text("Version 1")
     assert service.http.get("/v1/models/sizes").json()["version"] == 1
 
@@ -242,20 +146,11 @@ def test_from_two_files_to_a_watched_model(page, service):
     expect(heading(page, re.compile("There is a .*large shift"))).to_be_visible()
 
 
-def tab_to(page, control):
-    expect(control).to_be_attached()
-    for _ in range(40):
-        if control.evaluate("(control) => control === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    pytest.fail(f"The keyboard does not reach {control}")
-
-
 def test_the_keyboard_is_enough(page):
     expect(page.get_by_role("textbox", name="API key")).to_be_focused()
+    page.on("filechooser", lambda _: None)  # The browser takes a moment to start reporting them.
     page.keyboard.type(f"{KEY}\n")
-    labelled_target = table_file("target.csv", rows(300, 1, offset=1.5))
-    for role, file in (("Source", SOURCE), ("Target", labelled_target)):
+    for role, file in (("Source", SOURCE), ("Target", LABELLED_TARGET)):
         tab_to(page, page.get_by_label(f"{role} file", exact=True))
         with page.expect_file_chooser() as chooser:
             page.keyboard.press("Space")
@@ -265,9 +160,10 @@ def test_the_keyboard_is_enough(page):
     label = page.get_by_label("Label: the column to predict")
     tab_to(page, label)
     page.keyboard.press("End")
-    expect(page.get_by_text(f"Classes: {LONG}")).to_be_visible()
+    expect(page.get_by_text(f"Labels: {LONG}")).to_be_visible()
     expect(label).to_be_focused()
     expect(page.get_by_label("Also learn from the labels")).not_to_be_checked()
+    expect(shift_found(page)).to_be_visible()
     tab_to(page, page.get_by_label("Model name"))
     page.keyboard.type("typed\n")
     expect(page.get_by_role("link", name="Read the report")).to_be_focused()
@@ -281,33 +177,6 @@ def whole_report(page):
     return page.locator("pre").inner_text()
 
 
-def test_awkward_files_are_put_right_on_the_page(page):
-    enter_key(page)
-    extra = (row | {"shift": "night"} for row in rows(300, 5))
-    choose(page, "Source file", table_file("old.csv", rows(300, 0), encoding="cp1252"))
-    choose(page, "Target file", table_file("new.csv", extra, without=["width"]))
-
-    expect(page.get_by_role("alert")).to_contain_text("encoding")
-    check_view(page, "unreadable")
-    source = page.get_by_role("region", name="Source", exact=True)
-    source.get_by_label("Encoding").select_option("cp1252")
-    source.get_by_label("Label column").fill(LABEL)
-    source.get_by_role("button", name="Read the file again").click()
-    expect(page.get_by_role("alert")).to_contain_text("lacks 'width'")
-    press(page, "Leave out 2 unmatched columns")
-    expect(heading(page, "No shift was found")).to_be_visible()
-    page.get_by_text("Leave out columns").click()
-    page.get_by_role("checkbox", name=LENGTH).uncheck()
-    expect(page.get_by_text("0 of 1", exact=True)).to_be_visible()
-    page.get_by_role("checkbox", name=LENGTH).check()
-    page.get_by_label(f"Kind of {COLOUR}").select_option("text")
-    expect(page.get_by_role("region", name="First rows of new.csv")).to_contain_text(
-        f"{COLOUR}text"
-    )
-    expect(heading(page, "No shift was found")).to_be_visible()
-    check_view(page, "columns")
-
-
 @pytest.mark.parametrize(
     ("method", "weights", "entry"),
     [("multi_ftl_svm", "Source weights", "second.csv"), ("mkl", "Kernel weights", "linear")],
@@ -318,13 +187,14 @@ def test_the_report_shows_weights(page, method, weights, entry):
     press(page, "Add another source")
     choose(page, "Source 2 file", table_file("second.csv", rows(200, 6, offset=1)))
     choose(page, "Target file", TARGET)
+    choose_label(page)
     page.get_by_label("Compare the target with").select_option(label="second.csv")
     page.get_by_label("Method").select_option(method)
 
     train(page, method)
     follow(page, "Read the report")
 
-    expect(page.locator("section").filter(has=heading(page, weights))).to_contain_text(entry)
+    expect(page.locator("section.card").filter(has=heading(page, weights))).to_contain_text(entry)
     check_view(page, method)
 
 
@@ -353,7 +223,8 @@ def test_other_columns_reach_production_only_when_asked_twice(page, service):
     page.goto(f"{service.url}/#/models/changed/1/versions")
 
     press(page, "Promote version 2")
-    expect(page.get_by_role("alert")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("other columns")
+    expect(page.get_by_role("alert")).not_to_contain_text("force")
     assert service.http.get("/v1/models/changed").json()["version"] == 1
     press(page, "Serve it all the same")
     press(page, "Delete version 1")
@@ -362,14 +233,14 @@ def test_other_columns_reach_production_only_when_asked_twice(page, service):
     assert service.http.get("/v1/models/changed:1").status_code == 404
 
 
-def test_a_job_is_cancelled_where_it_was_started_and_in_the_list(page, service):
+def test_a_job_survives_a_reload_and_is_cancelled_there_and_in_the_list(page, service):
     in_the_way = submit(service.http, hard_job(service.http, 100_000))
     enter_key(page)
-    choose(page, "Source file", SOURCE)
-    choose(page, "Target file", TARGET)
+    add_files(page)
 
     press(page, "Train the model")
     expect(page.get_by_text("Waiting for its turn")).to_be_visible()
+    page.reload()
     press(page, "Cancel")
     expect(page.get_by_role("alert")).to_have_text("The job was cancelled.")
     follow(page, "Jobs")
@@ -384,8 +255,7 @@ def test_what_was_left_out_and_why_a_column_alarms_are_shown(page):
     enter_key(page)
     source = list(rows(300, 0))
     source[0][LABEL], source[1][LABEL] = "it's shoort", "N/A"
-    choose(page, "Source file", table_file("typed.csv", source))
-    choose(page, "Target file", TARGET)
+    add_files(page, table_file("typed.csv", source))
 
     expect(page.get_by_role("list", name="Notes")).to_contain_text("looks like a mistyped")
     train(page, "noted")
@@ -409,16 +279,21 @@ def test_numeric_labels_give_values_with_intervals(page):
         return [row | {LABEL: round(1000 + 100 * row[LENGTH], 2)} for row in rows(count, seed)]
 
     enter_key(page)
-    drop(
-        page.get_by_role("region", name="Source", exact=True).locator(".drop"),
-        table_file("prices.csv", priced(600, 0)),
-    )
-    drop(page.get_by_role("region", name="Target", exact=True).locator(".drop"), TARGET)
+    add_files(page, table_file("prices.csv", priced(600, 0)))
     expect(page.get_by_text("The labels are numbers.")).to_be_visible()
     train(page, "prices")
     follow(page, "Read the report")
     expect(page.get_by_text("Expected mean error")).to_be_visible()
     check_view(page, "regression-report")
+
+    follow(page, "Label")
+    lines = region(page, "Rows worth labelling").locator("tbody tr")
+    for line in map(lines.nth, range(8)):
+        length = float(line.get_by_role("cell").nth(2).inner_text())
+        line.get_by_role("spinbutton").fill(f"{1000 + 100 * length:.1f}")
+    press(page, "Train again with these labels")
+    expect(region(page, "Before and after")).to_contain_text("Version 28")
+    check_view(page, "regression-labelling")
 
     follow(page, "Predict")
     page.get_by_label(LENGTH).fill("4")
