@@ -182,7 +182,7 @@ def test_rows_are_labelled_by_key_click_and_file_and_teach_the_next_version(page
     press(page, "Train again with these labels")
 
     expect(region(page, "Before and after")).to_contain_text("Version 220")
-    expect(page.get_by_text("for a model of the source alone")).to_be_visible()
+    expect(page.get_by_text("and the model of the source alone")).to_be_visible()
     check_view(page, "labelling")
     press(page, "Promote version 2")
     expect(page.get_by_text("Production was moved to version 2.")).to_be_visible()

@@ -1,5 +1,7 @@
 """A monitor leads from outcomes to an alarm, a candidate and a decision."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -86,3 +88,31 @@ def test_a_click_on_reset_outlasts_a_redrawing(page, service):
     page.get_by_label("Identifier column").fill("id")
     press(page, "Start logging")
     expect(heading(page, "Send outcomes")).to_be_visible()
+
+
+def test_a_model_that_runs_elsewhere_is_watched_by_its_answers(page, service):
+    def answered(seed):
+        return [row | {"said": churns(row)} for row in customers(300, seed)]
+
+    enter_key(page)
+    follow(page, "Monitors")
+    page.get_by_text("Watch a model that runs elsewhere").click()
+    own = page.locator("section").filter(has=heading(page, "Your own model"))
+    choose(
+        page,
+        "Reference file",
+        table_file("own.csv", (r | {"churn": churns(r)} for r in answered(0))),
+    )
+    own.get_by_label("Label: the column to predict").select_option("churn")
+    own.get_by_label("Column of its answers").select_option("said")
+    own.get_by_label("Monitor name").fill("elsewhere")
+    check_view(page, "own-model")
+    own.get_by_role("button", name="Start watching").click()
+    expect(heading(page, "Send outcomes")).to_be_visible()
+
+    service.http.post(
+        "/v1/monitors/elsewhere/observe", json={"rows": answered(1)}
+    ).raise_for_status()
+    choose(page, "File of outcomes", table_file("told.csv", outcomes(answered(1)[:100])))
+
+    expect(region(page, "Performance")).to_contain_text(re.compile("Your model100%.*100 of 300"))

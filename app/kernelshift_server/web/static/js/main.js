@@ -8,13 +8,23 @@ import { monitorPage } from "./pages/monitor.js";
 import { monitorsPage } from "./pages/monitors.js";
 import { startPage } from "./pages/start.js";
 import { Page, show } from "./state.js";
-import { heading } from "./ui.js";
+import { heading, problem } from "./ui.js";
 
 const main = document.querySelector("main");
-const framed = (key, view) => new Page(() => h("div.stack.loose", { key }, view()));
 // It keeps its state, so that its files and its shift are still there after a look elsewhere.
 const start = framed("start", startPage);
 let page;
+
+function framed(key, view) {
+  return new Page(() => {
+    try {
+      return h("div.stack.loose", { key }, view());
+    } catch (error) {
+      reportError(error); // The report in an uploaded model file may hold anything.
+      return problem(`This page cannot be shown: ${error.message}`);
+    }
+  });
+}
 
 /** Each section has a title, a page for its list, and a page for one of its items. */
 const SECTIONS = new Map([

@@ -5,6 +5,7 @@ export const KEY_COMMAND =
 
 const REWORDED = [
   [/ (GET |POST )?\/(v1\/|docs)\S* .*?\.$/, ""],
+  [/No dataset has the id '\w*'/, "A dataset that this needs has been deleted"],
   [/ Set `force` .*?\./, ""],
   [/Set `retrain` with PATCH first/, "Switch retraining on first"],
   [/, or leave `retrain` off/, ", or leave retraining off"],

@@ -25,6 +25,12 @@ export class Page {
     for (const entry of this.parts.values()) entry.drawn?.();
   }
 
+  /** Load again what may have changed in the service. */
+  refresh() {
+    const live = [...this.parts.values()].filter((entry) => entry.isLive);
+    return Promise.all(live.map((entry) => entry.load()));
+  }
+
   drop(isUnwanted = () => true) {
     for (const [key, entry] of this.parts) {
       if (!isUnwanted(key)) continue;
@@ -36,6 +42,7 @@ export class Page {
 
 export function show(page) {
   shown = page;
+  page.refresh();
   page.draw();
 }
 
@@ -126,8 +133,7 @@ class Action {
       Object.assign(this, { isBusy: true, value: undefined, error: undefined });
       try {
         const value = await work();
-        const live = [...shown.parts.values()].filter((entry) => entry.isLive);
-        await Promise.all(live.map((entry) => entry.load()));
+        await shown.refresh();
         this.value = value;
       } catch (error) {
         this.error = error;

@@ -16,6 +16,8 @@ export function ranges(description, figures) {
   return chart(description, HEIGHT, (width) => {
     const step = (width - LEFT) / figures.length;
     const namedEvery = Math.ceil(NAME_WIDTH / step);
+    const isNamed = (i) =>
+      i % namedEvery === 0 && figures[i].name !== figures[i - namedEvery]?.name;
     const mark = (each, i) => {
       const x = LEFT + (i + 0.5) * step;
       return [
@@ -25,7 +27,7 @@ export function ranges(description, figures) {
           { cx: x, cy: y(each.estimate), r: 5 },
           svg("title", `${each.name}: ${figure(each.estimate)}, ${rangeOf(each)}`),
         ),
-        i % namedEvery === Math.floor(namedEvery / 2) && text(x, HEIGHT - 6, each.name),
+        isNamed(i) && text(x, HEIGHT - 6, each.name),
       ];
     };
     return [

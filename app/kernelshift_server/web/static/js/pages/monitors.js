@@ -12,8 +12,10 @@ import {
 } from "../controls.js";
 import { h } from "../dom.js";
 import { modelOf } from "../parts/alarms.js";
+import { picker } from "../parts/picker.js";
+import { emptySlot, read } from "../parts/slot.js";
 import { action, answer, part } from "../state.js";
-import { badge, card, heading, link, loaded, problem, row, table } from "../ui.js";
+import { badge, card, disclosure, heading, link, loaded, problem, row, table } from "../ui.js";
 
 const REFRESH_MILLISECONDS = 3000;
 
@@ -28,6 +30,7 @@ export const monitorsPage = () => [
     "A monitor raises an alarm when the rows that a model is asked about shift, or when its answers get worse.",
   ),
   monitorList(),
+  disclosure("Watch a model that runs elsewhere", ownModelForm),
 ];
 
 /** All monitors or those of one model, and a form for another. */
@@ -59,29 +62,62 @@ function creation(models) {
   if (!models.length) return h("p.muted", "Train a model first, and then watch it here.");
   const form = part(["new monitor"], () => ({ model: models[0], name: null, retrain: false }));
   const request = { ...form, name: form.name ?? `${form.model.slice(0, 100)}-watch` };
+  return card(
+    "Watch for the next shift",
+    "The monitor follows whichever version is in production.",
+    creationForm(
+      form,
+      request,
+      field("Model", select(models, bound(form, "model"))),
+      checkbox(RETRAIN_CHOICE, ticked(form, "retrain")),
+    ),
+  );
+}
+
+function ownModelForm() {
+  const form = part(["own model"], () => ({
+    slot: emptySlot(),
+    name: "",
+    answer: "",
+    probability: "",
+  }));
+  const { slot } = form;
+  const reading = read(slot, slot.label);
+  const columns = slot.names.filter((name) => name !== slot.label);
+  const chosen = (name) => (columns.includes(form[name]) ? form[name] : null);
+  const choice = (name, none, required) =>
+    select([["", none], ...columns], { ...bound(form, name), value: chosen(name), required });
+  const request = {
+    name: form.name,
+    dataset: reading.value?.id,
+    answer: chosen("answer"),
+    probability: chosen("probability"),
+  };
+  return card(
+    "Your own model",
+    "Give labelled rows with your model's answers. Your program then sends the monitor new rows with theirs.",
+    picker(slot, reading, { role: "Reference", label: slot.label }),
+    reading.value?.label &&
+      creationForm(form, request, [
+        field("Column of its answers", choice("answer", "Choose a column…", true)),
+        field("Column of its probabilities", choice("probability", "None")),
+      ]),
+  );
+}
+
+function creationForm(form, request, fields, ...more) {
   const creating = action(["create", request]);
   const onsubmit = creating.does(async () => {
     await api.post("monitors", request);
     location.hash = monitorLink(request.name);
   });
-  return card(
-    "Watch for the next shift",
-    "The monitor follows whichever version is in production.",
-    h(
-      "form.stack",
-      { onsubmit },
-      h(
-        "div.grid",
-        field("Model", select(models, bound(form, "model"))),
-        field(
-          "Monitor name",
-          h("input", { ...NAME_RULE, ...bound(form, "name", request.name) }),
-          NAME_HINT,
-        ),
-      ),
-      checkbox(RETRAIN_CHOICE, ticked(form, "retrain")),
-      row(submit("Start watching", creating.isBusy)),
-      problem(creating.error),
-    ),
+  const name = h("input", { ...NAME_RULE, ...bound(form, "name", request.name) });
+  return h(
+    "form.stack",
+    { onsubmit },
+    h("div.grid", fields, field("Monitor name", name, NAME_HINT)),
+    more,
+    row(submit("Start watching", creating.isBusy)),
+    problem(creating.error),
   );
 }

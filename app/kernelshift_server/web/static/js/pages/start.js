@@ -51,12 +51,12 @@ function journey(state, methods) {
   const chosen = sources.filter(({ slot }) => slot.name);
   const label = chosen[0]?.slot.latest?.dataset.label;
   const learns = learnsTargetLabels(chosenMethod(form, methods), chosenParams(form));
-  const wanted = learns && form.usesTargetLabels && find(state.target, label);
+  const wanted = learns && form.usesTargetLabels && find(state.target, chosen[0]?.label);
   const target = fileOf("Target", state.target, state.target.label || wanted);
 
   const files = [...chosen, target];
   const areIn = chosen.length > 0 && files.every(({ slot }) => slot.latest);
-  const areLabelled = areIn && chosen.every(({ slot }) => slot.latest.dataset.label);
+  const areLabelled = areIn && chosen.every(isLabelled);
   const columns = areIn ? columnsOf(files, state.columns) : [];
   const unmatched = areLabelled && mismatch(columns, files, state.columns);
   const leftOut = columns.filter((column) => column.isLeftOut);
@@ -100,6 +100,9 @@ function journey(state, methods) {
   ];
 }
 
+const isLabelled = ({ slot: { latest }, label }) =>
+  latest.dataset.label && (label || isSparse(latest.dataset));
+
 const step = (number, title, ...content) =>
   h("section.stack", h("h2.step", h("span", number), title), content);
 
@@ -127,7 +130,7 @@ function labelQuestion({ slot, label, reading }, target) {
   return h(
     "div.notice.info.stack",
     h("p", `The target lacks “${name}”. Is that the column to predict? If not, choose it above.`),
-    row(button(`Yes, predict “${name}”`, () => (slot.label = name), { kind: "primary" })),
+    row(button(`Yes, predict “${name}”`, () => (slot.label = name))),
   );
 }
 

@@ -24,7 +24,9 @@ export function comparison(versions, shown) {
     return { slot: emptySlot(), against: rival ? refOf(rival) : "", by: "" };
   });
   const { slot } = state;
-  const known = new Set(shown.columns.map(({ name }) => fold(name)));
+  const known = new Set(
+    [...shown.columns.map(({ name }) => name), ...(shown.set_aside?.ignore ?? [])].map(fold),
+  );
   const identifiers = slot.latest?.dataset.columns.filter(({ kind }) => kind === "id") ?? [];
   const extra = slot.names.filter(
     (name) => !known.has(fold(name)) && !identifiers.some((column) => column.name === name),
@@ -33,12 +35,12 @@ export function comparison(versions, shown) {
   const label = slot.label ?? (extra.length === 1 ? extra[0] : null);
   const reading = read(slot, label);
 
+  const isInput = (name) => shown.columns.some((column) => fold(column.name) === fold(name));
+  const unused = slot.names.filter((name) => label && name !== label && !isInput(name));
   const rivals = [
     ["", "Nothing"],
     ...others.map((version) => [refOf(version), `Version ${version.version}`]),
-    ...extra
-      .filter((name) => label && name !== label)
-      .map((name) => [OWN + name, `Your answers in “${name}”`]),
+    ...unused.map((name) => [OWN + name, `Your answers in “${name}”`]),
   ];
   const against = rivals.some(([value]) => value === state.against) ? state.against : "";
   const rival = others.find((version) => refOf(version) === against);

@@ -1,9 +1,10 @@
-// What more labels did for a model: the version from before them beside the one after.
+// What more labels did for a model: the version from before them beside the one after. The
+// new version's summary states the gain on the labelled rows.
 
 import { ranges } from "../charts/ranges.js";
 import { button } from "../controls.js";
 import { h } from "../dom.js";
-import { counted, figureOf, gapOf, metricName, sentence } from "../format.js";
+import { gapOf, metricName } from "../format.js";
 import { row, table } from "../ui.js";
 import { withRange } from "./evaluation.js";
 import { promotion } from "./promotion.js";
@@ -21,7 +22,6 @@ export function gainView(before, after) {
   return [
     verdictOf(after),
     pair.length > 0 && expectations(pair),
-    onLabelledRows(after.report),
     row(
       !after.aliases.includes("production") &&
         button(`Promote version ${after.version}`, promote(after.version), { kind: "primary" }),
@@ -44,21 +44,5 @@ function expectations(pair) {
     "div.grid",
     table("Before and after", ["Version", "Labels", title, "Width of the range"], rows),
     ranges(`${title} before and after the labels`, pair),
-  );
-}
-
-/** An expectation from before the labels may have been too hopeful, so the gain is measured. */
-function onLabelledRows(report) {
-  const metric = report.expected?.metric;
-  const [ours, plain] = [report, report.source_only].map(
-    (each) => each?.[`labelled_target_${metric}`],
-  );
-  if (ours == null || plain == null) return null;
-  const figure = figureOf(metric);
-  return h(
-    "p",
-    `${sentence(metricName(metric))} on the ${counted(report.expected.labels_used, "labelled row")}, each answered without its own label: `,
-    h("strong", figure(ours)),
-    `, against ${figure(plain)} for a model of the source alone.`,
   );
 }

@@ -16,7 +16,7 @@ import { refOf } from "./verdict.js";
 
 const POSITION = "(row)";
 const MAX_BUTTONS = 10;
-const MAX_COLUMNS = 40;
+const FIRST_COLUMNS = 7;
 const DECISION = ["class_weight", "positive", "threshold", "target_recall", "target_proportions"];
 
 const idsOf = ({ datasets }, role) =>
@@ -33,6 +33,7 @@ export function labellingView(version) {
   const state = remembered(["labelling", refOf(version), version.created_at], () => ({
     target,
     labels: {},
+    showsAll: false,
     job: null,
   }));
   const needs = answer(["rows to label", state.target], async () => {
@@ -62,7 +63,7 @@ function byHand(version, state, { label, dataset, rows, methods }) {
   const given = positions.map((position, i) => state.labels[position] || String(stored[i] ?? ""));
   const done = given.filter(Boolean).length;
   const columns = byImportance(dataset.columns, version, label);
-  const shown = columns.slice(0, MAX_COLUMNS);
+  const shown = state.showsAll ? columns : columns.slice(0, FIRST_COLUMNS);
   const lines = rows.map((record, i) => [
     labelControl(
       version.classes,
@@ -107,13 +108,13 @@ function byHand(version, state, { label, dataset, rows, methods }) {
   return card(
     "Rows worth labelling",
     `Labels for these rows of ${dataset.name} would tell the most. ${keysHint(version.classes)}`,
-    table("Rows worth labelling", [label, ...shown.map(({ name }) => name)], lines, {
-      isGrid: true,
-    }),
+    table("Rows worth labelling", [label, ...shown.map(({ name }) => name)], lines),
     columns.length > shown.length &&
-      h(
-        "p.hint",
-        `These are the ${shown.length} weightiest of ${count(columns.length)} columns. The download has all.`,
+      row(
+        h("span.hint", `These are the ${shown.length} weightiest columns.`),
+        button(`Show all ${count(columns.length)}`, () => (state.showsAll = true), {
+          kind: "plain",
+        }),
       ),
     row(
       button("Train again with these labels", retrain, {

@@ -38,7 +38,7 @@ export function pagedList({ route, noun, id = route, filter, size = 25, every, e
     loaded(page, ({ items }) =>
       items.length ? view(items) : isNarrowed ? h("p.muted", nothing) : empty,
     ),
-    (place.cursors.length > 0 || next || !page.value) &&
+    (place.cursors.length > 0 || next) &&
       row(
         button("Previous", () => place.cursors.pop(), { isOff: !place.cursors.length }),
         h("span.muted", `Page ${place.cursors.length + 1}`),

@@ -5,7 +5,7 @@ import { path } from "../api.js";
 import { bars } from "../charts/bars.js";
 import { bound, button, field, submit } from "../controls.js";
 import { h } from "../dom.js";
-import { fold, number, quoted, toPrecisionOf } from "../format.js";
+import { fold, number, quoted, some, toPrecisionOf } from "../format.js";
 import { storedKey } from "../key.js";
 import { answer, part } from "../state.js";
 import { card, loaded, notice, problem, row, save } from "../ui.js";
@@ -15,6 +15,7 @@ import { refOf } from "./verdict.js";
 
 const EXAMPLES = 200;
 const MAX_INPUTS = 300;
+const LEVELS_NAMED = 4;
 const RANKED = 10;
 
 export const predictionView = (version) =>
@@ -109,16 +110,16 @@ function fieldEditor(columns, examples) {
     if (kind === "text") return field(name, h("textarea", bound(texts, i)));
     if (kind === "number")
       return field(name, h("input", { type: "number", step: "any", ...bound(texts, i) }));
-    const list = kind === "category" && `levels-${i}`;
-    const levels = () => [...new Set(examples.flatMap((each) => valueIn(each, name) ?? []))].sort();
+    if (kind !== "category") return field(name, h("input", bound(texts, i)));
+    const levels = [...new Set(examples.flatMap((each) => valueIn(each, name) ?? []))].sort();
+    const list = `levels-${i}`;
     return [
-      field(name, h("input", { list, ...bound(texts, i) })),
-      list &&
-        h(
-          "datalist",
-          { id: list },
-          levels().map((value) => h("option", { value })),
-        ),
+      field(name, h("input", { list, ...bound(texts, i) }), some(levels.map(String), LEVELS_NAMED)),
+      h(
+        "datalist",
+        { id: list },
+        levels.map((value) => h("option", { value })),
+      ),
     ];
   }
   const value = (text, kind) => (text === "" ? null : kind === "number" ? Number(text) : text);
