@@ -42,7 +42,7 @@ def test_an_answer_belongs_to_the_row_that_is_shown(page, service):
     enter_key(page)
     visit(page, "models/examples/1/predict")
     held = []
-    page.route("**/predict?*", lambda route: held.append(route), times=1)
+    page.route("**/predict?*", lambda route: route.continue_() if held else held.append(route))
 
     with page.expect_request("**/predict?*"):
         press(page, "Another example")
@@ -94,6 +94,9 @@ def test_a_comparison_is_of_the_version_shown_and_outlasts_its_promotion(page, s
     expect(page.get_by_text("Version 2 does not know the label of 50 of 150 rows")).to_be_visible()
     page.get_by_label("Break down by").select_option("c")
     expect(region(page, "Breakdown")).to_be_visible()
+    press(page, "Shadow version 2")
+    press(page, "Stop shadow version 2")
+    expect(region(page, "Versions")).not_to_contain_text("shadow")
     press(page, "Promote version 2")
 
     expect(page.get_by_text("Production was moved to version 2.")).to_be_visible()

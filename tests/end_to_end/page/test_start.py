@@ -205,3 +205,15 @@ def test_a_key_without_a_scope_is_told_of_one_that_opens_the_page(page, service)
 
     expect(page.get_by_role("alert")).to_contain_text("lacks the scope “write”")
     expect(page.get_by_role("alert")).to_contain_text("--scope read --scope data --scope write")
+
+
+def test_files_that_were_dropped_the_wrong_way_round_are_swapped(page):
+    enter_key(page)
+    drop(region(page, "Source"), TARGET, SOURCE)
+    expect(region(page, "Target")).to_contain_text("300 rows, 5 columns")
+
+    press(page, "Swap source and target")
+    press(page, f"Yes, predict “{LABEL}”")
+
+    expect(shift_found(page)).to_be_visible()
+    expect(region(page, "Target")).to_contain_text("target.csv")

@@ -112,7 +112,9 @@ function lacking(source, target) {
     ({ kind }) => !["category", "number"].includes(kind),
   );
   const isFit = (name) => !unfit?.some((column) => column.name === name);
-  return target.latest ? source.names.filter((name) => !find(target, name) && isFit(name)) : [];
+  return target.names.length
+    ? source.names.filter((name) => !find(target, name) && isFit(name))
+    : [];
 }
 
 /** The user's choice, that of another source, or a column whose name leaves no doubt. */

@@ -91,7 +91,7 @@ function byHand(version, state, { label, dataset, rows, methods }) {
   const retraining = action(["retrain", inputs]);
   const retrain = retraining.does(async () => {
     const typed = Object.entries(state.labels).filter(([, text]) => text);
-    const query = { on: POSITION, label, separator: ",", header_row: 1 };
+    const query = { on: POSITION, label, separator: ",", decimal: ".", header_row: 1 };
     const route = path`datasets/${state.target}/labels`;
     const labelled = typed.length
       ? await api.post(route, csvFile([[POSITION, label], ...typed]), query)
@@ -198,12 +198,11 @@ function fromFile(state, found) {
 /** The version's own job, or `auto` with the same decision if its method takes no such labels. */
 function settingsLike(version, methods) {
   const { model, task, method, params, seed } = version;
-  const learns = learnsTargetLabels(
-    methods.find(({ name }) => name === method),
-    params,
-  );
+  const own = methods.find(({ name }) => name === method);
+  const learns = learnsTargetLabels(own, params);
+  const accepted = learns ? Object.keys(own.params.properties) : DECISION;
   const kept = Object.entries(params).filter(
-    ([name, value]) => value != null && (learns || DECISION.includes(name)),
+    ([name, value]) => value != null && accepted.includes(name),
   );
   return {
     ...version.set_aside,

@@ -65,7 +65,7 @@ export function read(slot, label, kinds = []) {
     const [names, known] = [namesOf(dataset), new Set(slot.names)];
     // The same columns keep their order, whichever of them is the label.
     if (names.length !== known.size || !names.every((name) => known.has(name))) slot.names = names;
-    slot.latest = { dataset, rows };
+    slot.latest = { dataset, rows, toJSON: () => null }; // Rows are too large to remember.
     return dataset;
   });
 }
