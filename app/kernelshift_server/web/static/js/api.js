@@ -6,7 +6,7 @@ import { inPlainWords } from "./messages.js";
 const BUSY = [429, 503];
 const RETRIES_WHEN_BUSY = 5;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** `detail` is the service's own wording. */
   constructor(detail, status) {
     super(inPlainWords(detail, status));

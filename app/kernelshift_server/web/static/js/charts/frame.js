@@ -3,7 +3,7 @@
 import { h, svg } from "../dom.js";
 import { part, redraw } from "../state.js";
 
-export const DOMAINS = [
+const DOMAINS = [
   ["source", "Source"],
   ["target", "Target"],
 ];

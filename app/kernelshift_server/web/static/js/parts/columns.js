@@ -11,7 +11,7 @@ import { disclosure, problem, row, table } from "../ui.js";
 
 const KINDS = ["number", "category", "text", "date", "id"];
 
-/** Each file has a `role` and a `slot`. A column knows which files hold it, and if it is left out. */
+/** Each file has a `role` and a `slot`. A column says who holds it, and if it is left out. */
 export function columnsOf(files, choices) {
   const labels = files.map(({ slot }) => fold(slot.latest.dataset.label ?? ""));
   const columns = new Map();

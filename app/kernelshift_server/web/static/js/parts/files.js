@@ -84,7 +84,7 @@ export function readingForm(id, options, onOptions, more = []) {
   }
 }
 
-/** A drop zone whose file goes to `send(file, options)`. `view(reply, file)` shows what came of it. */
+/** A drop zone whose file goes to `send(file, options)`. `view(reply, file)` shows the reply. */
 export function fileSender(label, send, view, more) {
   const state = part(["sender", label], () => ({ file: null, options: {}, turn: 0 }));
   const onFile = (file) => Object.assign(state, { file, options: {}, turn: state.turn + 1 });

@@ -1,4 +1,4 @@
-// A slot holds one file or stored dataset, and gives it as a dataset with a certain label and kinds.
+// A slot holds one file or stored dataset, and gives it as a dataset with a given label and kinds.
 // Nothing that it stored is ever deleted, as someone else may have picked it since.
 
 import * as api from "../api.js";
@@ -43,7 +43,7 @@ const namesOf = ({ columns, label }) => [...columns.map(({ name }) => name), lab
 export const find = (slot, name) =>
   name ? slot.names.find((own) => fold(own) === fold(name)) : undefined;
 
-/** An answer whose value is the dataset. `kinds` are [column, kind] pairs, of any file's columns. */
+/** An answer whose value is the dataset. `kinds` are the [column, kind] pairs of all files. */
 export function read(slot, label, kinds = []) {
   if (!slot.name) return {};
   const own = kinds.filter(([name]) => !slot.names.length || find(slot, name));
