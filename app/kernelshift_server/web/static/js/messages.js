@@ -9,6 +9,8 @@ const REWORDED = [
   [/ Set `force` .*?\./, ""],
   [/Set `retrain` with PATCH first/, "Switch retraining on first"],
   [/, or leave `retrain` off/, ", or leave retraining off"],
+  [/with `(label|on)`/g, "under “File options”"],
+  [/[Jj]ob [0-9a-f]{24} (is retraining|already retrains)/, "A job $1"],
   [/set `task` to classification/g, "choose “A class” under “What to predict”"],
   [/leave (them|it) out with `ignore`/g, "leave $1 out"],
   [/[Uu]pload (it )?again with `kinds`/g, "correct the column's kind"],
