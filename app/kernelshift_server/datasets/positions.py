@@ -10,22 +10,30 @@ import pyarrow as pa
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, Table
 from kernelshift.tables.relabel import LabelJoin
-from kernelshift.tables.stored import stored_blocks
+from kernelshift.tables.stored import stored_blocks, text_bytes
 from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.errors import TooLarge
 from kernelshift_server.platform.storage import Storage
 
 POSITION = "(row)"
 
 
-def rows_at(storage: Storage, dataset: Dataset, positions: Sequence[int]) -> list[dict[str, Any]]:
+def rows_at(
+    storage: Storage, dataset: Dataset, positions: Sequence[int], most_text_bytes: int
+) -> list[dict[str, Any]]:
     if max(positions) >= dataset.rows:
         raise InvalidInput(f"The dataset's rows are at the positions 0 to {dataset.rows - 1}.")
+    if len(set(positions)) < len(positions):
+        raise InvalidInput("`row` names a position twice. List each one once.")
     found: dict[int, dict[str, Any]] = {}
-    wanted, start = np.unique(positions), 0
+    wanted, start, text = np.sort(positions), 0, 0
     with storage.fetch(dataset.file) as path:
         for block in stored_blocks(path):
             if len(own := wanted[(start <= wanted) & (wanted < start + len(block))]):
-                found |= zip(own.tolist(), block.take(own - start).records(len(own)), strict=True)
+                rows = block.take(own - start)
+                if (text := text + text_bytes(rows)) > most_text_bytes:
+                    raise TooLarge("These rows hold too much text to show. Ask for fewer.")
+                found |= zip(own.tolist(), rows.records(len(own)), strict=True)
             start += len(block)
     return [found[position] for position in positions]
 

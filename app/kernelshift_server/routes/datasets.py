@@ -86,7 +86,7 @@ def get_rows(id: str, db: Db, storage: Store, query: Annotated[RowsQuery, Query(
     """The first rows, or those at the positions `row`, as they were understood."""
     dataset = service.get_dataset(db, id)
     if query.row:
-        return RowsRead(rows=rows_at(storage, dataset, query.row))
+        return RowsRead(rows=rows_at(storage, dataset, query.row, service.PREVIEW_TEXT_BYTES))
     return RowsRead(rows=service.first_rows(storage, dataset, query.limit))
 
 

@@ -59,7 +59,15 @@ def test_rows_are_read_and_labelled_by_position_across_blocks(client):
         {"a": 1.5, "y": None},
         {"a": 0.5, "y": "no"},
     ]
-    assert rows(dataset, 6).status_code == 422
+    assert rows(dataset, 6).status_code == rows(dataset, 1, 1).status_code == 422
+
+
+def test_rows_by_position_hold_no_more_text_than_a_preview(client, monkeypatch):
+    monkeypatch.setattr("kernelshift_server.datasets.service.PREVIEW_TEXT_BYTES", 1500)
+    dataset = upload(client, {"note": ["a" * 1000, "b" * 1000]})
+
+    assert client.get(f"/v1/datasets/{dataset}/rows?row=1").status_code == 200
+    assert client.get(f"/v1/datasets/{dataset}/rows?row=1&row=0").status_code == 413
 
 
 def test_methods_say_when_they_learn_from_target_labels(client):
