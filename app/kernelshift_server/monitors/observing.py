@@ -58,7 +58,9 @@ def observe(
         monitor.alarm_id = raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
             monitor.collected = 0
-        collect_from = max(0, alarm_at + 1 - found.changed_rows)
+        # Rows from before `retrain` was switched on were not kept as they were sent.
+        unkept = len(rows) - sum(map(len, requests))
+        collect_from = max(0, alarm_at + 1 - found.changed_rows - unkept)
     collecting.collect(db, monitor, detector.encoder, requests, collect_from)
 
     _record(db, monitor, observation, _charted(observation, before, detector.window, alarm_at))

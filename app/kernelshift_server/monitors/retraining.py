@@ -63,7 +63,9 @@ class Retrainer:
         """Retrain if enough rows have been collected. Outcomes teach as earlier labels do."""
 
         def start() -> None:
-            logged = self._logged(monitor, "performance")
+            taught = self._logged(monitor, "performance").taught
+            # Outcomes from before the shift cannot show which version copes with it.
+            held_out = self._logged(monitor, "performance", "shift").held_out
             with self._database.transaction() as db:
                 if not (locked := lock_monitor(db, monitor)).is_ready_to_retrain:
                     return
@@ -71,7 +73,7 @@ class Retrainer:
                 if alarm and (earlier := _job_for_rows_like(db, self._storage, locked, rows)):
                     alarm.note = f"Job {earlier} already retrains this version for rows like these."
                 else:
-                    self._submit(db, locked, alarm, rows, logged.taught, logged.held_out)
+                    self._submit(db, locked, alarm, rows, taught, held_out)
 
         if monitor.is_ready_to_retrain:
             self._noting_refusal(

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from kernelshift.tables import as_table
 from kernelshift.training import train
-from kernelshift_server.monitors import recording
+from kernelshift_server.monitors import observing, recording
 from kernelshift_server.monitors.log import MERGED_AT_ONCE
 from kernelshift_server.monitors.tables import Monitor
 from tests.server.backends import stored_files
@@ -339,3 +339,37 @@ def test_a_shift_alarm_says_whether_its_columns_matter(client, column, matters):
     rows = [row | {column: row[column] + 4} for row in customers(80, 1)]
     (alarm,) = observe(client, rows)["alarms"]
     assert (alarm["columns"], alarm["matters"]) == ([column], matters)
+
+
+def test_a_candidate_for_a_shift_learns_from_earlier_outcomes_but_is_not_judged_by_them(
+    client, monkeypatch
+):
+    monkeypatch.setattr(observing, "LAG_NANOSECONDS", 0)
+    known = [row | {"churn": churns(row)} for row in customers(200, 0)]
+    source = upload(client, as_columns(known), label="churn")
+    finish(client, submit(client, {"model": "m", "sources": [source]}))
+    create(client, model="m", retrain=True, retrain_rows=50, expected_run_length=100_000)
+    score(client, rows := customers(90, 1))
+    tell(client, outcomes(rows))
+    wait_until(lambda: read(client)["seen"] == 90)
+
+    score(client, [row | {"age": row["age"] + 4} for row in customers(100, 2)])
+
+    (found,) = wait_until(lambda: [each for each in read(client)["retrainings"] if each["version"]])
+    assert found["comparison"] is None
+    assert client.get("/v1/models/m:2").json()["report"]["rows"]["target_labels_used"] > 40
+
+
+def test_retraining_that_is_switched_on_collects_all_rows_from_then_on(client):
+    known = [row | {"churn": churns(row)} for row in customers(200, 0)]
+    source = upload(client, as_columns(known), label="churn")
+    finish(client, submit(client, {"model": "m", "sources": [source], "method": "svm"}))
+    create(client, model="m", retrain_rows=5000, expected_run_length=100_000)
+    watcher = client.app.services.watcher
+    watcher._rested_at = float("inf")  # Both requests are then taken in one round.
+    score(client, customers(100, 1))
+    client.patch("/v1/monitors/w", json={"retrain": True})
+    score(client, [row | {"age": row["age"] + 4} for row in customers(100, 2)])
+
+    watcher._rested_at = 0
+    assert wait_until(lambda: read(client)["collected"]) > 90
