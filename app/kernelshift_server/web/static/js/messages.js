@@ -7,7 +7,7 @@ const REWORDED = [
   [/ (GET |POST )?\/(v1\/|docs)\S* .*?\.$/, ""],
   [/No dataset has the id '\w*'/, "A dataset that this needs has been deleted"],
   [/ Set `force` .*?\./, ""],
-  [/Set `retrain` with PATCH first/, "Switch retraining on first"],
+  [/Switch `retrain` on first/, "Switch retraining on first"],
   [/, or leave `retrain` off/, ", or leave retraining off"],
   [/with `(label|on)`/g, "under “File options”"],
   [/[Jj]ob [0-9a-f]{24} (is retraining|already retrains)/, "A job $1"],
