@@ -89,6 +89,9 @@ def new_backend(components, folder):
         with database.engine.connect() as connection:
             is_due = not worker.process and inspect(connection).has_table("jobs")
             if is_due and connection.exec_driver_sql("SELECT count(*) FROM jobs").scalar():
+                # A test may have named another sentence model since the worker was made.
+                if text_model := os.environ.get("KERNELSHIFT_TEXT_MODEL"):
+                    worker.env["KERNELSHIFT_TEXT_MODEL"] = text_model
                 worker.start()
 
     with ExitStack() as stack:
