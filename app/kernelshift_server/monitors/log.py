@@ -23,6 +23,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from kernelshift.evaluate.recognition import text_fingerprints
+from kernelshift.tables.cells import as_text
 from kernelshift.tables.convert import Cells
 from kernelshift_server.errors import Conflict
 from kernelshift_server.monitors.tables import Monitor, Segment, SegmentKind
@@ -47,6 +48,13 @@ def entries(identifiers: Cells, at: np.ndarray, labels: np.ndarray, **more: Any)
     )
     keys = text_fingerprints(pa.chunked_array([identifiers]))
     return pa.table({"identifier": identifiers, "key": keys, "at": at, **own, **more})
+
+
+def as_texts(labels: np.ndarray) -> np.ndarray:
+    """Classes as the log spells them."""
+    values = labels.tolist()
+    texts = {label: as_text(label) for label in set(values)}
+    return np.array([texts[label] for label in values], object)
 
 
 class Log:

@@ -18,7 +18,7 @@ from kernelshift.tables.labels import has_label
 from kernelshift.tables.relabel import as_identifiers
 from kernelshift_server.datasets.tables import Dataset
 from kernelshift_server.errors import Conflict
-from kernelshift_server.monitors.log import Log, entries
+from kernelshift_server.monitors.log import Log, as_texts, entries
 from kernelshift_server.monitors.promises import Promises
 from kernelshift_server.monitors.schemas import OutcomesRead
 from kernelshift_server.monitors.service import lock_monitor, source_ids
@@ -69,7 +69,7 @@ def add_outcomes(
         labels = table.labels_like(classes) if classes else table.label_values()
         cells = as_identifiers(table.cells(identifier))
         rows = np.flatnonzero(has_label(labels) & cells.is_valid().to_numpy(zero_copy_only=False))
-        truth = _as_texts(labels[rows]) if classes else labels[rows]
+        truth = as_texts(labels[rows]) if classes else labels[rows]
         parts.append(entries(cells.take(rows), now + count + rows, truth))
         count += len(table)
     outcomes = pa.concat_tables(parts)
@@ -98,11 +98,6 @@ def _find_label(read: Reader, identifier: str, usual: str | None) -> str:
             f"{listed(others) or 'none'}. Name it with `label`."
         )
     return others[0]
-
-
-def _as_texts(labels: np.ndarray) -> np.ndarray:
-    texts = {label: as_text(label) for label in set(labels.tolist())}
-    return np.array(list(map(texts.__getitem__, labels.tolist())), object)
 
 
 def _check_known(labels: list[str], classes: Sequence[Label]) -> None:

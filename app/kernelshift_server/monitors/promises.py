@@ -13,6 +13,7 @@ from kernelshift.tables.convert import Cells, distinct, to_numbers, to_strings
 from kernelshift.tables.task import evident_task
 from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.monitors.detectors import MAX_MONITORS
+from kernelshift_server.monitors.log import as_texts
 from kernelshift_server.monitors.tables import Monitor
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import Storage
@@ -37,7 +38,7 @@ class Own:
             )
         if task == "regression":
             self.classes = ()
-        truth = self._texts(table.labels) if self.classes else table.label_values()
+        truth = as_texts(table.labels).astype(str) if self.classes else table.label_values()
         answers, chances = self._answers(table.cells(answer)), self._chances(table)
         rows = (truth != "") & (answers != "") if self.classes else ~np.isnan(truth + answers)
         rows &= ~np.isnan(chances)
@@ -65,16 +66,12 @@ class Own:
             return to_numbers(cells, Column(self._answer, "number"))
         gaps = [word for word in MISSING if word not in map(key, self.classes)]
         spellings, positions = distinct(to_strings(cells, (), gaps))
-        return self._texts(align_labels(spellings, self.classes))[positions]
+        return as_texts(align_labels(spellings, self.classes)).astype(str)[positions]
 
     def _chances(self, rows: Table) -> np.ndarray:
         if self._probability is None:
             return np.zeros(len(rows))
         return to_numbers(rows.cells(self._probability), Column(self._probability, "number"))
-
-    @staticmethod
-    def _texts(labels: np.ndarray) -> np.ndarray:
-        return np.array(list(map(as_text, labels.tolist())))
 
 
 class Promises:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import delete, exists, func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from kernelshift.errors import InvalidInput
@@ -26,6 +26,7 @@ from kernelshift_server.monitors.schemas import MIN_RETRAIN_ROWS
 from kernelshift_server.monitors.service import (
     CANDIDATE,
     check_retrainable,
+    forget_collected,
     labelled_target_ids,
     lock_monitor,
     source_ids,
@@ -33,7 +34,6 @@ from kernelshift_server.monitors.service import (
 from kernelshift_server.monitors.tables import (
     Alarm,
     CollectedDataset,
-    CollectedRows,
     Monitor,
     Retraining,
 )
@@ -237,8 +237,7 @@ def _job_for_rows_like(db: Session, storage: Storage, monitor: Monitor, rows: Ta
 
 def _stop_collecting(db: Session, monitor: Monitor) -> Alarm | None:
     """Returns any alarm that began it, to write the outcome on."""
-    monitor.collected = None
-    db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
+    forget_collected(db, monitor)
     alarm = db.get(Alarm, monitor.alarm_id) if monitor.alarm_id else None
     return None if alarm is None or alarm.job else alarm
 

@@ -91,8 +91,8 @@ def update_monitor(db: Session, monitor: Monitor, change: MonitorUpdate) -> Moni
         monitor.retrain, monitor.collected = True, 0 if monitor.alarm_id else None
         monitor.log_revision += bool(monitor.fall_id)  # The next judging answers a standing fall.
     elif change.retrain is False:
-        monitor.retrain, monitor.collected = False, None
-        db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
+        monitor.retrain = False
+        forget_collected(db, monitor)
     return monitor
 
 
@@ -172,8 +172,12 @@ def follow_alias(db: Session, monitor: Monitor) -> Monitor:
 
 def start_afresh(db: Session, monitor: Monitor) -> None:
     """Forget the window, the alarms and the collected rows. The history and the log stay."""
-    monitor.fall_id = None
-    monitor.memory = monitor.alarm_id = monitor.collected = monitor.mmd2 = monitor.threshold = None
+    monitor.memory = monitor.alarm_id = monitor.fall_id = monitor.mmd2 = monitor.threshold = None
+    forget_collected(db, monitor)
+
+
+def forget_collected(db: Session, monitor: Monitor) -> None:
+    monitor.collected = None
     db.execute(delete(CollectedRows).where(CollectedRows.monitor_id == monitor.id))
 
 
