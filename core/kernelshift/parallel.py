@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -19,7 +19,6 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
 _blas_lock = threading.Lock()
 _blas_holders = 0
 _blas_limit: Any = None
@@ -43,10 +42,45 @@ def thread_count() -> int:
     return min([cpu_count(), *(info["num_threads"] for info in _blas().info())])
 
 
+class _Crew:
+    """A process's threads, and the count of its cores that nobody is using."""
+
+    def __init__(self) -> None:
+        # A thread that waits lends its core to another, so there are more threads than cores.
+        self.pool = ThreadPoolExecutor(4 * thread_count(), thread_name_prefix="kernelshift")
+        self.idle, self.lock = thread_count() - 1, threading.Lock()
+
+    def add_idle(self, count: int) -> None:
+        with self.lock:
+            self.idle += count
+
+    def start(self, work: Callable[[], None]) -> Future[None] | None:
+        """Start the work, if a core is idle."""
+        with self.lock:
+            if self.idle < 1:
+                return None
+            self.idle -= 1
+        started = self.pool.submit(work)
+        started.add_done_callback(lambda _: self.add_idle(1))
+        return started
+
+    def join(self, started: list[Future[None]]) -> None:
+        """Wait for the work that has begun, and drop the rest."""
+        if not (running := [each for each in started if not each.cancel()]):
+            return
+        self.add_idle(1)
+        try:
+            wait(running)
+        finally:
+            self.add_idle(-1)
+        for each in running:
+            each.result()
+
+
 @cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    """One pool a process: a forked child does not inherit its parent's threads."""
-    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="kernelshift")
+def _crew(pid: int) -> _Crew:
+    """One for each process, as a forked child does not inherit its parent's threads."""
+    return _Crew()
 
 
 @contextmanager
@@ -68,32 +102,36 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`[function(item) for item in items]` on all threads. A nested call stays on its thread."""
+    """`[function(item) for item in items]`, helped by every core that is idle or becomes so."""
     work = list(items)
-    if len(work) < 2 or thread_count() < 2 or getattr(_this_thread, "mapping", False):
+    if len(work) < 2 or thread_count() < 2:
         return [function(item) for item in work]
 
     results: list[Any] = [None] * len(work)
-    pending = iter(range(len(work)))
+    crew, pending, helpers = _crew(os.getpid()), iter(range(len(work))), list[Future[None]]()
 
-    def drain() -> None:
-        _this_thread.mapping = True
+    def drain(recruits: bool = False) -> None:
         try:
             for index in pending:
+                while recruits and len(helpers) < len(work) - index - 1:
+                    if not (helper := crew.start(drain)):
+                        break
+                    helpers.append(helper)
                 results[index] = function(work[index])
         finally:
-            _this_thread.mapping = False
             list(pending)  # After an error, the other threads stop too.
 
     with single_threaded_blas():
-        others = [_pool(os.getpid()).submit(drain) for _ in range(thread_count() - 1)]
         try:
-            drain()
+            drain(recruits=True)
         finally:
-            for other in others:
-                if not other.cancel():
-                    other.result()
+            crew.join(helpers)
     return results
+
+
+def at_once(*functions: Callable[[], Any]) -> list[Any]:
+    """The results of these functions, which run at the same time if cores are idle."""
+    return map_threads(lambda function: function(), functions)
 
 
 def slices(length: int, size: int) -> list[slice]:

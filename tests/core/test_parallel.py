@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -37,3 +39,31 @@ with single_threaded_blas():
 def test_threads_stay_within_a_cpu_quota(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib takes it as it does a cgroup's quota.
     assert thread_count.__wrapped__() == 1
+
+
+@pytest.mark.skipif(thread_count() < 2, reason="It takes two cores.")
+def test_a_core_that_falls_idle_helps_a_nested_map():
+    both = threading.Barrier(2, timeout=30)
+
+    def outer(is_long):
+        if not is_long:
+            return None
+        # Every item meets one on another thread, once the short branch has left its core.
+        time.sleep(0.2)
+        return sorted(map_threads(lambda _: both.wait(), range(2)))
+
+    assert map_threads(outer, [True, False]) == [[0, 1], None]
+    assert map_threads(outer, [False, True]) == [None, [0, 1]]
+
+
+def test_nested_maps_run_on_no_more_threads_than_there_are_cores():
+    running, counts = set(), []
+
+    def work(item):
+        running.add(item)
+        counts.append(len(running))
+        time.sleep(0.002)
+        running.remove(item)
+
+    map_threads(lambda i: map_threads(work, [(i, j) for j in range(i)]), range(12))
+    assert max(counts) <= thread_count()
