@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from kernelshift.arrays import sample_indices
 from kernelshift.auto.views import Geometry, plain_views
 from kernelshift.learners.data import TrainingData
-from kernelshift.learners.least_squares import inverse_root
+from kernelshift.learners.least_squares import damped_factor, held_out_misses
 from kernelshift.params import Params, Task
 from kernelshift.tables import Column, Encoder, Table, concat, merge_classes
 from kernelshift.tables.task import evident_task, numbers_of_classes
@@ -55,11 +55,11 @@ def _near_values_are_alike(data: TrainingData, rng: np.random.Generator) -> bool
     held-out errors of all numberings at once.
     """
     _, level, counts = np.unique(data.values, return_inverse=True, return_counts=True)
-    W = inverse_root(Geometry.of(plain_views(data)[-1], data).K, 0.3)
+    factor = damped_factor(Geometry.of(plain_views(data)[-1], data).of_source(), 0.3, 1)
     own = rankdata(data.values)[np.unique(level, return_index=True)[1]]
     Y = np.column_stack([own, *(rng.permutation(own) for _ in range(NUMBERINGS))])[level]
     Y = ((Y - Y.mean(axis=0)) / (Y.std(axis=0) + 1e-9)).astype(np.float32)
-    held_out = Y - W.T @ (W @ Y) / np.square(W).sum(axis=0)[:, None]
+    held_out = Y - held_out_misses(factor, Y)
     correlations = (held_out * Y).mean(axis=0) / (held_out.std(axis=0) + 1e-9)
     true, *others = np.square(correlations.clip(0, 1))
     typical = np.median(others)

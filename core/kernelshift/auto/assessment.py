@@ -14,6 +14,7 @@ from kernelshift.auto.diagnose import (
     clearest_mixture,
     diagnose,
     rescaled_z,
+    shift_test,
 )
 from kernelshift.auto.goal import Goal
 from kernelshift.auto.policy import Decision
@@ -23,8 +24,10 @@ from kernelshift.auto.views import Geometry, per_domain_views, plain_views, root
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.mix import can_mix, fit_mix
-from kernelshift.parallel import map_threads
+from kernelshift.parallel import at_once, map_threads
 from kernelshift.params import AutoParams
+from kernelshift.report import Figures
+from kernelshift.shift.proportions import Mixture
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Assessment:
     geometry: Geometry
     """The sample as a model of the source alone would see it."""
     shift: Shift
+    test: Figures | None
+    """The shift test, unless the target has too few rows."""
     source_only: Fit
     tuning: Tuning | None
     """The settings of a single SVM, if one is the source-only model or may have to be trained."""
@@ -65,18 +70,28 @@ def assess(
     progress.report("training on the source", 0)
     seed, goal, few = int(rng.integers(2**31)), Goal.of(data, params), sample.data
     has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-    geometry_of = partial(Geometry.of, data=few)
-    plain = map_threads(geometry_of, plain_views(few)[-1 if is_quick else 0 :])
-    if is_quick:
-        params = params.model_copy(update={"C": USUAL_C, "gamma": plain[0].kernel.gamma})
-    mixture = clearest_mixture(plain, few, seed) if has_rows else None
-    shift = policy.shift_of(mixture)
+    geometry_of, views = partial(Geometry.of, data=few), plain_views(few)[-1 if is_quick else 0 :]
+    # With a generator of its own, the mix is the same with a target and without.
+    own_rng = rng.spawn(1)[0]
+
+    def mixed() -> Fit | None:
+        is_wanted = not (is_quick or params.selects_svm) and can_mix(data)
+        return fit_mix(data, own_rng, sample.weight_unit) if is_wanted else None
+
+    def compared() -> tuple[list[Geometry], Mixture | None]:
+        plain = map_threads(geometry_of, views)
+        return plain, clearest_mixture(plain, few) if has_rows else None
+
+    def tested() -> Figures | None:
+        return shift_test(few, views[-1], np.random.default_rng(seed)) if has_rows else None
+
     with progress.part(0, 0.5, "training on the source"):
-        # With a generator of its own, the mix is the same with a target and without.
-        source_only, tuning = _source_only(
-            data, sample, plain, params, goal, rng.spawn(1)[0], shift
-        )
-    start = partial(Assessment, sample, goal, seed, plain[-1], shift, source_only)
+        mix, (plain, mixture), test = at_once(mixed, compared, tested)
+        if is_quick:
+            params = params.model_copy(update={"C": USUAL_C, "gamma": plain[0].kernel.gamma})
+        shift = policy.shift_of(mixture)
+        source_only, tuning = _source_only(mix, data, sample, plain, params, goal, own_rng, shift)
+    start = partial(Assessment, sample, goal, seed, plain[-1], shift, test, source_only)
     if few.X_target is None:
         kept = Decision("few_rows", np.empty((0, few.n_classes)), {})
         return start(tuning, diagnose(data, sample, source_only, None, None), kept)
@@ -88,7 +103,7 @@ def assess(
     own_views = cache(partial(per_domain_views, few))
     per_domain = list(map(geometry_of, own_views()[:1])) if policy.may_be_offset(found) else []
     if per_domain:
-        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few, seed))
+        found = replace(found, rescaled_z=rescaled_z(per_domain[0], few))
 
     # First come the candidates that are models already, and cost little.
     has_moved, is_mix = policy.has_moved(found), "members" in source_only.report
@@ -113,7 +128,8 @@ def assess(
         others = [] if is_quick else [*own_views()[len(per_domain) :], rooted_view()]
         geometries = plain + per_domain + map_threads(geometry_of, others)
         factor = tuning.chosen.gamma_factor
-        learners = [ViewLearner(each.with_gamma_times(factor), sample) for each in geometries]
+        narrowed = [each.with_gamma_times(factor) for each in geometries]
+        learners = map_threads(lambda each: ViewLearner(each, sample, has_rows), narrowed)
         multi_source = candidates.multi_source_candidates(sample, tuning.chosen.view, seed)
     if votes:
         voters = candidates.adapted_candidates(learners, goal) + ([] if len(rows) else multi_source)
@@ -122,7 +138,7 @@ def assess(
     added = list(filter(None, (rescaled if decision.finding == "rescaled" else None, reduced)))
     if has_rivals:
         progress.report("learning from the target's labels", 0.8)
-        added += candidates.labelled_candidates(learners, goal, seed, has_rows) + multi_source
+        added += candidates.labelled_candidates(learners, goal, seed) + multi_source
     if len(rows):
         rivals, y = [unadapted, new_shares, *added], few.y_target[rows]
         decision = policy.weigh_by_labels(decision, goal, corrected, rivals, voters, rows, y)
@@ -131,6 +147,7 @@ def assess(
 
 
 def _source_only(
+    mix: Fit | None,
     data: TrainingData,
     sample: Sample,
     plain: list[Geometry],
@@ -140,18 +157,15 @@ def _source_only(
     shift: Shift,
 ) -> tuple[Fit, Tuning | None]:
     """The mix or a single SVM of the whole source, and the SVM's settings if it was tried."""
-    fits = (
-        [] if params.selects_svm or not can_mix(data) else [fit_mix(data, rng, sample.weight_unit)]
-    )
     # The mix sees only a table's commonest words, so with text the SVM may be the better model.
-    if fits and not any(column.kind == "text" for column in data.encoder.columns):
-        return fits[0], None
+    if mix and not any(column.kind == "text" for column in data.encoder.columns):
+        return mix, None
     # Under shift, unit rows would spread one dense column's move over all the others.
     if not params.gamma and (shift == "none" or sparse.issparse(data.X)):
         plain = [*plain, Geometry.of(rooted_view(), sample.data)]
     tuning = tune(sample.data, plain, params, goal, rng, shift)
-    fits.append(fit_tuned(data, sample, tuning.chosen, goal, rng))
-    return min(fits, key=_held_out_loss), tuning
+    svm = fit_tuned(data, sample, tuning.chosen, goal, rng)
+    return min(mix, svm, key=_held_out_loss) if mix else svm, tuning
 
 
 def _held_out_loss(fit: Fit) -> float:

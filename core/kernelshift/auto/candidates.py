@@ -1,7 +1,6 @@
 """The candidates: each is one way to give the sample's target rows class probabilities."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -126,21 +125,15 @@ def multi_source_candidates(sample: Sample, view: View, seed: int) -> list[Candi
     return [Candidate("multi_ftl_svm", fit.calibrated().head.probabilities(scores))]
 
 
-@dataclass(eq=False)
 class ViewLearner:
-    """Ridge regression and self-training in one view. Each inverts a matrix on first use."""
+    """Ridge regression in one view, and self-training if the target has rows enough."""
 
-    geometry: Geometry
-    sample: Sample
-
-    @cached_property
-    def ridge(self) -> Ridge:
-        data = self.sample.data
-        return Ridge(self.geometry.K, data.y, data.weight, data.n_classes)
-
-    @cached_property
-    def self_training(self) -> SelfTraining:
-        return SelfTraining(self.geometry, self.sample.data.y, self.sample.data.n_classes)
+    def __init__(self, geometry: Geometry, sample: Sample, self_trains: bool) -> None:
+        self.geometry, self.sample, self.self_trains = geometry, sample, self_trains
+        data, K = sample.data, geometry.matrix()
+        self.ridge = Ridge(K, data.y, data.weight, data.n_classes)
+        if self_trains:
+            self.self_training = SelfTraining(K, data.y, data.n_classes)
 
     def candidates(self, stated_shares: np.ndarray | None) -> list[Candidate]:
         """First guesses under each constraint, then self-trained. They use no target labels."""
@@ -168,10 +161,8 @@ class ViewLearner:
             for name, (source, target) in starts.items()
         ]
 
-    def with_labels(
-        self, folds: np.ndarray, stated_shares: np.ndarray | None, self_trains: bool
-    ) -> np.ndarray:
-        """The probabilities once the labelled rows join in, and also after self-training if asked.
+    def with_labels(self, folds: np.ndarray, stated_shares: np.ndarray | None) -> np.ndarray:
+        """The probabilities once the labelled rows join in, and also after any self-training.
 
         The shape is (target rows, 1 or 2, classes). Labelled rows are scored out of fold.
         """
@@ -183,7 +174,7 @@ class ViewLearner:
         def knowing(seen: np.ndarray) -> np.ndarray:
             scores = self.ridge.with_labels(seen, data.y_target[seen])
             results = [calibration.probabilities(as_scores(scores))]
-            if self_trains:
+            if self.self_trains:
                 known = np.full(len(scores), UNLABELLED)
                 known[seen] = data.y_target[seen]
                 results.append(self.self_training.run(scores, stated_shares, known))
@@ -210,9 +201,7 @@ def adapted_candidates(learners: list[ViewLearner], goal: Goal) -> list[Candidat
     return [candidate for candidates in by_view for candidate in candidates]
 
 
-def labelled_candidates(
-    learners: list[ViewLearner], goal: Goal, seed: int, self_trains: bool
-) -> list[Candidate]:
+def labelled_candidates(learners: list[ViewLearner], goal: Goal, seed: int) -> list[Candidate]:
     """The source with the labelled target rows added, averaged over the views."""
     sample = learners[0].sample
     y, prints = (
@@ -220,8 +209,6 @@ def labelled_candidates(
         fingerprints(sample.X_target[sample.labelled]),
     )
     folds = stratified_folds(y, prints, np.random.default_rng(seed))
-    by_view = map_threads(
-        lambda each: each.with_labels(folds, goal.stated_shares, self_trains), learners
-    )
+    by_view = map_threads(lambda each: each.with_labels(folds, goal.stated_shares), learners)
     names = ("with_labels", "with_labels/self_trained")
     return list(map(Candidate, names, np.mean(by_view, axis=0).swapaxes(0, 1)))

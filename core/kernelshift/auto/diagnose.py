@@ -8,11 +8,13 @@ from scipy.stats import chi2
 
 from kernelshift.arrays import dense
 from kernelshift.auto.sample import Sample
-from kernelshift.auto.views import Geometry
+from kernelshift.auto.views import Geometry, View
 from kernelshift.evaluate.skill import BEST_OF_MANY, Skill
 from kernelshift.learners import Fit
 from kernelshift.learners.data import TrainingData
 from kernelshift.parallel import map_threads
+from kernelshift.report import Figures
+from kernelshift.shift import mmd_test
 from kernelshift.shift.proportions import Mixture, em_proportions, fit_mixture
 
 # The kernel's gamma is this much larger to see differences in shape, beyond mean and spread.
@@ -21,6 +23,7 @@ FINE_DETAIL = 8
 PRIOR_ROWS = 10
 # These are Kolmogorov-Smirnov distances between a feature's values in the two domains.
 STRAYED, STAYED = 0.75, 0.25
+PERMUTATIONS = 199
 
 
 @dataclass(frozen=True)
@@ -81,18 +84,24 @@ def diagnose(
     return found
 
 
-def clearest_mixture(geometries: list[Geometry], data: TrainingData, seed: int) -> Mixture:
+def clearest_mixture(geometries: list[Geometry], data: TrainingData) -> Mixture:
     """The target as a mixture of the source's classes, in the view that shows most shift."""
-
-    def mixture_of(geometry: Geometry) -> Mixture:
-        rng = np.random.default_rng(seed)
-        return fit_mixture(geometry.K, data.y, data.n_classes, rng, data.weight)
-
-    return max(map_threads(mixture_of, geometries), key=lambda mixture: mixture.z)
+    rows = data.y, len(data.y_target), data.n_classes, data.weight
+    mixtures = map_threads(lambda each: fit_mixture(each.block, *rows), geometries)
+    return max(mixtures, key=lambda mixture: mixture.z)
 
 
-def rescaled_z(per_domain: Geometry, data: TrainingData, seed: int) -> float:
-    return clearest_mixture([per_domain.with_gamma_times(FINE_DETAIL)], data, seed).z
+def shift_test(data: TrainingData, view: View, rng: np.random.Generator) -> Figures:
+    # The sample favours rare classes, which a test of the domains must not see as a shift.
+    is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
+    is_drawn |= is_drawn.sum() < 2
+    domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
+    test = mmd_test(*domains, kernel="rbf", permutations=PERMUTATIONS, random_state=rng)
+    return {"mmd2": test.mmd2, "p_value": test.p_value, "separability": test.separability}
+
+
+def rescaled_z(per_domain: Geometry, data: TrainingData) -> float:
+    return clearest_mixture([per_domain.with_gamma_times(FINE_DETAIL)], data).z
 
 
 def strayed_features(data: TrainingData) -> np.ndarray:

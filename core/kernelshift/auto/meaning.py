@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.stats import rankdata
 
 from kernelshift import progress
 from kernelshift.arrays import sample_indices
+from kernelshift.auto.views import SMALLEST
 from kernelshift.errors import InvalidInput
 from kernelshift.fingerprint import fingerprints
 from kernelshift.kernels import SquaredDistance
 from kernelshift.learners.data import numbered
+from kernelshift.learners.least_squares import damped_factor, held_out_misses
 from kernelshift.parallel import map_threads
 from kernelshift.params import TextMode
 from kernelshift.report import Report
@@ -130,13 +131,10 @@ def _chosen_weights(
 
 def _held_out_errors(distances: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """Each row's squared leave-one-out error in RBF ridge regression, under the best penalty."""
-    K = np.exp(-0.5 * distances / (distances.mean() or 1))
-    values, vectors = eigh(K + 1, driver="evd")
-    projected, squares = vectors.T @ (Y - Y.mean(axis=0)), np.square(vectors)
+    K = np.exp(-0.5 * distances / (distances.mean() or 1), dtype=np.float32).clip(SMALLEST)
+    Y = (Y - Y.mean(axis=0)).astype(np.float32)
 
     def errors(penalty: float) -> np.ndarray:
-        inverse = 1 / (values + penalty)
-        misses = vectors @ (inverse[:, None] * projected) / (squares @ inverse)[:, None]
-        return np.square(misses).sum(axis=1)
+        return np.square(held_out_misses(damped_factor(K, penalty, 1), Y)).sum(axis=1)
 
-    return min(map(errors, PENALTIES), key=np.sum)
+    return min(map_threads(errors, PENALTIES), key=np.sum)

@@ -8,21 +8,19 @@ from kernelshift.auto import wording
 from kernelshift.auto.assessment import Assessment
 from kernelshift.auto.candidates import Candidate
 from kernelshift.auto.expected import Checked, expected
-from kernelshift.auto.policy import MIN_TARGET_ROWS, Decision
+from kernelshift.auto.policy import Decision
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.tuning import accuracy
 from kernelshift.auto.views import Geometry
 from kernelshift.evaluate.skill import fails_on_labels
 from kernelshift.learners import Fit
-from kernelshift.learners.data import TrainingData, balancing_weights
+from kernelshift.learners.data import balancing_weights
 from kernelshift.learners.least_squares import indicators
 from kernelshift.model.head import winners
 from kernelshift.params import Params
 from kernelshift.report import Figures, Report
-from kernelshift.shift import mmd_test
 
 SETTINGS = ("members", "view", "kernel", "C")
-PERMUTATIONS = 199
 ROWS_TO_SUGGEST = 20
 EDGES = np.linspace(0, 1, 21)
 
@@ -157,17 +155,20 @@ def worth_labelling(sample: Sample, geometry: Geometry, doubt: np.ndarray) -> li
     Each is the row that most raises the doubtful rows' similarity to their nearest labelled one.
     The most disputed rows themselves are often outliers, and teach less than random ones.
     """
-    doubt, labelled = doubt.astype(np.float32) + np.float32(1e-9), sample.labelled
-    similarity = geometry.K[geometry.n_source :, geometry.n_source :]
-    covered = similarity[labelled].max(axis=0, initial=0)
+    doubt, similarity = doubt.astype(np.float32) + np.float32(1e-9), geometry.of_target()
+    covered, gains = np.zeros_like(doubt), similarity @ doubt
+    reached = similarity[sample.labelled].max(axis=0, initial=0)
     chosen: list[int] = []
-    rise = np.empty(similarity.shape, np.float32)
     while len(chosen) < ROWS_TO_SUGGEST:
-        gains = np.subtract(similarity, covered, out=rise).clip(0, 1, out=rise) @ doubt
-        if not gains.max() > 0:
+        # Only the rows that are now covered better change what a further row can gain.
+        for rows in np.array_split(np.flatnonzero(reached > covered), 8):
+            lost = similarity[rows].clip(covered[rows, None], reached[rows, None])
+            gains -= doubt[rows] @ lost - doubt[rows] @ covered[rows]
+        covered, best = reached, int(gains.argmax())
+        if not (similarity[best] > covered + 1e-5).any():
             break
-        chosen.append(int(gains.argmax()))
-        covered = np.maximum(covered, similarity[chosen[-1]])
+        chosen.append(best)
+        reached = np.maximum(covered, similarity[best])
     return sample.data.target_positions[chosen].tolist()
 
 
@@ -179,20 +180,11 @@ def _target_shares(decision: Decision) -> np.ndarray:
     return probabilities.mean(axis=0, dtype=np.float64)
 
 
-def shift_test(data: TrainingData, geometry: Geometry, rng: np.random.Generator) -> Figures:
-    # The sample favours rare classes, which a test of the domains must not see as a shift.
-    is_drawn = rng.random(len(data.y)) < data.weight / np.quantile(data.weight, 0.9)
-    is_drawn |= is_drawn.sum() < 2
-    view = geometry.view
-    domains = (view.source.apply(data.X[is_drawn]), view.target.apply(data.X_target))
-    test = mmd_test(*domains, kernel="rbf", permutations=PERMUTATIONS, random_state=rng)
-    return {"mmd2": test.mmd2, "p_value": test.p_value, "separability": test.separability}
-
-
 def _shift(found: Assessment) -> Figures | None:
-    if (diagnosis := found.diagnosis).target_rows < MIN_TARGET_ROWS:
+    if found.test is None:
         return None
-    return shift_test(found.sample.data, found.geometry, np.random.default_rng(found.seed)) | {
+    diagnosis = found.diagnosis
+    return found.test | {
         "shares_p_value": diagnosis.shares_p_value,
         "explained_by_shares": diagnosis.explained,
         "remainder_z": diagnosis.z,

@@ -6,11 +6,14 @@ itself, and as the source always takes part, the labels cannot drift far from it
 """
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
-from kernelshift.auto.views import Geometry
+from kernelshift.learners import lapack
 from kernelshift.learners.data import UNLABELLED
-from kernelshift.learners.least_squares import indicators, inverse_root
+from kernelshift.learners.least_squares import damped_factor, held_out_misses, indicators
+from kernelshift.methods.graph import NEIGHBOURS, neighbour_graph
+from kernelshift.parallel import slices
 from kernelshift.shift.proportions import towards
 
 ROUNDS = 5
@@ -22,16 +25,17 @@ GRAPH_SHARE = 0.15
 
 
 class SelfTraining:
-    def __init__(self, geometry: Geometry, y: np.ndarray, n_classes: int) -> None:
+    def __init__(self, K: np.ndarray, y: np.ndarray, n_classes: int) -> None:
+        """K covers the source's rows, of classes y, and then the target's."""
         self.n_classes = n_classes
         self.Y = indicators(y, n_classes) - np.float32(1 / n_classes)
-        # In the notation of `ridge`, G = W'W. Only its diagonal and its target rows are needed.
-        self.W = W = inverse_root(geometry.K, JOINT_RIDGE)
-        self.diagonal = np.einsum("ij,ij->j", W, W)[:, None]
+        # Of the inverse G in `least_squares`, only the target's rows are needed.
+        self.factor = damped_factor(K, JOINT_RIDGE, 1)
         n = len(y)
-        self.among_target = W[n:, n:].T @ W[n:, n:]
-        self.from_source = W[n:, n:].T @ (W[n:, :n] @ self.Y)
-        self.neighbour_means = geometry.neighbour_means()
+        self.among_target = lapack.invert(self.factor[n:, n:].copy())
+        source_alone = np.pad(self.Y, ((0, len(self.among_target)), (0, 0)))
+        self.from_source = lapack.solve(self.factor, source_alone)[n:]
+        self.neighbour_means = _neighbour_means(K[n:, n:].copy())
 
     def run(
         self, scores: np.ndarray, shares: np.ndarray | None = None, known: np.ndarray | None = None
@@ -40,7 +44,7 @@ class SelfTraining:
 
         `shares` are its class shares and `known` its labels, as far as the user stated them.
         """
-        G, diagonal = self.among_target, self.diagonal[len(self.Y) :]
+        G, diagonal = self.among_target, self.among_target.diagonal()[:, None]
         beliefs = indicators(scores.argmax(axis=1), self.n_classes)
         for _ in range(ROUNDS):
             if known is not None:
@@ -59,8 +63,21 @@ class SelfTraining:
     def misfit(self, labels: np.ndarray) -> float:
         """The held-out squared error over both domains, if the target has these labels."""
         target = indicators(labels, self.n_classes) - np.float32(1 / self.n_classes)
-        misses = self.W.T @ (self.W @ np.vstack([self.Y, target])) / self.diagonal
+        misses = held_out_misses(self.factor.copy(), np.vstack([self.Y, target]))
         return float(np.square(misses).sum(axis=1).mean())
+
+
+def _neighbour_means(similarity: np.ndarray) -> sparse.csr_array:
+    """The matrix that averages a value over each row's neighbours. Overwrites `similarity`."""
+    count = len(similarity)
+    k = min(NEIGHBOURS, count - 1)
+    np.fill_diagonal(similarity, -1)
+    strips = (similarity[rows] for rows in slices(count, 128))
+    nearest = [np.argpartition(strip, count - k)[:, count - k :].copy() for strip in strips]
+    graph = neighbour_graph(np.vstack(nearest), np.float32)
+    # Rows that are near to very many others, as is common in high dimensions, count less.
+    graph = graph * graph.sum(axis=0) ** -0.5
+    return sparse.csr_array(graph / graph.sum(axis=1)[:, None])
 
 
 def _probabilities(scores: np.ndarray, beliefs: np.ndarray) -> np.ndarray:

@@ -113,8 +113,8 @@ def _trials(
             )
             return along_costs(view, kernel, 1, kernel.matrix(rows))
         for gamma_factor in GAMMA_FACTORS:
-            narrow = geometry.of_source().with_gamma_times(gamma_factor)
-            trials += along_costs(view, narrow.kernel, gamma_factor, narrow.K)
+            narrow = geometry.with_gamma_times(gamma_factor)
+            trials += along_costs(view, narrow.kernel, gamma_factor, narrow.of_source())
             if _best(trials).gamma_factor != gamma_factor:
                 break
         return trials

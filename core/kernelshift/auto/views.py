@@ -10,8 +10,8 @@ from kernelshift.arrays import Matrix, stack_rows
 from kernelshift.kernels import RBF, SquaredDistance
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.mix.features import is_binary
-from kernelshift.methods.graph import NEIGHBOURS, neighbour_graph
 from kernelshift.model.scaling import Scaling
+from kernelshift.shift.proportions import Block
 from kernelshift.solver import KernelGram
 
 ROOTED = Scaling(root=True, unit_input=True)
@@ -93,48 +93,59 @@ def _per_domain(name: str, first: Scaling, data: TrainingData) -> View:
 
 @dataclass(frozen=True)
 class Geometry:
-    """A sample in one view. Its distances are computed once and serve every candidate."""
+    """A sample in one view, as an RBF kernel over the source's rows and then the target's."""
 
     view: View
     kernel: RBF
-    K: np.ndarray
-    """The float32 kernel matrix of the source's rows and then the target's."""
+    block: Block
+    """Gives float32 values, which callers may not change. Most targets never need all at once."""
     n_source: int
 
     @classmethod
     def of(cls, view: View, data: TrainingData) -> "Geometry":
         """The geometry at the median bandwidth."""
-        rows = view.rows(data)
-        step = 1 + rows.shape[0] // 300
-        some = SquaredDistance().matrix(rows[::step], rows[step // 2 :: step])
+        X = view.rows(data)
+        step = 1 + X.shape[0] // 300
+        some = SquaredDistance().matrix(X[::step], X[step // 2 :: step])
         some = some[some > 1e-12 * np.quantile(some, 0.99)]
         kernel = RBF(0.5 / float(np.median(some)) if len(some) else 0.5)
-        gram = KernelGram.of(kernel, rows)
+        gram = KernelGram.of(kernel, X)
         if not gram.rounding.max() < MAX_ROUNDING:
-            gram = KernelGram.of(kernel, rows, np.float64)
-        K = gram.basis.square(gram.rows).astype(np.float32, copy=False)
-        return cls(view, kernel, K.clip(SMALLEST, 1, out=K), len(data.y))
+            gram = KernelGram.of(kernel, X, np.float64)
 
-    def of_source(self) -> "Geometry":
-        return replace(self, K=self.K[: self.n_source, : self.n_source])
+        def computed(rows: slice, columns: slice) -> np.ndarray:
+            return _bounded(gram.basis.matrix(gram.rows[rows], gram.rows[columns]))
+
+        if not gram.basis.costly:
+            return cls(view, kernel, computed, len(data.y))
+        K = _bounded(gram.basis.square(gram.rows))
+        return cls(view, kernel, lambda rows, columns: K[rows, columns], len(data.y))
+
+    def matrix(self) -> np.ndarray:
+        return self.block(slice(None), slice(None))
+
+    def of_source(self) -> np.ndarray:
+        return self.block(slice(self.n_source), slice(self.n_source))
+
+    def of_target(self) -> np.ndarray:
+        return self.block(slice(self.n_source, None), slice(self.n_source, None))
 
     def with_gamma_times(self, times: int) -> "Geometry":
         """The same rows under a narrower kernel. `times` is a power of two."""
-        if times == 1:
-            return self
-        K = self.K.clip(SMALLEST ** (1 / times), 1)
-        for _ in range(times.bit_length() - 1):
-            K *= K
-        return replace(self, kernel=RBF(times * self.kernel.gamma), K=K)
 
-    def neighbour_means(self) -> sparse.csr_array:
-        """The matrix that averages a value over each target row's neighbours in the target."""
-        similarity = self.K[self.n_source :, self.n_source :].copy()
-        count = len(similarity)
-        k = min(NEIGHBOURS, count - 1)
-        np.fill_diagonal(similarity, -1)
-        nearest = np.argpartition(similarity, count - k, axis=1)[:, count - k :]
-        graph = neighbour_graph(nearest, np.float32)
-        # Rows that are near to very many others, as is common in high dimensions, count less.
-        graph = graph * graph.sum(axis=0) ** -0.5
-        return sparse.csr_array(graph / graph.sum(axis=1)[:, None])
+        def block(rows: slice, columns: slice) -> np.ndarray:
+            K = self.block(rows, columns).clip(SMALLEST ** (1 / times), 1)
+            for _ in range(times.bit_length() - 1):
+                K *= K
+            return K
+
+        return (
+            self
+            if times == 1
+            else replace(self, kernel=RBF(times * self.kernel.gamma), block=block)
+        )
+
+
+def _bounded(K: np.ndarray) -> np.ndarray:
+    K = K.astype(np.float32, copy=False)
+    return K.clip(SMALLEST, 1, out=K)

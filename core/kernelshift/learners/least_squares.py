@@ -5,7 +5,9 @@ a = G Y, and row i scores Y_i - a_i / G_ii under the model fitted without it.
 """
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+from numpy.typing import DTypeLike
+
+from kernelshift.learners import lapack
 
 # This regularises about as much as C = 5 does in an SVM.
 RIDGE = 0.1
@@ -28,8 +30,7 @@ class Ridge:
         mean_weight = totals[y] / np.bincount(y)[y]
         balancing = np.minimum(self.n / n_classes / np.bincount(y)[y], MAX_CLASS_WEIGHT)
         row_weight = np.clip(weight / mean_weight, 1e-3, MAX_CLASS_WEIGHT) * balancing
-        W = inverse_root(K[: self.n, : self.n], RIDGE / row_weight)
-        self.G = W.T @ W
+        self.G = lapack.invert(damped_factor(K[: self.n, : self.n], RIDGE / row_weight, 1))
         self.Y = indicators(y, n_classes) - np.float32(1 / n_classes)
         self.a = self.G @ self.Y
 
@@ -70,20 +71,23 @@ class Ridge:
 
 
 def whitening(K: np.ndarray, damping: float = 1e-3) -> np.ndarray:
-    """W with W W' = K^-1, damped so that it does not magnify float32 rounding. Overwrites K."""
-    K[np.diag_indices_from(K)] += damping
-    return lapack.dtrtri(cholesky(K, overwrite_a=True, check_finite=False), overwrite_c=True)[0]
+    """The upper triangular W with W W' = K^-1, damped so as not to magnify float32 rounding."""
+    return lapack.invert_factor(damped_factor(K, damping, dtype=np.float64))
 
 
-def damped_factor(K: np.ndarray, ridge: np.ndarray | float, constant: float = 0) -> np.ndarray:
-    """The upper Cholesky factor of K + constant + diag(ridge), in float32."""
-    system = K + np.float32(constant)
+def damped_factor(
+    K: np.ndarray, ridge: np.ndarray | float, constant: float = 0, dtype: DTypeLike = np.float32
+) -> np.ndarray:
+    """A matrix whose upper triangle is the Cholesky factor of K + constant + diag(ridge)."""
+    system = np.add(K, constant, dtype=dtype, order="C")
     system[np.diag_indices_from(system)] += ridge
-    factor, failed = lapack.spotrf(system.T, overwrite_a=True)
+    if lapack.factorise(system):
+        return system
     # Where rounding has left K not quite positive definite, a larger ridge stands in.
-    return damped_factor(K, 4 * ridge, constant) if failed else factor
+    return damped_factor(K, 4 * ridge, constant, dtype)
 
 
-def inverse_root(K: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
-    """The lower triangular W for which W'W is the inverse of K + 1 + diag(ridge), in float32."""
-    return lapack.strtri(damped_factor(K, ridge, 1), overwrite_c=True)[0].T
+def held_out_misses(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Each row's targets less its scores under the fit without it. Overwrites the factor."""
+    W = lapack.invert_factor(factor)
+    return W @ (W.T @ Y) / np.vecdot(W, W)[:, None]

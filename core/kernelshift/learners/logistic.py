@@ -12,9 +12,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from kernelshift.learners import lapack
 from kernelshift.learners.least_squares import damped_factor
+from kernelshift.parallel import map_threads
 
 PENALTIES = 4.0 ** np.arange(-5, 7)
 """These are tried for features whose rows have a mean squared length of 1."""
@@ -52,15 +53,17 @@ def fit_linear(
     F /= length
     edges = np.flatnonzero(np.diff(folds, prepend=-2, append=-2))
     parts = list(map(slice, edges[:-1], edges[1:]))
-    grams = [F[part].T @ F[part] for part in parts]
+    grams = map_threads(lambda part: F[part].T @ F[part], parts)
     pulls = [F[part].T @ ((Y[part] - shares) * root[part]) for part in parts]
     gram, pull = sum(grams[1:], grams[0]), sum(pulls[1:], pulls[0])
     held = [i for i, part in enumerate(parts) if folds[part][0] >= 0]
+    without = [gram - grams[i] for i in held]
 
     @cache
     def ridge(step: int) -> tuple[float, list[np.ndarray]]:
         """The held-out squared error under this penalty, up to a constant, and the folds' fits."""
-        fits = [_solve(gram - grams[i], PENALTIES[step], pull - pulls[i]) for i in held]
+        factors = (damped_factor(each, PENALTIES[step]) for each in without)
+        fits = [lapack.solve(U, pull - pulls[i]) for i, U in zip(held, factors, strict=True)]
         errors = (np.vdot(w, grams[i] @ w - 2 * pulls[i]) for i, w in zip(held, fits, strict=True))
         return float(sum(errors)), fits
 
@@ -69,20 +72,17 @@ def fit_linear(
     while lowest <= step + way < len(PENALTIES) and ridge(step + way)[0] < ridge(step)[0]:
         step += way
     # The last of these fits has all rows.
-    W = np.stack([*ridge(step)[1], _solve(gram, PENALTIES[step], pull)], axis=1)
+    factor = damped_factor(gram, PENALTIES[step])
+    W = np.stack([*ridge(step)[1], lapack.solve(factor, pull)], axis=1)
     B = np.tile(shares, (W.shape[1], 1))
     if not is_numeric:
         trains = np.ones((len(F), W.shape[1], 1), np.float32)
         for number, i in enumerate(held):
             trains[parts[i], number] = 0
-        W, B = _logistic(F, root, Y, trains, gram, PENALTIES[step], W, shares)
+        W, B = _logistic(F, root, Y, trains, factor, PENALTIES[step], W, shares)
     held_out = [F[parts[i]] @ W[:, k] / root[parts[i]] + B[k] for k, i in enumerate(held)]
     coef = W[:, -1].astype(np.float64) / length
     return LinearFit(coef, B[-1] - mean @ coef, np.concatenate(held_out).astype(np.float64))
-
-
-def _solve(gram: np.ndarray, penalty: float, pull: np.ndarray) -> np.ndarray:
-    return linalg.lapack.spotrs(damped_factor(gram, penalty), pull)[0]
 
 
 def _logistic(
@@ -90,19 +90,20 @@ def _logistic(
     root: np.ndarray,
     Y: np.ndarray,
     trains: np.ndarray,
-    gram: np.ndarray,
+    factor: np.ndarray,
     penalty: float,
     start: np.ndarray,
     shares: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights (features, fits, outputs) and biases of all fits, by one L-BFGS on their sum.
 
-    F has each row times `root` of its weight, and `trains` marks the rows of each fit.
+    F has each row times `root` of its weight, and `trains` marks the rows of each fit. `factor`
+    is that of the least squares fit to all rows.
     """
     shares = shares.clip(1e-4, 1 - 1e-4)
     is_binary, curvature = len(shares) == 1, float(np.mean(shares * (1 - shares)))
     prior = np.log(shares / (1 - shares) if is_binary else shares)
-    weights, factor = np.square(root)[:, :, None] * trains, damped_factor(gram, penalty)
+    weights = np.square(root)[:, :, None] * trains
     penalty, shape = float(penalty) * curvature, start.shape
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -117,7 +118,7 @@ def _logistic(
         return float(loss), gradient
 
     def precondition(gradient: np.ndarray) -> np.ndarray:
-        step = linalg.lapack.spotrs(factor, gradient[:-1])[0]
+        step = lapack.solve(factor, gradient[:-1])
         return np.vstack([step, gradient[-1] / np.vdot(root, root)]) / curvature
 
     x = np.vstack([start.reshape(len(start), -1) / curvature, np.tile(prior, shape[1])])

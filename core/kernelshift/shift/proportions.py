@@ -4,14 +4,20 @@ Both estimates assume that each class looks the same in both domains. `fit_mixtu
 assumption.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
+from kernelshift.parallel import map_threads, slices
+
 MAX_ROUNDS = 2000
 MAX_MATCHING_ROUNDS = 500
-BOOTSTRAP_DRAWS = 200
+STRIP_ROWS = 128
+
+Block = Callable[[slice, slice], np.ndarray]
+"""Gives these rows and columns of a kernel matrix."""
 
 
 def reweighted(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -72,47 +78,76 @@ class Mixture(NamedTuple):
 
 
 def fit_mixture(
-    K: np.ndarray,
+    block: Block,
     y: np.ndarray,
+    n_target: int,
     n_classes: int,
-    rng: np.random.Generator,
     weight: np.ndarray | None = None,
 ) -> Mixture:
-    """K is the kernel over the source rows, of classes y, and then the target rows.
+    """The kernel covers the source rows, of classes y, and then the target rows.
 
-    The noise comes from a wild bootstrap: each row's distance from its own group's mean gets a
-    random sign. This ignores that the shares were fitted, so the test is on the cautious side.
+    The noise is that of a wild bootstrap, in which each row's distance from its own group's mean
+    gets a random sign. This ignores that the shares were fitted, so the test is cautious.
     """
-    group = np.concatenate([y, np.full(len(K) - len(y), n_classes)])
+    group = np.concatenate([y, np.full(n_target, n_classes)])
     present, group = np.unique(group, return_inverse=True)
     counts = np.bincount(group)
-    weight = np.append(np.ones(len(y)) if weight is None else weight, np.ones(len(K) - len(y)))
+    weight = np.append(np.ones(len(y)) if weight is None else weight, np.ones(n_target))
     totals = np.bincount(group, weight)
     part = weight / totals[group]
-    means = (np.eye(len(present))[group] * part[:, None]).astype(K.dtype)
-    inner = (means.T @ (K @ means)).astype(np.float64)
+    dtype = block(slice(1), slice(1)).dtype
+    members = np.eye(len(present), dtype=dtype)[group]
+    means = members * part[:, None].astype(dtype)
+    to_means, diagonal = _product_and_diagonal(block, means)
+    inner = (means.T @ to_means).astype(np.float64)
     gaps = inner[:-1, :-1] - inner[:-1, -1:] - inner[-1:, :-1] + inner[-1, -1]
     values, vectors = np.linalg.eigh(gaps)
     fitted = _shortest_mixture((vectors * np.sqrt(values.clip(0))).T)
 
-    signs = rng.choice(np.array([-1, 1], K.dtype), (len(K), BOOTSTRAP_DRAWS))
     # A group of n rows shows n - 1 rows' worth of noise.
-    signs *= (part * (np.append(fitted, 1) * np.sqrt(counts / np.maximum(counts - 1, 1)))[group])[
-        :, None
-    ]
-    signs -= means @ (np.sign(means).T @ signs)
-    noise = np.einsum("ij,ij->j", signs, K @ signs, dtype=np.float64)
+    sizes = part * (np.append(fitted, 1) * np.sqrt(counts / np.maximum(counts - 1, 1)))[group]
+    # Measuring each row from its group's mean takes A B' off the kernel matrix.
+    A = np.hstack([to_means, members])
+    B = np.hstack([members, to_means - inner[group]], dtype=dtype)
+    noise = float(np.square(sizes) @ (diagonal - np.vecdot(A, B)))
+    deviation = _deviation_under_random_signs(block, A, B, sizes.astype(dtype))
 
     shares = np.zeros(n_classes)
     shares[present[:-1]] = fitted
-    residual = float(fitted @ gaps @ fitted - noise.mean())
-    rounding = 10 * float(np.finfo(K.dtype).eps * K.diagonal().mean())
-    spread = float(K.diagonal()[len(y) :].mean() - inner[-1, -1])
-    z = residual / (float(noise.std()) + rounding + 1e-300)
+    residual = float(fitted @ gaps @ fitted - noise)
+    rounding = 10 * float(np.finfo(dtype).eps * diagonal.mean())
+    spread = float(diagonal[len(y) :].mean() - inner[-1, -1])
+    z = residual / (deviation + rounding + 1e-300)
     unchanged = totals[:-1] / totals[:-1].sum()
-    whole = float(unchanged @ gaps @ unchanged - noise.mean())
+    whole = float(unchanged @ gaps @ unchanged - noise)
     explained = 1 - max(residual, 0) / whole if whole > rounding else 0.0
     return Mixture(shares, z, max(residual, 0) / max(spread, rounding), explained)
+
+
+def _product_and_diagonal(block: Block, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """K @ coef and K's diagonal, from its upper triangle."""
+    product, diagonal = np.zeros_like(coef), np.zeros(len(coef))
+    for rows in slices(len(coef), STRIP_ROWS):
+        values = block(rows, slice(rows.start, None))
+        product[rows] += values @ coef[rows.start :]
+        product[rows.stop :] += values[:, len(values) :].T @ coef[rows]
+        diagonal[rows] = values.diagonal()
+    return product, diagonal
+
+
+def _deviation_under_random_signs(
+    block: Block, A: np.ndarray, B: np.ndarray, sizes: np.ndarray
+) -> float:
+    """The standard deviation of v'(K - A B')v, where v is `sizes` with random signs."""
+    squares = np.square(sizes)
+
+    def right_of_diagonal(rows: slice) -> float:
+        values = A[rows] @ B[rows.start :].T
+        values -= block(rows, slice(rows.start, None))
+        values[:, : len(values)] = np.triu(values[:, : len(values)], 1)
+        return float(squares[rows] @ np.square(values, out=values) @ squares[rows.start :])
+
+    return 2 * float(np.sqrt(sum(map_threads(right_of_diagonal, slices(len(A), STRIP_ROWS)))))
 
 
 def _shortest_mixture(A: np.ndarray) -> np.ndarray:

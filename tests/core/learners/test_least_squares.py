@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
-from kernelshift.learners.least_squares import RIDGE, Ridge, inverse_root
+from kernelshift.learners import lapack
+from kernelshift.learners.least_squares import RIDGE, Ridge, damped_factor, held_out_misses
 from kernelshift.methods import contrasts
 from tests.core.auto.domains import blobs
 
@@ -44,8 +45,22 @@ def test_added_labels_equal_a_refit_in_which_the_target_has_a_kernel_of_its_own(
     assert_allclose(found, expected, atol=2e-3)
 
 
-def test_the_inverse_root_inverts():
+@pytest.mark.parametrize("size", [1, 7, 300])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_factors_agree_with_numpy(size, dtype):
     rng = np.random.default_rng(0)
-    kernel, ridge = rbf_kernel(rng.normal(size=(750, 8))), rng.uniform(0.1, 1, 750)
-    W = inverse_root(kernel.astype(np.float32), ridge)
-    assert_allclose(W.T @ W, np.linalg.inv(kernel + 1 + np.diag(ridge)), atol=1e-3)
+    kernel, ridge = rbf_kernel(rng.normal(size=(size, 8))), rng.uniform(0.1, 1, size)
+    inverse, B = np.linalg.inv(kernel + 1 + np.diag(ridge)), rng.normal(size=(size, 3))
+    factor, close = damped_factor(kernel, ridge, 1, dtype), {"atol": 2e4 * np.finfo(dtype).eps}
+    assert_allclose(lapack.solve(factor, B), inverse @ B, **close)
+    assert_allclose(lapack.invert(factor.copy()), inverse, **close)
+    W = lapack.invert_factor(factor.copy())
+    assert_allclose(W @ W.T, inverse, **close)
+    assert_allclose(lapack.times_triangular(B.T.astype(dtype, order="C"), W), B.T @ W, **close)
+    assert_allclose(held_out_misses(factor, B), inverse @ B / inverse.diagonal()[:, None], **close)
+
+
+@pytest.mark.parametrize("wrong", [np.eye(6)[::2, ::2], np.ones((2, 3)), np.eye(3, dtype=int)])
+def test_lapack_is_never_handed_memory_of_another_layout(wrong):
+    with pytest.raises(ValueError, match="LAPACK needs"):
+        lapack.factorise(wrong)

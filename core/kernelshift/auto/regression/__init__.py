@@ -23,7 +23,7 @@ from kernelshift.params import AutoParams, SVRParams
 
 def fit_auto(data: TrainingData, params: AutoParams, rng: np.random.Generator) -> ValueFit:
     progress.report("training on the source", 0)
-    target = Target.of(Sample.of(data, rng), rng)
+    target = Target.of(Sample.of(data, rng))
     link, scored = linked(data, rng)
     source_only = candidates.source_only(scored, params, target, rng.spawn(1)[0])
     fit = before = candidates.on_label_scale(source_only, link, data)
@@ -42,7 +42,7 @@ def check_fit(
 ) -> ValueFit:
     """A named method's fit with intervals and a verdict. It has not learned from `labelled`."""
     rng = np.random.default_rng(seed)
-    target = Target.of(Sample.of(data, rng, CHECKED_ROWS), rng)
+    target = Target.of(Sample.of(data, rng, CHECKED_ROWS))
     held_out = fit.held_out()
     fit = before = replace(fit, held_out=partial(HeldOut, *held_out))
     if adapts and data.X_target is not None:

@@ -8,9 +8,9 @@ from scipy.stats import rankdata
 
 from kernelshift.arrays import Matrix
 from kernelshift.auto import policy, wording
-from kernelshift.auto.diagnose import clearest_mixture
+from kernelshift.auto.diagnose import clearest_mixture, shift_test
 from kernelshift.auto.policy import Finding
-from kernelshift.auto.report import shift_test, worth_labelling
+from kernelshift.auto.report import worth_labelling
 from kernelshift.auto.sample import Sample
 from kernelshift.auto.views import Geometry, plain_views
 from kernelshift.evaluate.ranges import NINE_IN_TEN
@@ -50,13 +50,13 @@ class Target:
     mixture: Mixture | None = None
 
     @classmethod
-    def of(cls, sample: Sample, rng: np.random.Generator) -> "Target":
-        seed, few = int(rng.integers(2**31)), sample.data
+    def of(cls, sample: Sample) -> "Target":
+        few = sample.data
         if few.X_target is None:
             return cls(sample)
         geometry = Geometry.of(plain_views(few)[-1], few)
         has_rows = len(sample.target_rows) >= policy.MIN_TARGET_ROWS
-        return cls(sample, geometry, clearest_mixture([geometry], few, seed) if has_rows else None)
+        return cls(sample, geometry, clearest_mixture([geometry], few) if has_rows else None)
 
     @property
     def finding(self) -> Finding:
@@ -154,7 +154,7 @@ def _on_target(
     ]
     shift = None
     if mixture:
-        shift = shift_test(sample.data, target.geometry, rng)
+        shift = shift_test(sample.data, target.geometry.view, rng)
         shift |= {"remainder_z": mixture.z, "distance": mixture.distance}
     return {
         "shift": shift,

@@ -34,7 +34,7 @@ from kernelshift.model.scaling import Scaling
 from kernelshift.model.scorer import FadingSum, Scorer
 from kernelshift.model.term import Term
 from kernelshift.model.values import ValueHead
-from kernelshift.parallel import map_threads
+from kernelshift.parallel import at_once
 from kernelshift.report import Report
 
 MIN_ROWS, MAX_FEATURES, MAX_CLASSES = 20, 1500, 40
@@ -171,7 +171,7 @@ def _fit(
         ramps = kernel(scaling, detail.ramps_gamma, places[1], detail.ramps_steps)
         return {"additive": additive, "ramps": ramps}
 
-    first, second = map_threads(lambda fit: fit(), (on_standard, on_ramps))
+    first, second = at_once(on_standard, on_ramps)
     members = first | second
     weights = _weights(members, rows, even_share)
     if data.is_numeric:

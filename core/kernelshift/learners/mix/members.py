@@ -10,6 +10,7 @@ import numpy as np
 
 from kernelshift.arrays import Matrix
 from kernelshift.kernels import RBF, Exponential, Kernel, Linear, make_kernel
+from kernelshift.learners import lapack
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import (
     ENOUGH_OF_A_CLASS,
@@ -109,11 +110,12 @@ class Rows:
         kernel = Exponential(gamma / (2 * centres.var(axis=0).sum() or 1.0))
         basis = kernel.basis(centres, np.float32)
         basis.loops = COMPILED
-        W = whitening(basis.square(basis.rows).astype(np.float64))
+        W = whitening(basis.square(basis.rows))
         rounded = W.astype(np.float32)
 
         def features(X: Matrix) -> np.ndarray:
-            return basis.block(basis.prepare(scaling.apply(X)), basis.rows) @ rounded
+            values = basis.block(basis.prepare(scaling.apply(X)), basis.rows)
+            return lapack.times_triangular(values, rounded)
 
         coef, bias, held_out = self._fit(features, len(W))
         return Member(Term.of(kernel, scaling, centres, W @ coef, tol=0.01), bias, held_out)
@@ -164,8 +166,7 @@ class Rows:
 
     def _fit(self, features: Callable[[Matrix], np.ndarray], width: int) -> LinearFit:
         F = np.empty((len(self.y), width), np.float32)
-        for part in slices(len(F), 1024):
-            F[part] = features(self.X[part])
+        map_threads(lambda part: np.copyto(F[part], features(self.X[part])), slices(len(F), 1024))
         return fit_linear(F, self.Y, self.weight, self.folds, is_numeric=self.values is not None)
 
 
