@@ -1,4 +1,4 @@
-# The scale-out set-up. docs/deployment.md says how to make the three secrets.
+# The scale-out set-up. docs/guides/deploy.md says how to make the three secrets.
 name: kernelshift
 
 x-settings: &settings

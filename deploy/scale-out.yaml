@@ -1,4 +1,4 @@
-# The scale-out set-up on Kubernetes. docs/deployment.md says what the Secret `kernelshift` holds.
+# The scale-out set-up on Kubernetes. docs/guides/deploy.md says what its Secret holds.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: kernelshift-api}

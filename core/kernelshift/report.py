@@ -34,7 +34,7 @@ class Report(TypedDict, total=False):
     # `derive` writes this.
     derived: Figures
 
-    # `auto` writes these, for itself or for the method that it checks. See docs/auto.md.
+    # `auto` writes these, for itself or for a method that it checks. See docs/reference/report.md.
     verdict: Verdict
     finding: str
     summary: str
@@ -60,7 +60,7 @@ class Report(TypedDict, total=False):
     target_rows: int
     source_weight: float
 
-    # The SVM methods write these. See docs/svm.md and docs/multi-source.md.
+    # The SVM methods write these. See docs/methods/svm.md and multi-source.md.
     kernel: Figures
     solver: str
     landmarks: int
@@ -74,7 +74,7 @@ class Report(TypedDict, total=False):
     effective_rows: float
     compressed: bool
 
-    # Multiple kernel learning writes these. See docs/mkl.md.
+    # Multiple kernel learning writes these. See docs/methods/mkl.md.
     algorithm: str
     kernel_weights: dict[str, float]
     kernels: list[Figures]
