@@ -92,7 +92,7 @@ def shows(output, sample):
     """Whether the output has the sample's words. Figures vary by machine, and `...` skips text."""
 
     def words(text):
-        return re.sub(r"[\d.]*\d", "0", "".join(text.split()))
+        return "".join(re.sub(r"\d+(\.\d+)?", "0", text).split())
 
     return all(words(part) in words(output) for part in sample.split("..."))
 

@@ -1,4 +1,7 @@
-"""The web page: static files that use the public API like any other client."""
+"""The web page: static files that use the public API like any other client.
+
+They have no build step, and are laid out as Prettier does at a width of 100.
+"""
 
 import mimetypes
 from pathlib import Path

@@ -1,6 +1,9 @@
 """Kernel mean matching (Huang et al., 2006): an SVM on rows weighted to look like the target.
 
 min |mean_i w_i phi(x_i) - mu_target|^2,    0 <= w <= max_weight,    |mean w - 1| <= slack
+
+The paper's bounds, 1,000 and 1 - 1 / sqrt(rows), leave a distant target only a few rows with little
+weight. Our defaults keep an effective sample of at least a tenth of the rows.
 """
 
 from dataclasses import dataclass, replace

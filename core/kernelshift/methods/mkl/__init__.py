@@ -1,4 +1,10 @@
-"""Multiple kernel learning. The table names its algorithms, so importing it loads none."""
+"""Multiple kernel learning. The table names its algorithms, so importing it loads none.
+
+To add one, write a function from a `Task` to a `Combination` and name it in `ALGORITHMS`. The
+estimator, jobs, benchmarks and shared tests then include it. If it ends in a `CombinedSVM`, it gets
+the MMD constraint and calibration too. A parameter of its own needs a field in `MKLParams` and one
+in `MKLClassifier`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

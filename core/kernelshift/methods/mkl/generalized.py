@@ -117,7 +117,8 @@ def gmkl(task: Task) -> Combination:
     power = 1 if params.regularizer == "l1" else 2
     objective = (PenalisedProduct if multiplies else PenalisedSum)(task, power)
     start = objective.svm_at(bank.uniform, None)
-    # By default, scaling all the starting weights together neither gains nor loses.
+    # By default, scaling all the starting weights together neither gains nor loses. Weight then
+    # only moves between kernels, so a bank of one needs a `penalty` to learn anything.
     gain = max(-objective.slope(start) @ bank.uniform, start.objective / 100)
     penalty = params.penalty or gain / np.sum(bank.uniform**power)
     end, report = descend(replace(objective, penalty=penalty), bank.uniform, start)
