@@ -42,7 +42,7 @@ def compare(method, width):
 
     def drawn(seed):
         again = Players(players.owners, players.background, np.random.default_rng(seed))
-        return [again.by_scoring(score, encoded[[row]]) for row in range(ROWS)]
+        return [again.by_scoring(score, encoded[[row]]).mean(axis=0) for row in range(ROWS)]
 
     truth = np.mean([drawn(seed) for seed in range(1, REFERENCE_DRAWS + 1)], axis=0)
 

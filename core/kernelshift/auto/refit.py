@@ -136,7 +136,8 @@ def _on_both_domains(
     # If the labels mean something new, an SVM can learn both meanings by heart and follow neither.
     # The view that fits both is then no guide, so the source's own is tried too.
     if is_true.any() and not is_confirmed and best.following < MIN_FIDELITY:
-        for pair in ((view, kernel), (chosen.view, chosen.kernel)):
+        is_same = view is chosen.view and kernel == chosen.kernel
+        for pair in [(view, kernel), (chosen.view, chosen.kernel)][is_same:]:
             other = attempt(*pair, OVERRULED_WEIGHT**2)
             if other.following > best.following + MIN_OVERRULING_GAIN:
                 best = other

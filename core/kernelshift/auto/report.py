@@ -162,7 +162,9 @@ def worth_labelling(sample: Sample, geometry: Geometry, doubt: np.ndarray) -> li
     while len(chosen) < ROWS_TO_SUGGEST:
         # Only the rows that are now covered better change what a further row can gain.
         for rows in np.array_split(np.flatnonzero(reached > covered), 8):
-            lost = similarity[rows].clip(covered[rows, None], reached[rows, None])
+            lost = np.minimum(
+                np.maximum(similarity[rows], covered[rows, None]), reached[rows, None]
+            )
             gains -= doubt[rows] @ lost - doubt[rows] @ covered[rows]
         covered, best = reached, int(gains.argmax())
         if not (similarity[best] > covered + 1e-5).any():

@@ -70,7 +70,9 @@ class Explainer:
         def of_row(row: int) -> np.ndarray:
             if by_terms and (direction := self._direction(chosen[row])) is not None:
                 return self.players.by_terms(self.scorer, direction, X[[row]])
-            return self.players.by_scoring(partial(self._scores, chosen[row]), X[[row]])
+            return self.players.by_scoring(partial(self._scores, chosen[row]), X[[row]]).mean(
+                axis=0
+            )
 
         contributions = np.zeros((len(scores), len(self.columns)))
         places = {name: place for place, name in enumerate(self.columns)}
@@ -91,14 +93,19 @@ class Explainer:
         if self.is_too_wide or not count:
             return []
         rng = np.random.default_rng(0)
-        rows = self.usual[rng.integers(self.usual.shape[0], size=2 * count)]
-        chosen = winners(self.scorer.scores(rows, self.head.scores))
-
-        def of_pair(row: int) -> np.ndarray:
-            players = Players(self.owners, rows[[count + row]], np.random.default_rng(row))
-            return np.abs(players.by_scoring(partial(self._scores, chosen[row]), rows[[row]]))
-
-        sizes = np.sum(map_threads(of_pair, range(count)), axis=0)
+        rows, others = (
+            self.usual[some] for some in rng.integers(self.usual.shape[0], size=(2, count))
+        )
+        chosen, sizes = (
+            winners(self.scorer.scores(rows, self.head.scores)),
+            np.zeros(len(self.used)),
+        )
+        for number in np.unique(chosen):
+            own = np.flatnonzero(chosen == number)
+            players = Players(self.owners, others[own], rng)
+            sizes += np.abs(players.by_scoring(partial(self._scores, number), rows[own])).sum(
+                axis=0
+            )
         shares = sizes / (sizes.sum() or 1)
         return [
             {"name": self.used[i], "share": float(shares[i])}

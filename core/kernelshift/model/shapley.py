@@ -40,7 +40,9 @@ class Players:
         return each * self.background.shape[0]
 
     def by_scoring(self, score: Callable[[Matrix], np.ndarray], x: Matrix) -> np.ndarray:
-        """The values of the one row x: exact for few players, and otherwise sampled.
+        """The values against each background row: exact for few players, and otherwise sampled.
+
+        x is one row, or has one for each background row.
 
         Each background row turns into x along its order and along the reverse. That is exact for
         what single players and pairs of them add.
@@ -49,11 +51,11 @@ class Players:
         if count <= MOST_ENUMERATED:
             members, weights = self._coalitions
             worths = self._scores(score, x, np.tile(members, (rows, 1)))
-            return worths.reshape(rows, -1).mean(axis=0) @ weights
+            return worths.reshape(rows, -1) @ weights
         ranks = np.stack([self.ranks, count - 1 - self.ranks], axis=1)
         members = ranks[:, :, None, :] < np.arange(count + 1)[:, None]
         worths = self._scores(score, x, members.reshape(-1, count)).reshape(rows, 2, -1)
-        return np.take_along_axis(np.diff(worths), ranks, axis=2).mean(axis=(0, 1))
+        return np.take_along_axis(np.diff(worths), ranks, axis=2).mean(axis=1)
 
     @cached_property
     def _coalitions(self) -> tuple[np.ndarray, np.ndarray]:
@@ -69,16 +71,16 @@ class Players:
     ) -> np.ndarray:
         """The score of each coalition. The background rows have equal runs of them, in order."""
         of_row = np.arange(len(members)) // (len(members) // self.background.shape[0])
-        width = x.nnz + self.background[:1].nnz if sparse.issparse(x) else x.shape[1]
+        width = x[:1].nnz + self.background[:1].nnz if sparse.issparse(x) else x.shape[1]
         parts = slices(len(members), max(BLOCK_VALUES // (width + 1), 1))
         return np.concatenate(
             [score(self._mixed(x, of_row[part], members[part])) for part in parts]
         )
 
     def _mixed(self, x: Matrix, rows: np.ndarray, members: np.ndarray) -> Matrix:
+        own, others = x[rows % x.shape[0]], self.background[rows]
         if not sparse.issparse(x):
-            return np.where(members[:, self.owners], x, self.background[rows])
-        own, others = x[np.zeros(len(rows), int)], self.background[rows]
+            return np.where(members[:, self.owners], own, others)
         for part, kept in ((own, members), (others, ~members)):
             part.data *= kept[
                 np.repeat(np.arange(len(rows)), np.diff(part.indptr)), self.owners[part.indices]

@@ -91,6 +91,7 @@ def plain_numbers(cells: Cells) -> np.ndarray | None:
     if not (is_numeric(cells) or is_text(cells)):
         return None
     try:
+        cells[:8].cast(pa.float64(), safe=False)  # Arrow words an error for every cell that fails.
         numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None

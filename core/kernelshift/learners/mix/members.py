@@ -144,11 +144,8 @@ class Rows:
         def against_the_rest(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             duals = solve_svm(gram, y, C, 2, tol=SVM_TOL)
             scorer = fold_scorer(gram, y, C, 2, tol=SVM_TOL, start=duals)
-            return (
-                duals.coef.toarray()[:, 0],
-                duals.bias[0],
-                out_of_fold(self.folds[used], scorer)[1],
-            )
+            held_out = out_of_fold(self.folds[used], scorer, side_by_side=True)[1]
+            return duals.coef.toarray()[:, 0], duals.bias[0], held_out
 
         parts = zip(*map_threads(against_the_rest, self.Y[used].T.astype(np.intp)), strict=True)
         coef, bias, of_used = (np.array(part).T for part in parts)
