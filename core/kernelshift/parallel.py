@@ -43,38 +43,44 @@ def thread_count() -> int:
 
 
 class _Crew:
-    """A process's threads, and the count of its cores that nobody is using."""
+    """A process's threads. Work that is offered to them starts when a core is idle."""
 
     def __init__(self) -> None:
         # A thread that waits lends its core to another, so there are more threads than cores.
-        self.pool = ThreadPoolExecutor(4 * thread_count(), thread_name_prefix="kernelshift")
-        self.idle, self.lock = thread_count() - 1, threading.Lock()
+        self._pool = ThreadPoolExecutor(4 * thread_count(), thread_name_prefix="kernelshift")
+        self._idle, self._lock = thread_count() - 1, threading.RLock()
+        self._offers: list[tuple[Callable[[], None], list[Future[None]]]] = []
 
-    def add_idle(self, count: int) -> None:
-        with self.lock:
-            self.idle += count
-
-    def start(self, work: Callable[[], None]) -> Future[None] | None:
-        """Start the work, if a core is idle."""
-        with self.lock:
-            if self.idle < 1:
-                return None
-            self.idle -= 1
-        started = self.pool.submit(work)
-        started.add_done_callback(lambda _: self.add_idle(1))
-        return started
-
-    def join(self, started: list[Future[None]]) -> None:
-        """Wait for the work that has begun, and drop the rest."""
-        if not (running := [each for each in started if not each.cancel()]):
-            return
-        self.add_idle(1)
+    @contextmanager
+    def helping(self, work: Callable[[], None], copies: int) -> Iterator[None]:
+        """Offer copies of the work during the block, and then wait for those that have begun."""
+        started: list[Future[None]] = []
+        with self._lock:
+            self._offers += [(work, started)] * copies
+            self._add_idle(0)
         try:
-            wait(running)
+            yield
         finally:
-            self.add_idle(-1)
+            with self._lock:
+                self._offers = [offer for offer in self._offers if offer[1] is not started]
+            if running := [each for each in started if not each.cancel()]:
+                self._add_idle(1)
+                try:
+                    wait(running)
+                finally:
+                    self._add_idle(-1)
         for each in running:
             each.result()
+
+    def _add_idle(self, cores: int) -> None:
+        """The oldest offers go first, as they are the outer and larger ones."""
+        with self._lock:
+            self._idle += cores
+            while self._idle > 0 and self._offers:
+                work, started = self._offers.pop(0)
+                self._idle -= 1
+                started.append(self._pool.submit(work))
+                started[-1].add_done_callback(lambda _: self._add_idle(1))
 
 
 @cache
@@ -108,24 +114,18 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return [function(item) for item in work]
 
     results: list[Any] = [None] * len(work)
-    crew, pending, helpers = _crew(os.getpid()), iter(range(len(work))), list[Future[None]]()
+    pending = iter(range(len(work)))
 
-    def drain(recruits: bool = False) -> None:
+    def drain() -> None:
         try:
             for index in pending:
-                while recruits and len(helpers) < len(work) - index - 1:
-                    if not (helper := crew.start(drain)):
-                        break
-                    helpers.append(helper)
                 results[index] = function(work[index])
         finally:
             list(pending)  # After an error, the other threads stop too.
 
-    with single_threaded_blas():
-        try:
-            drain(recruits=True)
-        finally:
-            crew.join(helpers)
+    helpers = min(thread_count(), len(work)) - 1
+    with single_threaded_blas(), _crew(os.getpid()).helping(drain, helpers):
+        drain()
     return results
 
 

@@ -8,20 +8,22 @@ one output too, and stop after least squares.
 
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelshift.learners import lapack
 from kernelshift.learners.least_squares import damped_factor
-from kernelshift.parallel import map_threads
+from kernelshift.parallel import map_threads, slices
 
 PENALTIES = 4.0 ** np.arange(-5, 7)
 """These are tried for features whose rows have a mean squared length of 1."""
 FIRST_PENALTY, LEAST_LOGISTIC_PENALTY = 6, 2
 """These are positions in PENALTIES."""
 MAX_STEPS, MEMORY = 30, 8
+STRIP_VALUES = 2**20
+"""So many features stay in the processor's cache from the logits to the gradient."""
 SETTLED = 2e-4
 """The steps end when one lowers the objective by less than this share."""
 
@@ -57,13 +59,15 @@ def fit_linear(
     pulls = [F[part].T @ ((Y[part] - shares) * root[part]) for part in parts]
     gram, pull = sum(grams[1:], grams[0]), sum(pulls[1:], pulls[0])
     held = [i for i, part in enumerate(parts) if folds[part][0] >= 0]
-    without = [gram - grams[i] for i in held]
+    without = [(gram - grams[i], pull - pulls[i]) for i in held]
+
+    def solved(penalty: float, system: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        return lapack.solve(damped_factor(system[0], penalty), system[1])
 
     @cache
     def ridge(step: int) -> tuple[float, list[np.ndarray]]:
         """The held-out squared error under this penalty, up to a constant, and the folds' fits."""
-        factors = (damped_factor(each, PENALTIES[step]) for each in without)
-        fits = [lapack.solve(U, pull - pulls[i]) for i, U in zip(held, factors, strict=True)]
+        fits = map_threads(partial(solved, PENALTIES[step]), without)
         errors = (np.vdot(w, grams[i] @ w - 2 * pulls[i]) for i, w in zip(held, fits, strict=True))
         return float(sum(errors)), fits
 
@@ -105,17 +109,25 @@ def _logistic(
     prior = np.log(shares / (1 - shares) if is_binary else shares)
     weights = np.square(root)[:, :, None] * trains
     penalty, shape = float(penalty) * curvature, start.shape
+    strips = slices(len(F), STRIP_VALUES // F.shape[1])
 
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = (F @ x[:-1] / root + x[-1]).reshape(len(F), *shape[1:])
+    def of_strip(x: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
+        """The loss of these rows, and its gradient."""
+        strip, own, weight = F[rows], Y[rows, None], weights[rows]
+        logits = (strip @ x[:-1] / root[rows] + x[-1]).reshape(len(strip), *shape[1:])
         top = np.maximum(logits, 0) if is_binary else logits.max(axis=2, keepdims=True)
         odds = np.exp(np.maximum(logits - top, -30))
         total = odds + np.exp(-np.minimum(top, 30)) if is_binary else odds.sum(2, keepdims=True)
-        losses = top + np.log(total) - np.vecdot(logits, Y[:, None])[:, :, None]
-        misses = ((odds / total - Y[:, None]) * weights).reshape(len(F), -1)
-        gradient = np.vstack([((misses / root).T @ F).T + penalty * x[:-1], misses.sum(axis=0)])
-        loss = (losses * weights).sum(dtype=np.float64) + penalty / 2 * np.vdot(x[:-1], x[:-1])
-        return float(loss), gradient
+        losses = top + np.log(total) - np.vecdot(logits, own)[:, :, None]
+        misses = ((odds / total - own) * weight).reshape(len(strip), -1)
+        gradient = np.vstack([((misses / root[rows]).T @ strip).T, misses.sum(axis=0)])
+        return (losses * weight).sum(dtype=np.float64), gradient
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, gradients = zip(*map_threads(partial(of_strip, x), strips), strict=True)
+        gradient = np.sum(gradients, axis=0)
+        gradient[:-1] += penalty * x[:-1]
+        return float(sum(losses) + penalty / 2 * np.vdot(x[:-1], x[:-1])), gradient
 
     def precondition(gradient: np.ndarray) -> np.ndarray:
         step = lapack.solve(factor, gradient[:-1])
