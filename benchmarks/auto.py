@@ -1,12 +1,23 @@
-"""Accuracy of `auto` on a folder of task files, in points gained over a source-only SVM.
+"""Accuracy of `auto` on numeric matrices, in points gained over a source-only SVM.
 
-python -m benchmarks.auto FOLDER [--parts PART ...] [--only PATTERN] [--store DIR]
+python -m benchmarks.auto MAIN [OTHER] [--parts PART ...] [--only PATTERN] [--store DIR] [--write]
+
+MAIN has the tasks that `auto` was designed on, and OTHER those of `auto_other_families`. A task has
+at most 800 rows a domain. The domains differ in the suites `shift` and `prior`, and are one in
+`same` and `label`. In `prior` and `label`, the target's classes are made unequal, 4 to 1.
+
+No family is a blind test, as all have informed the rules. The rule for following a vote was fixed
+without gas_drift, office_caltech_surf and usps, and gained 6 to 8 points there under shift. That is
+the fairer guess for new data of these kinds. Many of OTHER's tasks are so small that one test row
+is over a point.
+
+A source-only SVM of word counts is tuned more cautiously under shift, so the verdict `source_only`
+can differ a little from `auto` without a target.
 """
 
 import argparse
 import json
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +25,8 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score, balanced_accuracy_score
 
 from benchmarks.auto_baseline import reference_svm
-from benchmarks.auto_tasks import results_of, task_files
-from benchmarks.common import DATA, print_table
+from benchmarks.auto_tasks import parsed, results_of, suite_of, task_files
+from benchmarks.common import DATA, print_table, write_table
 from benchmarks.environments import peer_python
 from kernelshift import AutoAdaptSVC
 
@@ -23,6 +34,15 @@ REVEALED = 20
 RARE_SHARE = 0.02
 MIN_RARE_ROWS = 3
 SHIFTED = ("shift", "prior")
+# The models that the page shows, and its names for them.
+ON_THE_PAGE = {
+    "auto": "`auto`",
+    "auto, class shares stated": "`auto`, given the class shares",
+    "auto, 20 random labels": "`auto`, 20 target labels",
+    "SVM with those rows added": "The SVM, 20 target labels",
+    "linear OT mapping": "skada, optimal transport",
+    "CORAL": "skada, CORAL",
+}
 
 
 def percent(predicted, task):
@@ -117,12 +137,14 @@ def grouped(values, key):
     return groups
 
 
+def losses(gains):
+    return {"Lose over 5": sum(gain < -5 for gain in gains), "Worst": f"{min(gains):+.1f}"}
+
+
 def summary_row(title, gains, suites):
-    by_suite = grouped(gains, lambda name: name.split(".")[0])
+    by_suite = grouped(gains, suite_of)
     row = {"": title} | {s: f"{np.mean(by_suite[s]):+.1f}" if s in by_suite else "" for s in suites}
-    losses = -np.array(list(gains.values()))
-    counts = {"lose over 5": (losses > 5).sum(), "over 10": (losses > 10).sum()}
-    return row | counts | {"worst": f"{-losses.max():+.1f}"}
+    return row | losses(gains.values())
 
 
 def print_details(found, gains):
@@ -134,21 +156,22 @@ def print_details(found, gains):
             for family, names in sorted(by_family.items())
         ]
     )
-    print_verdicts(found)
+    print_table(verdicts(found.values(), ("verdict", "finding")))
     if shifted := [each for name, each in found.items() if name.startswith(SHIFTED)]:
-        print_table([expectations([each | {"accuracy": each["auto"]} for each in shifted])])
+        print_table([expectations(shifted)])
 
 
-def print_verdicts(found):
-    """What each finding gains over `auto` without a target."""
+def verdicts(results, keys=("verdict",)):
+    """What each verdict gains over `auto` without a target, and how its expected range holds."""
     rows = []
-    findings = grouped(found, lambda name: (found[name]["verdict"], found[name]["finding"]))
-    for (verdict, finding), results in sorted(findings.items()):
-        gains = np.array([each["auto"] - each["alone"] for each in results])
-        row = {"verdict": verdict, "finding": finding, "tasks": len(gains)}
-        row |= {"gain": f"{gains.mean():+.1f}", "lose over 5": (gains < -5).sum()}
-        rows.append(row | {"worst": f"{gains.min():+.1f}"})
-    print_table(rows)
+    for group in sorted({tuple(each[key] for key in keys) for each in results}):
+        some = [each for each in results if tuple(each[key] for key in keys) == group]
+        gains = [each["accuracy"] - each["alone"] for each in some]
+        row = {key.capitalize(): f"`{value}`" for key, value in zip(keys, group, strict=True)}
+        row |= {"Tasks": len(some), "Gain": f"{np.mean(gains):+.1f}"} | losses(gains)
+        expected = expectations(some)
+        rows.append(row | {key: expected[key] for key in ("Range holds", "Width")})
+    return rows
 
 
 def expectations(results):
@@ -157,14 +180,11 @@ def expectations(results):
     low, estimate, high = 100 * np.array(
         [[each["expected"][key] for each in results] for key in ("low", "estimate", "high")]
     )
-    error, naive = np.abs(estimate - truth).mean(), np.abs(confidence - truth).mean()
     return {
-        "tasks": len(results),
-        "error": error,
-        "of mean confidence": naive,
-        "ratio": error / naive,
-        "range holds, %": 100 * np.mean((low <= truth) & (truth <= high)),
-        "median width": np.median(high - low),
+        "Error": f"{np.abs(estimate - truth).mean():.1f}",
+        "Error of confidence": f"{np.abs(confidence - truth).mean():.1f}",
+        "Width": f"{np.median(high - low):.0f}",
+        "Range holds": f"{np.mean((low <= truth) & (truth <= high)):.0%}",
     }
 
 
@@ -178,16 +198,9 @@ def print_rare(results):
     print_table(rows)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
-    parts = ("gain", "labels", "suggested", "shares", "skada", "rare")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--only", default="*", help="a regular expression for task names")
-    parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
-    args = parser.parse_args()
-    files = task_files(args.folder, args.only)
-    store = args.store or Path(tempfile.mkdtemp())
+def measured(folder, pattern, parts, store):
+    """Prints a folder's tables. Returns `auto`'s results and each model's gains, by task name."""
+    files = task_files(folder, pattern)
 
     def run(measure):
         return results_of(measure, files, store / f"{measure.__name__}.jsonl")
@@ -196,22 +209,22 @@ def main():
     base = json.loads(published.read_text()) if published.exists() else {}
     if any(path.stem not in base for path in files):
         base = run(baseline)
-    accuracies = {}
+    found, accuracies = {}, {}
 
     def collect(results):
         for name, by_model in results.items():
             for model, accuracy in by_model.items():
                 accuracies.setdefault(model, {})[name] = accuracy
 
-    if "gain" in args.parts:
-        found = run(unaided)
+    if "gain" in parts:
+        found = {name: each | {"accuracy": each["auto"]} for name, each in run(unaided).items()}
         collect({name: {"auto": each["auto"]} for name, each in found.items()})
         print_details(found, {name: each["auto"] - base[name] for name, each in found.items()})
     aided = {"labels": with_labels, "suggested": with_suggested_labels, "shares": with_shares}
-    for part in filter(aided.get, args.parts):
+    for part in filter(aided.get, parts):
         collect(run(aided[part]))
-    if "skada" in args.parts:
-        peer = [peer_python("skada"), "-m", "benchmarks.auto_skada", args.folder, args.only]
+    if "skada" in parts:
+        peer = [peer_python("skada"), "-m", "benchmarks.auto_skada", folder, pattern]
         subprocess.run([*peer, store / "skada.jsonl"], check=True)
         collect(results_of(None, files, store / "skada.jsonl"))
 
@@ -223,8 +236,42 @@ def main():
     if gains:
         print()
         print_table([summary_row(title, each, suites) for title, each in gains.items()])
-    if "rare" in args.parts:
+    if "rare" in parts:
         print_rare(run(rare))
+    return found, gains
+
+
+def page_row(title, main, other):
+    """One model's gains on the two folders."""
+    columns = {
+        "Shift, main": ([main], "shift"),
+        "Shift, other": ([other], "shift"),
+        "Shift, unequal classes": ([main, other], "prior"),
+        "No shift": ([main, other], "same"),
+    }
+    row = {"Model": title}
+    for column, (folders, suite) in columns.items():
+        gains = [gain for each in folders for n, gain in each.items() if suite_of(n) == suite]
+        row[column] = f"{np.mean(gains):+.1f}" if gains else ""
+    return row | losses([*main.values(), *other.values()])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    args = parsed(parser, ("gain", "labels", "suggested", "shares", "skada", "rare"))
+    if args.write and len(args.folders) != 2:
+        parser.error("--write needs the two folders MAIN and OTHER")
+    results, gains = [], []
+    for folder in args.folders:
+        print(f"# {folder.name}")
+        found, gained = measured(folder, args.only, args.parts, args.store / folder.name)
+        results += found.values()
+        gains.append(gained)
+    if args.write:
+        rows = [page_row(title, *(each[m] for each in gains)) for m, title in ON_THE_PAGE.items()]
+        write_table("Images, sensors and words", rows)
+        write_table("Verdicts on images, sensors and words", verdicts(results))
 
 
 if __name__ == "__main__":

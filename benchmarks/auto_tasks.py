@@ -5,6 +5,7 @@ Matrices are in `<suite>.<family>.<pair>.npz`, tables in `<task>.<family>.<case>
 
 import json
 import re
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +23,20 @@ def task_files(folder, pattern="*", kind="classification"):
     files = [*Path(folder).glob("*.npz"), *Path(folder).glob(f"{kind}.*.parquet")]
     wanted = re.compile(".*" if pattern == "*" else pattern)
     return sorted(path for path in files if wanted.search(path.stem) and ".text_" not in path.stem)
+
+
+def parsed(parser, parts=()):
+    """The arguments, with the options that the benchmarks of `auto` share."""
+    if parts:
+        parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", default="*", help="a regular expression for task names")
+    parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
+    parser.add_argument("--write", action="store_true", help="renew the tables of accuracy.md")
+    args = parser.parse_args()
+    if args.write and (args.only != "*" or (parts and args.parts != parts)):
+        parser.error("--write needs all tasks and all parts")
+    args.store = args.store or Path(tempfile.mkdtemp())
+    return args
 
 
 def set_aside(folder, kind="classification"):

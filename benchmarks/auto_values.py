@@ -1,6 +1,6 @@
 """`auto` on tables with numeric labels, beside CatBoost and LightGBM.
 
-python -m benchmarks.auto_values FOLDER ... [--only PATTERN] [--store DIR]
+python -m benchmarks.auto_values FOLDER ... [--only PATTERN] [--store DIR] [--write]
 
 Errors are over the standard deviation of the test labels, and means are taken within a family
 first. Every third family of a folder is set aside, and is reported apart.
@@ -8,19 +8,33 @@ first. Every third family of a folder is set aside, and is reported apart.
 
 import argparse
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.auto_tasks import errors, load_task, results_of, set_aside, suite_of, task_files
-from benchmarks.common import print_hardware, print_table
+from benchmarks.auto_tasks import (
+    errors,
+    load_task,
+    parsed,
+    results_of,
+    set_aside,
+    suite_of,
+    task_files,
+)
+from benchmarks.common import print_hardware, print_table, write_table
 from benchmarks.environments import peer_python
 from kernelshift import AutoAdaptSVR
 
 LABEL_COUNTS = (0, 20, 50, 100)
+# The page's rows, each with its suite and number of target labels.
+CASES = {
+    "Natural shift": ("pair", 0),
+    "20 target labels": ("pair", 20),
+    "100 target labels": ("pair", 100),
+    "No shift": ("same", 0),
+}
 
 
 def auto(task, labels):
@@ -80,23 +94,40 @@ def print_means(tasks, title):
     print_table(means.map("{:.3f}".format).reset_index().to_dict("records"))
 
 
+def page_row(tasks):
+    def ratios(some):
+        ours, theirs = (some.groupby("family")[key].mean() for key in ("rmse", "peer rmse"))
+        return f"{ours.mean() / theirs.mean():.2f} ({(ours / theirs).median():.2f})"
+
+    by_family = tasks.groupby("family")[["coverage", "expected holds"]].mean()
+    return {
+        "RMSE ratio": ratios(tasks),
+        "Set aside": ratios(tasks[tasks.aside]),
+        "Worst": f"{(tasks['rmse'] / tasks['peer rmse']).max():.2f}",
+        "Coverage": f"{by_family['coverage'].mean():.0%} ({tasks['coverage'].min():.0%})",
+        "Range holds": f"{by_family['expected holds'].mean():.0%}",
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--only", default="*", help="a regular expression for task names")
-    parser.add_argument("--store", type=Path, help="keep results here, and resume from them")
-    args = parser.parse_args()
-    store = args.store or Path(tempfile.mkdtemp())
+    args = parsed(parser)
     print_hardware()
     print("The peer is CatBoost without labels, and LightGBM on both domains with them.\n")
+    pooled = []
     for folder in args.folders:
-        tasks, aside = (
-            measured(folder, args.only, store / folder.name),
-            set_aside(folder, "regression"),
-        )
+        tasks = measured(folder, args.only, args.store / folder.name)
+        aside = set_aside(folder, "regression")
+        is_aside = tasks.family.isin(aside)
         print_means(tasks, f"# {folder.name}, all families")
-        if tasks.family.isin(aside).any():
-            print_means(tasks[tasks.family.isin(aside)], f"# {folder.name}, set aside: {aside}")
+        if is_aside.any():
+            print_means(tasks[is_aside], f"# {folder.name}, set aside: {aside}")
+        pooled.append(tasks.assign(aside=is_aside))
+    if args.write:
+        groups = pd.concat(pooled).groupby(["suite", "labels"])
+        rows = [{"Case": case} | page_row(groups.get_group(key)) for case, key in CASES.items()]
+        write_table("Numeric labels", rows)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+ACCURACY_PAGE = Path(__file__).parents[1] / "docs" / "benchmarks" / "accuracy.md"
 
 
 def load_domain(name, folder=DATA):
@@ -65,3 +67,14 @@ def markdown_table(rows):
 
 def print_table(rows):
     print(markdown_table(rows), end="\n\n", flush=True)
+
+
+def write_table(heading, rows, page=ACCURACY_PAGE):
+    """Print the table, and put it in place of the one under a heading of the page."""
+    print_table(rows)
+    text = page.read_text("utf-8")
+    found = re.search(rf"^#+ {re.escape(heading)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)", text, re.M)
+    if not found:
+        raise LookupError(f"{page} has no table under the heading {heading!r}")
+    before, after = text[: found.start(1)], text[found.end(1) :]
+    page.write_text(f"{before}{markdown_table(rows)}\n{after}", "utf-8")

@@ -1,29 +1,42 @@
 """Text by its meaning: accuracy against words alone, and speed against sentence-transformers.
 
-python -m benchmarks.text accuracy FOLDER [PATTERN]    on the tasks `*.text_*.parquet`
+python -m benchmarks.text accuracy FOLDER [PATTERN | --write]    on the tasks `*.text_*.parquet`
 python -m benchmarks.text speed
+
+A task has 350 to 1,500 test rows, so its accuracy has a standard error of 1 to 2 points. The coding
+and its weights were chosen without the families artworks, breaches, foods, tweets and messages_ja.
+Two choices saw all families: the SVM's boundary on text, and the scale of meaning in the ramps.
+
+The peer for speed has the same model in full precision, and the best of three batch sizes.
 """
 
+import argparse
 import csv
 import json
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.auto_tasks import load_task, scored
-from benchmarks.common import DATA, best_time, print_hardware, print_table
+from benchmarks.common import DATA, best_time, print_hardware, print_table, write_table
 from benchmarks.environments import peer_python
 from kernelshift import AutoAdaptSVC, AutoAdaptSVR
 from kernelshift.tables.sentences.finding import find
 
 PEER = Path(__file__).parent / "peers" / "sentence_transformers_speed.py"
+# The page's rows, each with a pattern for its tasks' names.
+GROUPS = {
+    "Review sentences from another site": r"review_sentences\..*--",
+    "Text beside other columns": "birds|breaches|colleges|courses|films|tweets",
+    "Food reviews and artworks": "foods|artworks",
+    "Messages in German, Japanese and Russian": "messages",
+}
 
 
-def accuracy(folder, pattern=""):
+def accuracy(folder, pattern, write):
     for kind, measure in {"classification": on_classes, "regression": on_values}.items():
         rows = []
         for path in sorted(Path(folder).glob(f"{kind}.text_*.parquet")):
@@ -34,6 +47,20 @@ def accuracy(folder, pattern=""):
                 rows.append(row)
         if rows:
             print_table(rows)
+        if write and kind == "classification":
+            write_table("Text", [page_row(title, rows) for title in GROUPS])
+
+
+def page_row(title, rows):
+    some = [row for row in rows if re.match(GROUPS[title], row["task"])]
+    words, both = np.array([[row["words: accuracy"], row["auto: accuracy"]] for row in some]).T
+    return {
+        "Data": title,
+        "Tasks": len(some),
+        "Words": f"{words.mean():.1f}",
+        "With meaning": f"{both.mean():.1f}",
+        "Worst change": f"{min(both - words):+.1f}",
+    }
 
 
 def on_classes(task, mode):
@@ -72,5 +99,21 @@ def speed():
     print_table(rows)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("speed")
+    on_tasks = commands.add_parser("accuracy")
+    on_tasks.add_argument("folder")
+    either = on_tasks.add_mutually_exclusive_group()
+    either.add_argument("pattern", nargs="?", default="", help="a regular expression for tasks")
+    either.add_argument("--write", action="store_true", help="renew the table of accuracy.md")
+    args = parser.parse_args()
+    if args.command == "speed":
+        speed()
+    else:
+        accuracy(args.folder, args.pattern, args.write)
+
+
 if __name__ == "__main__":
-    {"accuracy": accuracy, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    main()
