@@ -1,6 +1,8 @@
 """skada's methods with their defaults, around SVC(C=10). Runs in skada's own environment.
 
 They get the scaling of the columns that the baseline chooses.
+
+Wide data is reduced by PCA. Where an adapter raises an error, the SVC is scored without it.
 """
 
 import sys

@@ -1,6 +1,9 @@
 """What the MMD constraint costs and gains.
 
 python -m benchmarks.constraint
+
+The target has as many rows as the source. A constrained fit is set against an allowance of two
+plain fits and one pass over the kernel, which is its product with a vector, without using symmetry.
 """
 
 import multiprocessing

@@ -1,6 +1,10 @@
 """Reasons beside `shap`'s model-agnostic explainers, on the same model and background rows.
 
 pip install -r benchmarks/peers/shap.txt && python -m benchmarks.explain
+
+The peers' samples grow until their error is within a tenth of ours, or four rows take over two
+seconds. The error is relative to the mean of 50 sampled runs. For `svm`, whose values are exact, it
+is that mean's own.
 """
 
 import time

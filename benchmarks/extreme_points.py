@@ -1,4 +1,7 @@
-"""AESVM beside the full fit: `python -m benchmarks.extreme_points [ROWS]`."""
+"""AESVM beside the full fit: `python -m benchmarks.extreme_points [ROWS]`.
+
+AESVM's time includes finding the points. It pays only with few columns and overlapping classes.
+"""
 
 import sys
 from functools import partial

@@ -1,6 +1,11 @@
 """The time and memory that hostile requests take, each on a new server under a memory cap.
 
 python -m benchmarks.hostile [PART_OF_A_NAME]
+
+Writable memory is capped at 1 GiB above the idle server's. Seconds include sending the body, and
+memory is the growth of the peak resident size. Another connection asks for `/healthz` meanwhile.
+The files with status 201 are sound and are stored, which for millions of short lines can take most
+of a minute. `python -m tests.server.fuzz ROUNDS` damages sound inputs at random instead.
 """
 
 import resource

@@ -1,6 +1,10 @@
 """Large data from upload to a served model, beside scikit-learn's Nystroem with LinearSVC.
 
 python -m benchmarks.jobs_large --rows 100000 200001 1000000 --peer 200001:1500
+
+Our time runs from the upload of two Parquet files to the first prediction of an `svm_mmd` model.
+The peer's is its fit alone, from arrays in memory and with no target, at the same C and gamma. It
+stores its features, so a million rows with 1,500 components would need over 30 GiB.
 """
 
 import argparse

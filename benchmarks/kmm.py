@@ -2,6 +2,8 @@
 
 python -m benchmarks.kmm peer     # needs benchmarks/peers/skada.txt
 python -m benchmarks.kmm scale ROWS
+
+Both solve skada's default problem with the same kernel. The objective is the weighted MMD^2.
 """
 
 import sys

@@ -4,6 +4,10 @@
 
 EasyMKL runs beside MKLpy's. The other margin methods run beside our own loops with scikit-learn's
 SVC in place of our SVM. Ours start from the rows. The peers' kernel matrices are timed apart.
+
+The time for those matrices varies tenfold between equal cases, so the ratio to the peer's fit alone
+is the safer figure. EasyMKL's weights differ a little, as MKLpy sums the kernels where we average
+them, which changes the meaning of `lam`.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """What the weights find: one informative kernel among nine of noise, and a bandwidth for the MMD.
 
 python -m benchmarks.mkl_weights [--parts ranking bandwidth]
+
+`unsupervised` can only find classes that form clusters. `lp` keeps every kernel by design, so it
+ranks them well but gains nothing from that. A learned bandwidth is not always the best: where the
+target moves sideways, the widest kernel is far better, which the source's labels cannot reveal.
 """
 
 import argparse

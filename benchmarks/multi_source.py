@@ -4,6 +4,13 @@
     python -m benchmarks.multi_source time
 
 The data sets are newsgroups20, amazon and spam. FIRST and LAST choose some of a set's tasks.
+
+The plain SVMs each get the C that is best on the labelled target rows, out of fold. Each source in
+turn also has all its labels flipped. It is then set aside, so what it could have taught is lost.
+The defaults were chosen on other draws from these sets, so this is no test on unseen kinds of data.
+
+The figures of Gao, Wu and Li (2021) are not comparable with these. The paper does not give its
+subgroups, class labels or bandwidth, its vocabularies differ, and we lack its spam target.
 """
 
 import sys

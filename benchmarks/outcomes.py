@@ -3,6 +3,11 @@
 python -m benchmarks.outcomes alarms [FOLDER of table tasks]
 python -m benchmarks.outcomes join [--answers N] [--outcomes N]
 python -m benchmarks.outcomes logging    (needs `wrk` on the path)
+
+A delay is the median number of answers until the alarm. The alarm is cautious, so a fall of a few
+points shows in the monitor's ranges long before it raises one. The ranges' coverage is checked in
+tests/core/evaluate/test_ranges.py. The log's cost to serving is about as small as the difference
+between two runs.
 """
 
 import argparse

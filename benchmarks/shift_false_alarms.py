@@ -1,6 +1,10 @@
 """How often the default shift test reports a shift where there is none, at alpha 0.05.
 
 python -m benchmarks.shift_false_alarms [--draws 2000] [--cases discrete]
+
+The standard error is 0.5 points at 2,000 draws. A stream's two samples are consecutive stretches of
+one autoregression. At an autocorrelation of 0.99, a stretch has only about five independent rows,
+and the test raises about three times too many alarms.
 """
 
 import argparse

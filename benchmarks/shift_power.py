@@ -1,6 +1,10 @@
 """Power of the default shift test at a false-alarm rate of 5%, beside its peers.
 
 python -m benchmarks.shift_power [--draws 400] [--cases mean gas] [--methods ours]
+
+The standard error is up to 2.5 points at 400 draws. These cases informed the weight of the means in
+our test, so they are not held out. On a plain shift of the means, alibi-detect's one kernel is
+close to optimal, and we tie with it.
 """
 
 import argparse

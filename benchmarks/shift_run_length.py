@@ -1,6 +1,10 @@
 """A monitor's average run length without a shift, and its delay after one.
 
 python -m benchmarks.shift_run_length [--references 30] [--cases independent gas]
+
+The delay is the median number of rows until the alarm. The threshold's allowance for a long window
+was fitted on other draws of some of these shapes. On autocorrelated streams the monitor errs on the
+quiet side, and takes longer to alarm. It never notices the step from gas batch 4 to batch 5.
 """
 
 import argparse

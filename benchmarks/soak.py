@@ -1,6 +1,9 @@
 """Mixed load on a server of two HTTP processes, and the memory of its processes over time.
 
 python -m benchmarks.soak [MINUTES]
+
+In a run of 20 minutes the last minutes were the highest, so a drift of 1 or 2 MiB a minute is not
+ruled out.
 """
 
 import itertools

@@ -1,6 +1,9 @@
 """What a second worker gains, beside what a second bare process gains on the same machine.
 
 python -m benchmarks.workers    # needs `scripts/components.py install`
+
+The server, PostgreSQL, Redis and SeaweedFS need about 0.1 s for each job. With two workers on two
+cores they have no free core, so workers gain less than bare processes.
 """
 
 import os
