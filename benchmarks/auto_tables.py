@@ -4,12 +4,10 @@ python -m benchmarks.auto_tables FOLDER ... [--only PATTERN] [--store DIR] [--pa
     [--write]
 
 Every third family of a folder is set aside, and is reported apart. Means are taken within a family
-first. All models aim at accuracy. Nothing else should be running, as fits are timed. By default,
-`auto` aims at balanced accuracy where a class is rare, which lowers plain accuracy on those pairs.
-
-A pair has up to 2,000 source rows, `same` up to 6,000 and `rest` up to 20,000. The flights of
-`large` are no blind test, though their family is set aside: the mix's lookup tables were made for
-them. So the page leaves them out.
+first. All models aim at accuracy. By default, `auto` aims at balanced accuracy where a class is
+rare, which lowers plain accuracy on those pairs. A pair has up to 2,000 source rows, `same` up to
+6,000 and `rest` up to 20,000. The flights of `large` are no blind test, though their family is set
+aside: the mix's lookup tables were made for them. So the page leaves them out.
 """
 
 import argparse
@@ -32,7 +30,7 @@ from benchmarks.auto_tasks import (
     suite_of,
     task_files,
 )
-from benchmarks.common import geometric_mean, print_hardware, print_table, write_table
+from benchmarks.common import print_hardware, print_table, write_table
 from benchmarks.environments import peer_python
 from kernelshift import AutoAdaptSVC
 
@@ -152,17 +150,6 @@ def print_pairs(found):
     )
 
 
-def print_speed(found):
-    ours, theirs = found["auto"], found["catboost"]
-    groups = {suite: [name for name in theirs if suite_of(name) == suite] for suite in NATURAL}
-    groups["over 10,000 rows"] = [name for name in groups["rest"] if ours[name]["rows"] > 10_000]
-    rows = []
-    for title, names in filter(lambda group: group[1], groups.items()):
-        own, peer = (geometric_mean(each[n]["seconds"] for n in names) for each in (ours, theirs))
-        rows.append({"tasks": f"{title} ({len(names)})", "auto, s": own, "CatBoost, s": peer})
-    print_table([row | {"ratio": row["CatBoost, s"] / row["auto, s"]} for row in rows])
-
-
 def write_page(found, aside):
     """`found` has the results of all folders, and `aside` those of the families set aside."""
 
@@ -207,8 +194,6 @@ def main():
         for title, some in views.items():
             print_means(some, f"# {folder.name}, {title}")
             print_pairs(some)
-        if "catboost" in found:
-            print_speed(found)
         if found.get("alone"):
             print_table(verdicts(beside_alone(found), ("verdict", "finding")))
         pooled = {model: pooled.get(model, {}) | results for model, results in found.items()}
