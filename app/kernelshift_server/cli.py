@@ -24,7 +24,7 @@ from kernelshift_server.commands import (
 from kernelshift_server.commands.output import note
 
 app = typer.Typer(
-    help="Detect data shift, train adapted classifiers and serve them.",
+    help="Detect data shift, train adapted models and serve them.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,  # Rich would double the time that --help takes.

@@ -86,3 +86,8 @@ def mean_squared_distance(X: Matrix) -> float:
     if isinstance(X, np.ndarray):
         return float(2 * X.var(axis=0).sum())
     return float(2 * max((X * X).sum() / X.shape[0] - np.square(X.mean(axis=0)).sum(), 0))
+
+
+def count_distinct(values: np.ndarray) -> int:
+    """On many different integers, sorting takes a fraction of the time of `np.unique`'s hashing."""
+    return int(np.count_nonzero(np.diff(np.sort(values)))) + bool(len(values))

@@ -207,11 +207,9 @@ class Training:
     def head(self) -> Any:
         """The calibrated head, with any threshold of the user's."""
         fit = self.calibrated
-        return (
-            fit.head
-            if self.data.is_numeric
-            else fit.head.with_threshold(self.params, fit.held_out())
-        )
+        if self.data.is_numeric:
+            return fit.head
+        return fit.head.with_threshold(self.params, fit.held_out())
 
     @cached_property
     @single_threaded_blas()

@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 
 from kernelshift_server.client.connection import RETRY_SECONDS, path_of
 from kernelshift_server.client.errors import JobFailed, Unreachable
-from kernelshift_server.client.replies import (
-    Job,
-)
+from kernelshift_server.client.replies import Job
 from kernelshift_server.client.session import Session
 
 POLL_SECONDS = 0.25

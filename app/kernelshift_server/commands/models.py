@@ -102,7 +102,7 @@ def shadow(name: Name, *, service: Service) -> None:
     def describe(counts: list["ShadowCount"]) -> None:
         if not counts:
             say(f"No shadow of {name} has scored live rows yet.")
-            say(f"To start one: kernelshift models promote {name}:VERSION --alias shadow")
+            say(f"To make a version the shadow: kernelshift models promote {name}:N --alias shadow")
             return
         _print_shadows(counts)
         _describe_shadow_outcomes(name, service)

@@ -12,9 +12,9 @@ from kernelshift.evaluate.recognition import row_keys, trained_on
 from kernelshift.model import ValuePrediction
 from kernelshift.model.head import winners
 from kernelshift.tables import Column, Table, align_labels, merge_classes
-from kernelshift.tables.cells import MISSING, fold, key
-from kernelshift.tables.convert import Cells, distinct, to_numbers, to_strings
-from kernelshift.tables.labels import has_label
+from kernelshift.tables.cells import fold
+from kernelshift.tables.convert import Cells, to_numbers
+from kernelshift.tables.labels import cells_as_labels, has_label
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import score_blocks
 
@@ -70,16 +70,13 @@ def of_column(ours: Answers, tables: Iterable[Table], column: str) -> Answers:
         )
     for table in tables:
         if not classes:
-            parts.append(
-                (table.label_values(), to_numbers(table.cells(column), Column(column, "number")))
-            )
+            said = to_numbers(table.cells(column), Column(column, "number"))
+            parts.append((table.label_values(), said))
             continue
         # Their model may know classes that ours lacks.
         known = merge_classes([classes, table.classes])
         known = (*classes, *(each for each in align_labels(known, classes) if each not in classes))
-        gaps = [word for word in MISSING if word not in map(key, known)]
-        spellings, positions = distinct(to_strings(table.cells(column), (), gaps))
-        labels = (table.labels_like(classes), align_labels(spellings, known)[positions])
+        labels = (table.labels_like(classes), cells_as_labels(table.cells(column), known))
         truth, said = (
             np.where(has_label(each), class_numbers(each, known), np.nan) for each in labels
         )

@@ -62,10 +62,8 @@ def evaluate(
         answers.append(of_column(answers[0], blocks(), against.column))
 
     rows, left_out = _usable_rows(answers)
-    result, is_numeric = (
-        _figures(answers[0], rows, request.positive) | left_out,
-        version.task == "regression",
-    )
+    result = _figures(answers[0], rows, request.positive) | left_out
+    is_numeric = version.task == "regression"
     losses = [each.losses[rows] for each in answers]
     if len(answers) > 1:
         positive = result.get("positive")
@@ -142,7 +140,7 @@ def _keep(
         db.add(
             Evaluation(**own, dataset=dataset.id, dataset_name=dataset.name, by=by, result=result)
         )
-        old = (
-            select(Evaluation.id).filter_by(**own).order_by(Evaluation.id.desc()).offset(MOST_KEPT)
+        old = select(Evaluation.id).filter_by(**own).order_by(Evaluation.id.desc())
+        db.execute(
+            delete(Evaluation).where(Evaluation.id.in_(db.scalars(old.offset(MOST_KEPT)).all()))
         )
-        db.execute(delete(Evaluation).where(Evaluation.id.in_(db.scalars(old).all())))

@@ -26,6 +26,7 @@ OTHER_PATHS: list[tuple[str, dict[str, Any]]] = [
     ("svm", {"rows": 1200, "is_sparse": True, "kernel": "linear"}),
     ("auto", {"has_target_labels": True, "sources": 2}),
     ("auto", {"has_target_labels": True, "task": "regression"}),
+    ("auto", {"rows": 1200, "task": "regression"}),  # It looks for interactions.
     ("svm", {"rows": 1200, "task": "regression"}),
     ("multi_ftl_svm", {"has_target_labels": True, "compress": True}),
     ("mkl", {"rows": 300}),

@@ -47,22 +47,19 @@ def join(log: Log, segments: list[Segment]) -> Joined:
     # One number orders rows by identifier and then by time. A shadow's row has production's.
     times, told = answers["at"].to_numpy(), outcomes["at"].to_numpy()
     moments, rank = np.unique(np.append(times, told), return_inverse=True)
-    number = (
-        np.append(wanted.searchsorted(answers["key"].to_numpy()), of_outcome) * len(moments) + rank
-    )
+    identifier = np.append(wanted.searchsorted(answers["key"].to_numpy()), of_outcome)
+    step = max(len(moments), 1)
+    number = identifier * step + rank
     own, asked = number[: len(times)], number[len(times) :]
-    is_shadow = np.array([each.kind == "shadow" for each in segments], bool)[
-        answers["segment"].to_numpy()
-    ]
-    events = np.concatenate(
-        [[-len(moments) - 1], np.unique(own[~is_shadow]), [np.iinfo(np.int64).max]]
-    )
+    holds_shadows = np.array([each.kind == "shadow" for each in segments], bool)
+    is_shadow = holds_shadows[answers["segment"].to_numpy()]
 
-    after, step = events.searchsorted(asked, "right"), max(len(moments), 1)
+    # An event is an answer that was served. The two ends spare the search any special case.
+    events = np.concatenate([[-step - 1], np.unique(own[~is_shadow]), [np.iinfo(np.int64).max]])
+    after = events.searchsorted(asked, "right")
     has_earlier = events[after - 1] // step == of_outcome
-    is_early = (events[after] // step == of_outcome) & (
-        moments[events[after] % step] - told <= EARLY
-    )
+    has_later = events[after] // step == of_outcome
+    is_early = has_later & (moments[events[after] % step] - told <= EARLY)
     is_joined, latest = has_earlier | is_early, np.full(len(events), -1)
     np.maximum.at(latest, (after - has_earlier)[is_joined], np.flatnonzero(is_joined))
 
@@ -97,6 +94,5 @@ def _read(log: Log, segment: Segment, schema: pa.Schema) -> pa.Table:
 
 def _conformed(table: pa.Table, schema: pa.Schema, **more: np.ndarray) -> pa.Table:
     columns = dict(zip(table.column_names, table.columns, strict=True)) | more
-    return pa.table({name: columns.get(name, pa.nulls(len(table))) for name in schema.names}).cast(
-        schema
-    )
+    filled = {name: columns.get(name, pa.nulls(len(table))) for name in schema.names}
+    return pa.table(filled).cast(schema)

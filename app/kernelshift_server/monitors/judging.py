@@ -103,26 +103,19 @@ def find_fall(scored: Scored, monitor: Monitor, promise: Promise) -> tuple[Fall,
     """The watched model's figure since it fell, and when that was, if it has."""
     answers, outcomes, _ = scored.joined
     is_own = (scored.version == (monitor.version or 0)) & ~scored.is_shadow
-    rows = np.flatnonzero(is_own & (_numbers(outcomes["at"]) >= monitor.judged_from))[
-        -2 * WINDOWS[-1] :
-    ]
+    is_judged = is_own & (_numbers(outcomes["at"]) >= monitor.judged_from)
+    rows = np.flatnonzero(is_judged)[-2 * WINDOWS[-1] :]
     if not len(rows):
         return None
-    answers, outcomes, is_numeric = (
-        answers.take(rows),
-        outcomes.take(rows),
-        scored.is_numeric[rows[0]],
-    )
+    answers, outcomes = answers.take(rows), outcomes.take(rows)
+    is_numeric = scored.is_numeric[rows[0]]
     expected = _numbers(answers["expected_loss"])
     if is_numeric:
         truth, doubt = _numbers(outcomes["value"]), np.full(len(rows), OUTSIDE)
         missed = (truth < _numbers(answers["low"])) | (truth > _numbers(answers["high"]))
     else:
-        truth, doubt, missed = (
-            _numbers(outcomes["label"]).astype(str),
-            expected,
-            scored.loss[rows] > 0,
-        )
+        truth, doubt = _numbers(outcomes["label"]).astype(str), expected
+        missed = scored.loss[rows] > 0
     # Files that several processes wrote at once overlap in time.
     place = np.sort(_numbers(answers["place"]))
     start = fall_start(Outcomes(missed, doubt, truth, place), promise, monitor.expected_run_length)

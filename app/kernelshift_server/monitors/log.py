@@ -43,9 +43,8 @@ Result = TypeVar("Result")
 
 def entries(identifiers: Cells, at: np.ndarray, labels: np.ndarray, **more: Any) -> pa.Table:
     """Rows of the log. `labels` are floats for a regression, and otherwise text."""
-    own = (
-        {"value": labels} if labels.dtype.kind == "f" else {"label": pa.array(labels, pa.string())}
-    )
+    is_numeric = labels.dtype.kind == "f"
+    own = {"value": labels} if is_numeric else {"label": pa.array(labels, pa.string())}
     keys = text_fingerprints(pa.chunked_array([identifiers]))
     return pa.table({"identifier": identifiers, "key": keys, "at": at, **own, **more})
 
@@ -92,12 +91,9 @@ class Log:
         )
 
     def segments(self, monitor_id: str) -> list[Segment]:
+        query = select(Segment).filter_by(monitor_id=monitor_id).order_by(Segment.first_at)
         with self._database.transaction() as db:
-            return list(
-                db.scalars(
-                    select(Segment).filter_by(monitor_id=monitor_id).order_by(Segment.first_at)
-                )
-            )
+            return list(db.scalars(query))
 
     def using(self, monitor_id: str, use: Callable[[list[Segment]], Result]) -> Result:
         """What `use` makes of the segments. If they are merged meanwhile, it starts again."""
@@ -160,19 +156,13 @@ class Log:
                         self.read(each, lambda name: monitor.retrain or not name.startswith(INPUT))
                         for each in run
                     ]
-                    self._replace(
-                        monitor,
-                        run,
-                        pa.concat_tables(parts, promote_options="default").combine_chunks(),
-                    )
+                    merged = pa.concat_tables(parts, promote_options="default")
+                    self._replace(monitor, run, merged.combine_chunks())
 
     def _replace(self, monitor: Monitor, old: list[Segment], rows: pa.Table | None) -> None:
         with suppress(Conflict), self._database.transaction() as db:
-            new = (
-                []
-                if rows is None
-                else [self.store(db, monitor.id, old[0].kind, old[0].version, rows)]
-            )
+            kind, version = old[0].kind, old[0].version
+            new = [] if rows is None else [self.store(db, monitor.id, kind, version, rows)]
             locked = lock(db, Monitor, monitor.id)
             present = db.scalars(
                 select(Segment).where(Segment.id.in_([each.id for each in old]))

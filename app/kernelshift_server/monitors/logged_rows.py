@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from kernelshift.errors import InvalidInput
 from kernelshift.tables import Column, Table, as_table, concat
 from kernelshift.tables.frames import with_labels
-from kernelshift_server.monitors.joining import join
+from kernelshift_server.monitors.joining import Joined
 from kernelshift_server.monitors.log import INPUT, Log
 from kernelshift_server.monitors.schemas import MAX_RETRAIN_ROWS
 from kernelshift_server.monitors.tables import Segment
@@ -21,9 +21,9 @@ ONE_IN = 3
 
 
 class LoggedRows(NamedTuple):
-    taught: Table | None
-    held_out: Table | None
-    unlabelled: Table | None
+    taught: Table | None = None
+    held_out: Table | None = None
+    unlabelled: Table | None = None
 
     @property
     def outcomes(self) -> int:
@@ -31,17 +31,19 @@ class LoggedRows(NamedTuple):
 
 
 def logged_rows(
-    log: Log, segments: list[Segment], columns: tuple[Column, ...], label: str, since: int
+    log: Log,
+    segments: list[Segment],
+    joined: Joined,
+    columns: tuple[Column, ...],
+    label: str,
+    since: int,
 ) -> LoggedRows:
     """The latest rows that were answered from `since` on, as tables with these columns."""
     is_usable = np.array([each.has_inputs and each.last_at >= since for each in segments], bool)
-    if not is_usable.any():
-        return LoggedRows(None, None, None)
-    answers, outcomes, _ = join(log, segments)
+    answers, outcomes, _ = joined
     segment, row = answers["segment"].to_numpy(), answers["row"].to_numpy()
-    chosen = np.flatnonzero(is_usable[segment] & (answers["at"].to_numpy() >= since))[
-        -MAX_RETRAIN_ROWS:
-    ]
+    is_chosen = is_usable[segment] & (answers["at"].to_numpy() >= since)
+    chosen = np.flatnonzero(is_chosen)[-MAX_RETRAIN_ROWS:]
     truth = pc.coalesce(outcomes["label"], outcomes["value"].cast(pa.string()))
     is_held_out = (answers["key"].to_numpy() >> 32) % ONE_IN == 0
 
@@ -51,9 +53,8 @@ def logged_rows(
         if not (len(own) or room):
             continue
         table = log.read(segments[number], lambda name: name == "at" or name.startswith(INPUT))
-        others = np.setdiff1d(
-            np.flatnonzero(table["at"].to_numpy() >= since), row[segment == number]
-        )
+        recent = np.flatnonzero(table["at"].to_numpy() >= since)
+        others = np.setdiff1d(recent, row[segment == number])
         inputs = table.drop_columns("at")
         inputs = inputs.rename_columns([name.removeprefix(INPUT) for name in inputs.column_names])
         with suppress(InvalidInput):  # An earlier version may have had other columns.

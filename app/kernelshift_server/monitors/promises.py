@@ -7,9 +7,10 @@ import numpy as np
 
 from kernelshift.errors import InvalidInput
 from kernelshift.evaluate.promise import OwnModel, Promise
-from kernelshift.tables import Column, Label, Table, align_labels
-from kernelshift.tables.cells import MISSING, BadCell, as_text, key
-from kernelshift.tables.convert import Cells, distinct, to_numbers, to_strings
+from kernelshift.tables import Column, Label, Table
+from kernelshift.tables.cells import BadCell, as_text
+from kernelshift.tables.convert import Cells, to_numbers
+from kernelshift.tables.labels import cells_as_labels
 from kernelshift.tables.task import evident_task
 from kernelshift_server.datasets.service import get_dataset, load_table
 from kernelshift_server.monitors.detectors import MAX_MONITORS
@@ -31,11 +32,8 @@ class Own:
         task = evident_task(table.classes, table.is_numeric, len(table))
         if task is None:  # Many whole numbers are values if the answers fall between them.
             said = self._answers(table.cells(answer))
-            task = (
-                "classification"
-                if np.isin(said, list(map(as_text, table.classes))).mean() > 0.9
-                else "regression"
-            )
+            are_classes = np.isin(said, list(map(as_text, table.classes))).mean() > 0.9
+            task = "classification" if are_classes else "regression"
         if task == "regression":
             self.classes = ()
         truth = as_texts(table.labels).astype(str) if self.classes else table.label_values()
@@ -64,9 +62,7 @@ class Own:
     def _answers(self, cells: Cells) -> np.ndarray:
         if not self.classes:
             return to_numbers(cells, Column(self._answer, "number"))
-        gaps = [word for word in MISSING if word not in map(key, self.classes)]
-        spellings, positions = distinct(to_strings(cells, (), gaps))
-        return as_texts(align_labels(spellings, self.classes)).astype(str)[positions]
+        return as_texts(cells_as_labels(cells, self.classes)).astype(str)
 
     def _chances(self, rows: Table) -> np.ndarray:
         if self._probability is None:

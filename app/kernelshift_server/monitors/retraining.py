@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
@@ -19,6 +19,7 @@ from kernelshift_server.jobs.schemas import JobCreate
 from kernelshift_server.jobs.service import submit_training, training_of
 from kernelshift_server.jobs.tables import UNFINISHED, Job
 from kernelshift_server.monitors.collecting import collected_table
+from kernelshift_server.monitors.joining import join
 from kernelshift_server.monitors.log import Log
 from kernelshift_server.monitors.logged_rows import LoggedRows, logged_rows
 from kernelshift_server.monitors.outcomes import label_name
@@ -31,12 +32,7 @@ from kernelshift_server.monitors.service import (
     lock_monitor,
     source_ids,
 )
-from kernelshift_server.monitors.tables import (
-    Alarm,
-    CollectedDataset,
-    Monitor,
-    Retraining,
-)
+from kernelshift_server.monitors.tables import Alarm, CollectedDataset, Monitor, Retraining, Segment
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.storage import Storage
 from kernelshift_server.registry.service import resolve
@@ -63,9 +59,7 @@ class Retrainer:
         """Retrain if enough rows have been collected. Outcomes teach as earlier labels do."""
 
         def start() -> None:
-            taught = self._logged(monitor, "performance").taught
-            # Outcomes from before the shift cannot show which version copes with it.
-            held_out = self._logged(monitor, "performance", "shift").held_out
+            since_fall, since_change = self._logged(monitor)
             with self._database.transaction() as db:
                 if not (locked := lock_monitor(db, monitor)).is_ready_to_retrain:
                     return
@@ -73,22 +67,20 @@ class Retrainer:
                 if alarm and (earlier := _job_for_rows_like(db, self._storage, locked, rows)):
                     alarm.note = f"Job {earlier} already retrains this version for rows like these."
                 else:
-                    self._submit(db, locked, alarm, rows, taught, held_out)
+                    # Outcomes from before the shift cannot show which version copes with it.
+                    self._submit(db, locked, alarm, rows, since_fall.taught, since_change.held_out)
+
+        def give_up(db: Session, locked: Monitor) -> Alarm | None:
+            return _stop_collecting(db, locked) if locked.is_ready_to_retrain else None
 
         if monitor.is_ready_to_retrain:
-            self._noting_refusal(
-                monitor,
-                start,
-                lambda db, locked: (
-                    _stop_collecting(db, locked) if locked.is_ready_to_retrain else None
-                ),
-            )
+            self._noting_refusal(monitor, start, give_up)
 
     def after_fall(self, monitor: Monitor) -> None:
         """Retrain if performance has fallen, and enough rows have had an outcome since."""
 
         def start() -> None:
-            if (logged := self._logged(monitor, "performance")).outcomes >= monitor.retrain_rows:
+            if (logged := self._logged(monitor)[0]).outcomes >= monitor.retrain_rows:
                 with self._database.transaction() as db:
                     if alarm := _unanswered_fall(db, locked := lock_monitor(db, monitor)):
                         self._on_outcomes(db, locked, alarm, logged)
@@ -102,11 +94,9 @@ class Retrainer:
         """Retrain on the log's rows since the last change, or else on the next rows that come."""
         if not monitor.retrain:
             raise Conflict("This monitor keeps no rows to retrain on. Switch `retrain` on first.")
-        logged = self._logged(monitor, "performance", "shift")
-        if logged.outcomes < MIN_RETRAIN_ROWS:
-            logged = max(
-                logged, self._logged(monitor, "performance"), key=lambda rows: rows.outcomes
-            )
+        since_fall, logged = self._logged(monitor)
+        if logged.outcomes < min(MIN_RETRAIN_ROWS, since_fall.outcomes):
+            logged = since_fall
         with self._database.transaction() as db:
             locked = lock_monitor(db, monitor)
             running = (
@@ -121,22 +111,23 @@ class Retrainer:
             elif locked.collected is None:
                 locked.collected = 0
 
-    def _logged(self, monitor: Monitor, *kinds: str) -> LoggedRows:
-        """The log's rows since the change behind the latest alarm of these kinds."""
-        if monitor.identifier is None:
-            return LoggedRows(None, None, None)
+    def _logged(self, monitor: Monitor) -> tuple[LoggedRows, LoggedRows]:
+        """The log's rows since performance last fell, and since the last change of either kind."""
+        latest = select(func.max(Alarm.since)).where(Alarm.monitor_id == monitor.id)
         with self._database.transaction() as db:
-            since = db.scalar(
-                select(func.max(Alarm.since)).where(
-                    Alarm.monitor_id == monitor.id, Alarm.kind.in_(kinds)
-                )
-            )
+            fall = db.scalar(latest.where(Alarm.kind == "performance")) or 0
+            change = db.scalar(latest) or 0
             label = label_name(db, monitor) or "(outcome)"
-        columns = self._models.get(str(monitor.model)).model.encoder.columns
-        return self._log.using(
-            monitor.id,
-            partial(logged_rows, self._log, columns=columns, label=label, since=since or 0),
-        )
+
+        def read(segments: list[Segment]) -> tuple[LoggedRows, LoggedRows]:
+            if not any(each.has_inputs for each in segments):
+                return LoggedRows(), LoggedRows()
+            columns = self._models.get(str(monitor.model)).model.encoder.columns
+            joined = join(self._log, segments)
+            since = cache(partial(logged_rows, self._log, segments, joined, columns, label))
+            return since(fall), since(change)
+
+        return self._log.using(monitor.id, read)
 
     def _on_outcomes(
         self, db: Session, monitor: Monitor, alarm: Alarm | None, logged: LoggedRows
@@ -157,9 +148,8 @@ class Retrainer:
     ) -> None:
         version = resolve(db, str(monitor.model))
         check_retrainable(db, str(monitor.model), version)
-        name = (
-            f"{monitor.name} alarm {monitor.alarm_count}" if alarm else f"{monitor.name} on request"
-        )
+        occasion = f"alarm {monitor.alarm_count}" if alarm else "on request"
+        name = f"{monitor.name} {occasion}"
 
         def stored(rows: Table, suffix: str = "") -> str:
             dataset = create_dataset(db, self._storage, name=name + suffix, blocks=[rows])

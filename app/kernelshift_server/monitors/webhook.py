@@ -91,10 +91,8 @@ def _payload(db: Session, notice: Alarm | Retraining) -> dict[str, Any]:
     monitor = db.get_one(Monitor, notice.monitor_id)
     if isinstance(notice, Alarm):
         later = {"job", "retraining", "dataset", "note", "webhook"}
-        event, fields = (
-            "alarm",
-            AlarmRead.model_validate(notice).model_dump(mode="json", exclude=later),
-        )
+        event = "alarm"
+        fields = AlarmRead.model_validate(notice).model_dump(mode="json", exclude=later)
         text = f"the data that monitor {monitor.name} watches has shifted."
         if notice.kind == "performance":
             text = f"the model that monitor {monitor.name} watches does worse than it should."
@@ -104,15 +102,10 @@ def _payload(db: Session, notice: Alarm | Retraining) -> dict[str, Any]:
         read = retraining_read(db, notice.job, notice.alarm_id, notice)
         # A job's error can quote labels.
         fields = {"id": notice.id} | read.model_dump(mode="json", exclude={"error"})
-        event, text = (
-            "retraining_failed",
-            f"the retraining for monitor {monitor.name} left no version.",
-        )
+        event = "candidate" if read.version else "retraining_failed"
+        text = f"the retraining for monitor {monitor.name} left no version."
         if read.version:
-            event, text = (
-                "candidate",
-                f"{monitor.model_name}:{read.version} is ready as a candidate.",
-            )
+            text = f"{monitor.model_name}:{read.version} is ready as a candidate."
         if found := read.comparison:
             text += (
                 f" On {found.rows:,} outcomes that it was not trained on, its {found.metric} is "

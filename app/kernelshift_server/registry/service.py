@@ -73,7 +73,8 @@ def describe(model: Model) -> ModelCard:
 
 def accept_file(db: Session, storage: Storage, settings: Settings, path: Path) -> Model:
     """Check a model file from elsewhere, and make the scratch file fit for `add_version`."""
-    model = load(path, max_bytes=settings.max_model_bytes)
+    # `accept_weights` decides whether its sentence model may run.
+    model = load(path, max_bytes=settings.max_model_bytes, trusted=True)
     if len(model.classes) > settings.max_classes:
         raise TooLarge(
             f"The model has {len(model.classes):,} classes, and the limit is "
@@ -124,18 +125,16 @@ def add_version(
     db.add(version)
     db.flush()
     by = by or f"job {job_id}"
-    if alias:
-        _move(db, name, alias, version.number, by=by)
-    if is_first and not alias:
-        _move(db, name, PRODUCTION, version.number, by=by)
+    if alias or is_first:
+        _move(db, name, alias or PRODUCTION, version.number, by=by)
     return version
 
 
 def promote_new(db: Session, version: Version, *, by: str, force: bool) -> str | None:
     """Move `production` to a version just added, or return why not, so that it is not lost."""
-    obstacle = production_obstacle(db, version) or (
-        None if force else verdict_obstacle(db, version)
-    )
+    obstacle = production_obstacle(db, version)
+    if not (obstacle or force):
+        obstacle = verdict_obstacle(db, version)
     if not obstacle:
         _move(db, version.model, PRODUCTION, version.number, by=by)
     return obstacle

@@ -95,9 +95,7 @@ def list_methods() -> Page[MethodRead]:
     from kernelshift.methods.mkl import ALGORITHMS
 
     def learning_settings(method: str) -> list[dict[str, Any]]:
-        tried: list[dict[str, Any]] = (
-            [{"algorithm": a} for a in ALGORITHMS] if method == "mkl" else [{}]
-        )
+        tried: Any = [{"algorithm": name} for name in ALGORITHMS] if method == "mkl" else [{}]
         params = METHODS[method].params
         return [each for each in tried if params.model_construct(**each).uses_target_labels]
 

@@ -204,10 +204,8 @@ def adapted_candidates(learners: list[ViewLearner], goal: Goal) -> list[Candidat
 def labelled_candidates(learners: list[ViewLearner], goal: Goal, seed: int) -> list[Candidate]:
     """The source with the labelled target rows added, averaged over the views."""
     sample = learners[0].sample
-    y, prints = (
-        sample.data.y_target[sample.labelled],
-        fingerprints(sample.X_target[sample.labelled]),
-    )
+    y = sample.data.y_target[sample.labelled]
+    prints = fingerprints(sample.X_target[sample.labelled])
     folds = stratified_folds(y, prints, np.random.default_rng(seed))
     by_view = map_threads(lambda each: each.with_labels(folds, goal.stated_shares), learners)
     names = ("with_labels", "with_labels/self_trained")

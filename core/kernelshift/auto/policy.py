@@ -175,9 +175,7 @@ def decide(
     is_stranded = found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
     if rescaled and is_stranded and found.rescaled_z < SHIFT_Z:
         return Decision.following(rescaled, "rescaled")
-    reduced = (
-        without_strayed if without_strayed and _is_as_good(without_strayed, unadapted) else None
-    )
+    reduced = without_strayed if _is_as_good(without_strayed, unadapted) else None
     if found.distance > MAX_DISTANCE:
         # Out there the classes may be any, so the better guess is still not one to rely on.
         return Decision.following(reduced or unadapted, "too_far")
@@ -224,11 +222,10 @@ def _to_win(found: Diagnosis) -> float:
     return 1.0 if is_offset or is_beyond else found.lost_confidence
 
 
-def _is_as_good(reduced: Candidate, whole: Candidate) -> bool:
+def _is_as_good(reduced: Candidate | None, whole: Candidate) -> bool:
     """Whether a model of fewer columns makes about as few errors on the source."""
-    return 1 - (reduced.source_accuracy or 0) <= MAX_MORE_ERRORS * (
-        1 - (whole.source_accuracy or 0)
-    )
+    allowed = MAX_MORE_ERRORS * (1 - (whole.source_accuracy or 0))
+    return reduced is not None and 1 - (reduced.source_accuracy or 0) <= allowed
 
 
 def _has_collapsed(probabilities: np.ndarray) -> bool:

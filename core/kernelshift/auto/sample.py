@@ -71,10 +71,8 @@ class Sample:
 
 def _target_rows(y_target: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Labelled rows come first, for up to half the sample or whatever the others leave."""
-    labelled, others = (
-        np.flatnonzero(y_target != UNLABELLED),
-        np.flatnonzero(y_target == UNLABELLED),
-    )
+    labelled = np.flatnonzero(y_target != UNLABELLED)
+    others = np.flatnonzero(y_target == UNLABELLED)
     room = max(size // 2, size - len(others))
     labelled = labelled[stratified_sample(y_target[labelled], room, rng)[0]]
     others = others[sample_indices(len(others), max(size - len(labelled), 0), rng)]

@@ -48,9 +48,8 @@ class SelfTraining:
         beliefs = indicators(scores.argmax(axis=1), self.n_classes)
         for _ in range(ROUNDS):
             if known is not None:
-                beliefs[known != UNLABELLED] = indicators(
-                    known[known != UNLABELLED], self.n_classes
-                )
+                rows = known != UNLABELLED
+                beliefs[rows] = indicators(known[rows], self.n_classes)
             Y = beliefs - np.float32(1 / self.n_classes)
             held_out = Y - (G @ Y + self.from_source) / diagonal
             smoothed = (1 - GRAPH_SHARE) * held_out + GRAPH_SHARE * (self.neighbour_means @ Y)

@@ -130,13 +130,18 @@ _OF_VALUES: dict[str, str] = {
 }
 
 
+def is_of_target_alone(said: Report) -> bool:
+    """Whether a regression has set the source aside, and learned from the target's labels."""
+    return any(each["name"] == "target" and each["chosen"] for each in said.get("candidates", ()))
+
+
 def of_values(said: Report) -> str:
     """The summary of a regression."""
     finding, source_only = said.get("finding", ""), said["source_only"]
     words = [_OF_VALUES.get(finding, NO_TARGET)]
     if "correction" in said:
         words.append(_ACTIONS["labels"])
-    elif "candidates" in said:
+    elif is_of_target_alone(said):
         words.append("The source misleads there, so the model learned from those rows alone.")
     elif said["verdict"] == "source_only" and finding:
         words.append(SOURCE_ALONE)

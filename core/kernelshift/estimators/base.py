@@ -212,12 +212,10 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         return self._training.head.ends(values, X)
 
     def _labels(self, labels: Any) -> Any:
+        if labels is None:
+            return None
         try:
-            return (
-                labels
-                if labels is None
-                else np.where(is_missing(labels), np.nan, labels).astype(float)
-            )
+            return np.where(is_missing(labels), np.nan, labels).astype(float)
         except (TypeError, ValueError):
             raise InvalidInput(
                 "A regressor's labels must be numbers. For classes, use AutoAdaptSVC."

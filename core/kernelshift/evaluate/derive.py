@@ -52,10 +52,8 @@ def derive(model: Model, change: DecisionParams) -> Model:
     report["summary"] = " ".join(["This model was derived from another, without training.", *words])
     settings = decision.model_dump(mode="json", include={"positive", "threshold", "target_recall"})
     report["derived"] = report.get("derived", {}) | settings | given
-    params, reference = (
-        model.params | settings | given,
-        replace(model.reference, held_out_scores=scores),
-    )
+    params = model.params | settings | given
+    reference = replace(model.reference, held_out_scores=scores)
     return replace(model, head=head, reference=reference, params=params, report=as_json(report))
 
 

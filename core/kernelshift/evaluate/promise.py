@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from kernelshift.evaluate.ranges import NINE_IN_TEN, share_range
 from kernelshift.model import Answers, Model, Prediction
 from kernelshift.model.head import ClassHead, winners
+from kernelshift.model.values import ValueHead
 from kernelshift.tables.cells import as_text
 
 OUTSIDE = 0.1
@@ -48,42 +49,42 @@ class Promise:
     @classmethod
     def of(cls, model: Model) -> "Promise":
         """From the model's answers to the rows that it is meant for, and from its report."""
-        report: Any = model.report
-        reference, head, expected = model.reference, model.head, report.get("expected")
-        rows = len(reference.held_out_scores)
-        if isinstance(head, ClassHead):
-            scores = reference.held_out_scores - head.cut  # Those of training rows are overfitted.
-            if reference.target is not None:
-                scores = model.scorer.scores(reference.target.X, head.scores)
-            chances, is_said = (
-                head.probabilities(scores),
-                np.eye(len(head.classes))[winners(scores)],
-            )
-            misses, sizes = (chances * (1 - is_said)).sum(axis=0), chances.sum(axis=0)
-            miss = float(misses.sum() / len(scores))
-            slack = max(_most(miss * rows, rows), 1 - expected["low"] if expected else 0) - miss
-            by_truth = dict(
-                zip(map(as_text, head.classes), map(_most, misses, sizes + 1e-9), strict=True)
-            )
-            overstated = max(1 - miss - expected["estimate"], 0) if expected else 0
-            by_truth = {label: min(most + overstated, 1) for label, most in by_truth.items()}
-            return cls(
-                miss + overstated, max(slack - overstated, 0), by_truth, overstated=overstated
-            )
+        if isinstance(model.head, ClassHead):
+            return cls._of_classes(model, model.head, model.report.get("expected"))
+        return cls._of_values(model, model.head, model.report)
 
-        values = model.scorer.scores(X := reference.rows().X, head.scores)
+    @classmethod
+    def _of_classes(cls, model: Model, head: ClassHead, expected: Any) -> "Promise":
+        reference = model.reference
+        scores = reference.held_out_scores - head.cut  # Those of training rows are overfitted.
+        rows = len(scores)
+        if reference.target is not None:
+            scores = model.scorer.scores(reference.target.X, head.scores)
+        chances, is_said = head.probabilities(scores), np.eye(len(head.classes))[winners(scores)]
+        misses, sizes = (chances * (1 - is_said)).sum(axis=0), chances.sum(axis=0) + 1e-9
+        miss = float(misses.sum() / len(scores))
+        slack = max(_most(miss * rows, rows), 1 - expected["low"] if expected else 0) - miss
+        overstated = max(1 - miss - expected["estimate"], 0) if expected else 0
+        by_truth = {
+            as_text(label): min(_most(own, size) + overstated, 1)
+            for label, own, size in zip(head.classes, misses, sizes, strict=True)
+        }
+        return cls(miss + overstated, max(slack - overstated, 0), by_truth, overstated=overstated)
+
+    @classmethod
+    def _of_values(cls, model: Model, head: ValueHead, report: Any) -> "Promise":
+        X, rows = model.reference.rows().X, len(model.reference.held_out_scores)
+        values = model.scorer.scores(X, head.scores)
         intervals = head.ends(values, X)
         # Each row stands for truths spread as its interval says, more widely on its longer side.
         normal = ndtri((np.arange(DRAWS) + 0.5) / DRAWS) / NINE_IN_TEN
         reach = np.abs(intervals - values[:, None])[:, (normal > 0).astype(int)]
         missed = np.tile(np.abs(normal) > 1, len(values))
         promise = cls.of_misses(missed, (values[:, None] + reach * normal).ravel(), True, DRAWS)
-        mae = (
-            expected["estimate"] if expected else report.get("source_only", {}).get("source_mae", 0)
-        )
-        most = _most(OUTSIDE * rows, rows)
-        if expected and expected["estimate"]:  # Errors may be as large as its range allows.
-            most = max(most, 2 * ndtr(-NINE_IN_TEN * expected["estimate"] / expected["high"]))
+        mae, most = report.get("source_only", {}).get("source_mae", 0), _most(OUTSIDE * rows, rows)
+        if (expected := report.get("expected")) and (mae := expected["estimate"]):
+            # Errors may be as large as the report's range allows.
+            most = max(most, 2 * ndtr(-NINE_IN_TEN * mae / expected["high"]))
         per_width = mae / (np.ptp(intervals, axis=1).mean() or 1)
         return cls(OUTSIDE, most - OUTSIDE, promise.by_truth, promise.edges, per_width)
 
@@ -165,6 +166,5 @@ def _curve(x: np.ndarray, y: np.ndarray, summary: Any) -> np.ndarray:
     """A summary of y in each of a few bins of x, at the bin's mean x. Equal x share a bin."""
     count = int(np.clip(len(x) // BIN_ROWS, 1, VALUE_BINS))
     bins = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
-    return np.array(
-        [[x[bins == each].mean(), summary(y[bins == each])] for each in np.unique(bins)]
-    ).T
+    masks = (bins == each for each in np.unique(bins))
+    return np.array([[x[rows].mean(), summary(y[rows])] for rows in masks]).T

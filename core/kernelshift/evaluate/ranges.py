@@ -24,16 +24,17 @@ class Estimate(BaseModel):
 def share_range(hits: float, count: float, z: float = NINE_IN_TEN) -> Range:
     """Wilson's interval."""
     centre, reach = hits + z**2 / 2, z * np.sqrt(hits * (count - hits) / count + z**2 / 4)
-    return max(float(centre - reach) / (count + z**2), 0), min(
-        float(centre + reach) / (count + z**2), 1
-    )
+    low, high = (float(end) / (count + z**2) for end in (centre - reach, centre + reach))
+    return max(low, 0), min(high, 1)
 
 
 def mean_range(values: np.ndarray) -> Range:
     """Student's interval, corrected for the skew that errors have (Hall, 1992)."""
     count, mean = len(values), float(values.mean())
-    if count < 2 or not (spread := values.std(ddof=1)):
-        return (mean - 5 * abs(mean), mean + 5 * abs(mean)) if count < 2 else (mean, mean)
+    if count < 2:
+        return mean - 5 * abs(mean), mean + 5 * abs(mean)
+    if not (spread := values.std(ddof=1)):
+        return mean, mean
     # The bound keeps one wild value from turning the correction over.
     skew = np.clip(np.mean(((values - mean) / spread) ** 3) / np.sqrt(count), -0.45, 0.45) or 1e-9
     t = stdtrit(count - 1, [0.95, 0.05])
@@ -57,8 +58,6 @@ def difference(losses: np.ndarray, other_losses: np.ndarray, is_numeric: bool) -
         low, high = mean_range(more)
         return Estimate(metric="mae", estimate=more.mean(), low=low, high=high)
     # One more row won and one lost keep the range honest where few answers differ.
-    margin, gain = (
-        NINE_IN_TEN * np.append(more, [1, -1]).std() / np.sqrt(len(more)),
-        0 - more.mean(),
-    )
+    margin = NINE_IN_TEN * np.append(more, [1, -1]).std() / np.sqrt(len(more))
+    gain = 0 - more.mean()  # A plain minus would give -0.
     return Estimate(estimate=gain, low=max(gain - margin, -1), high=min(gain + margin, 1))

@@ -67,10 +67,8 @@ class Process(NamedTuple):
 
     @classmethod
     def of(cls, scaling: Scaling, centres: Matrix, target: Matrix) -> "Process":
-        spread, centres = (
-            scaling.apply(target[:: 1 + target.shape[0] // 300]),
-            scaling.apply(centres),
-        )
+        spread = scaling.apply(target[:: 1 + target.shape[0] // 300])
+        centres = scaling.apply(centres)
         gamma = 1 / (mean_squared_distance(spread) or 1.0)
         # The linear part carries what the labels show to rows that are far from any labelled one.
         kernel = Sum((Exponential(gamma), Linear()), (1.0, gamma / 2))

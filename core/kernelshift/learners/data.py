@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Matrix, count_distinct
 from kernelshift.errors import InvalidInput
 from kernelshift.fingerprint import fingerprints
 from kernelshift.model.head import ClassHead, Rule
@@ -160,6 +160,11 @@ class TrainingData:
         return len(self.classes)
 
     @property
+    def n_distinct(self) -> int:
+        """The number of different rows, whatever their labels."""
+        return count_distinct(self.fingerprints)
+
+    @property
     def cost(self) -> np.ndarray:
         """What an error on each source row costs, before C."""
         return self.weight * self.class_weight[self.y]
@@ -233,9 +238,8 @@ def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distinct = sorted(set(listed), key=str)
     position = {value: number for number, value in enumerate(distinct)}
     codes = np.fromiter(map(position.__getitem__, listed), np.intp, len(listed))
-    if len(set(map(type, distinct))) == 1 and isinstance(
-        distinct[0], bool | int | float | np.number
-    ):
+    is_one_type = len(set(map(type, distinct))) == 1
+    if is_one_type and isinstance(distinct[0], bool | int | float | np.number):
         return np.array(distinct), codes
     return np.fromiter(distinct, object, len(distinct)), codes
 

@@ -20,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 from kernelshift.errors import InvalidInput
 from kernelshift.model.fitted import Model
 from kernelshift.model.upgrade import from_format_1
+from kernelshift.tables.sentences.finding import DEFAULT_SHA256
 from kernelshift.tables.sentences.weights import FOLDER, Weights, read_weights
 
 FORMAT = 2
@@ -54,8 +55,14 @@ def save(model: Any, file: File, *, with_weights: bool = True) -> None:
         draft.replace(path)
 
 
-def load(file: File, *, max_bytes: int = MAX_BYTES, weights: Weights | None = None) -> Model:
-    """Read a model file, and check it. It may unpack to at most `max_bytes`."""
+def load(
+    file: File, *, max_bytes: int = MAX_BYTES, weights: Weights | None = None, trusted: bool = False
+) -> Model:
+    """Read a model file, and check it. It may unpack to at most `max_bytes`.
+
+    A sentence model is a graph that prediction runs. Unless the file is `trusted`, it may carry
+    only the default one.
+    """
     with (
         Path(file).open("rb")
         if isinstance(file, str | os.PathLike)
@@ -72,6 +79,12 @@ def load(file: File, *, max_bytes: int = MAX_BYTES, weights: Weights | None = No
             raise
         except Exception as error:  # A damaged file can trip zipfile and numpy in many ways.
             raise InvalidInput(f"This is not a usable model file: {error}.") from error
+    meaning = model.encoder.meaning
+    if meaning and not (trusted or weights or meaning.weights.sha256 == DEFAULT_SHA256):
+        raise InvalidInput(
+            "The file carries a sentence model other than the default, which prediction would "
+            "run. If you trust its maker, load it with trusted=True."
+        )
     return model
 
 

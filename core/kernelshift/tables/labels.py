@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from kernelshift.errors import InvalidInput
 from kernelshift.tables.cells import MISSING, as_text, key, number_readings
 from kernelshift.tables.columns import counted, listed
-from kernelshift.tables.convert import Cells, is_text, plain, to_strings
+from kernelshift.tables.convert import Cells, distinct, is_text, plain, to_strings
 from kernelshift.tables.spellings import TRUTH, Vocabulary, cased, group_spellings, is_typo
 
 Label: TypeAlias = bool | int | float | str
@@ -230,6 +230,13 @@ def align_labels(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
         for label in set(labels) - {None}
     }
     return np.fromiter(map(spelling.get, labels), object, len(labels))
+
+
+def cells_as_labels(cells: Cells, classes: Sequence[Label]) -> np.ndarray:
+    """A column of some model's answers as `classes` spells them, with None for a gap."""
+    gaps = [word for word in MISSING if word not in map(key, classes)]
+    spellings, positions = distinct(to_strings(cells, (), gaps))
+    return align_labels(spellings, classes)[positions]
 
 
 def target_labels(labels: np.ndarray, known: Mapping[Any, int]) -> tuple[np.ndarray, list[str]]:

@@ -86,7 +86,7 @@ def finished(
     intervals = fit_intervals(fit, data, target.is_shifted, rng)
     correlation, error = _correlation(held_out)
     is_learnable = correlation > max(USELESS, SOURCE_MARGIN * error)
-    is_of_source = "correction" in fit.report or "candidates" not in fit.report
+    is_of_source = not wording.is_of_target_alone(fit.report)
     said: Report = {"metric": "mae", "source_only": _on_source(fit if is_of_source else before)}
     if data.X_target is None:
         said["verdict"] = "source_only" if is_learnable else "unreliable"
@@ -108,9 +108,8 @@ def finished(
             answers = fit.scores(labelled.X) if labelled.held_out is None else labelled.held_out
             checked = HeldOut(answers, labelled.y, np.ones(len(answers)))
             said["labelled_target_mae"] = float(np.abs(answers - labelled.y).mean())
-            said["source_only"]["labelled_target_mae"] = np.abs(
-                before.scores(labelled.X) - labelled.y
-            ).mean()
+            errors_before = np.abs(before.scores(labelled.X) - labelled.y)
+            said["source_only"]["labelled_target_mae"] = errors_before.mean()
             if labelled.is_of_target:
                 said["expected"] = _with_labels(prior, spread, unit, intervals, labelled.X, checked)
                 intervals = conformal(intervals, labelled.X, checked)
@@ -187,11 +186,10 @@ def _finding_by_labels(
     losses = np.abs(values - y) - np.abs(y - np.median(y))
     is_worse = losses.mean() > TARGET_MARGIN * losses.std() / np.sqrt(len(y))
     is_off = len(y) >= 5 and is_worse and np.abs(values - y).mean() > 2 * source_mae
-    if is_off or correlation < min(
-        max(USELESS, TARGET_MARGIN * error), USEFUL - TARGET_MARGIN * error
-    ):
+    margin = TARGET_MARGIN * error
+    if is_off or correlation < min(max(USELESS, margin), USEFUL - margin):
         return "fails_on_labels"
-    if correlation > max(USELESS, TARGET_MARGIN * error):
+    if correlation > max(USELESS, margin):
         return "labels" if has_taught else "checked_by_labels"
     return "labels" if has_taught and policy.verdict_of(finding) != "unreliable" else finding
 

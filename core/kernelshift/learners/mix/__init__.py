@@ -89,7 +89,7 @@ def can_mix(data: TrainingData) -> bool:
     kinds = {c.kind for c in data.encoder.columns if c.name in data.encoder.spans}
     is_table = kinds not in ({"text"}, {"number"})
     is_sized = data.n_classes <= MAX_CLASSES and (is_table or data.X.shape[1] <= MAX_FEATURES)
-    has_rows = len(np.unique(data.fingerprints)) >= MIN_ROWS and data.class_shares.all()
+    has_rows = data.n_distinct >= MIN_ROWS and data.class_shares.all()
     return is_sized and bool(has_rows)
 
 
@@ -178,9 +178,8 @@ def _fit(
         scorer, held_out = _of_values(members, weights, rows, few, indicators)
         head: Any = ValueHead()
     else:
-        if numbers >= SVM_NUMBERS or (
-            numbers and _earned(members, rows)["smooth"] >= MIN_SVM_WEIGHT
-        ):
+        is_smooth = numbers and _earned(members, rows)["smooth"] >= MIN_SVM_WEIGHT
+        if is_smooth or numbers >= SVM_NUMBERS:
             svm = rows.svm([Scaling(), standard], rng)
             if (own := _earned(members | {"svm": svm}, rows)["svm"]) >= MIN_SVM_WEIGHT:
                 members["svm"] = svm
@@ -240,15 +239,11 @@ def _of_values(
     """The members' sum, which follows their trend far out, and its held-out values."""
     slope, offset = values.straightened(held_out := _blend(members, weights, rows))
     held_out = held_out._replace(scores=slope * held_out.scores + offset)
-    errors = map(values.squared_error, (rows.held_out(members["linear"].held_out), held_out))
-    parts = [
-        *members.values(),
-        values.trend(
-            members["linear"], members["additive"], next(errors), next(errors), few, indicators
-        ),
-    ]
+    linear, additive = members["linear"], members["additive"]
+    error = values.squared_error(rows.held_out(linear.held_out))
+    trend = values.trend(linear, additive, error, values.squared_error(held_out), few, indicators)
     shares = np.append(slope * np.array(list(weights.values())), 1)
-    return _summed(parts, shares, offset, np.zeros(1), few, 0), held_out
+    return _summed([*members.values(), trend], shares, offset, np.zeros(1), few, 0), held_out
 
 
 def _with_interactions(

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from kernelshift.arrays import Matrix, dense
+from kernelshift.jit import jit
 from kernelshift.learners.mix.features import is_binary
 from kernelshift.model.cells import Cells
 from kernelshift.model.scaling import Scaling
@@ -183,9 +184,10 @@ class Tables:
 
     def _sums(self, axes: Axes, derivatives: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each row's cell, and each cell's slopes and curvatures."""
-        parts = (self.levels[number] * stride for number, stride in self._strides(axes).items())
-        cells = np.asarray(sum(parts), np.intp)
-        sums = np.array([np.bincount(cells, each, self._size(axes)) for each in derivatives])
+        strides = np.array(list(self._strides(axes).values()))
+        cells, sums = _cell_sums(
+            self.levels, np.array(axes), strides, derivatives, self._size(axes)
+        )
         return cells, *np.split(sums, 2)
 
     def _evidence(self, derivatives: np.ndarray, axes: Axes) -> tuple[float, float]:
@@ -214,3 +216,20 @@ class Tables:
         bolder = np.vdot(slopes, self.base) / (np.vdot(curvatures, np.square(self.base)) + 1)
         self.slope += bolder
         self.logits += bolder * self.base
+
+
+@jit()
+def _cell_sums(
+    levels: np.ndarray, axes: np.ndarray, strides: np.ndarray, values: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The search spends its time here. Unlike `np.bincount`, it lets other threads run."""
+    cells = np.zeros(levels.shape[1], np.uint32)
+    for k in range(len(axes)):
+        own, stride = levels[axes[k]], strides[k]
+        for row in range(len(cells)):
+            cells[row] += own[row] * stride
+    sums = np.zeros((len(values), size))
+    for row in range(len(cells)):
+        for output in range(len(values)):
+            sums[output, cells[row]] += values[output, row]
+    return cells, sums

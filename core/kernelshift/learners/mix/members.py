@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Matrix, count_distinct
 from kernelshift.kernels import RBF, Exponential, Kernel, Linear, make_kernel
 from kernelshift.learners import lapack
 from kernelshift.learners.data import TrainingData
@@ -135,10 +135,8 @@ class Rows:
         trials = map_threads(lambda each: trial(*each), product(scalings, SVM_GAMMA_FACTORS))
         _, scaling, kernel = min(trials, key=lambda found: found[0])
         used, stands_for = stratified_sample(self.y, SVM_ROWS, rng)
-        Z, C = (
-            scaling.apply(self.X[used]),
-            SVM_C * self.weight[used] * stands_for / stands_for.mean(),
-        )
+        Z = scaling.apply(self.X[used])
+        C = SVM_C * self.weight[used] * stands_for / stands_for.mean()
         gram = KernelGram.of(kernel, Z).cached()
 
         def against_the_rest(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -169,8 +167,8 @@ class Rows:
 
 def _recur_by_chance(data: TrainingData, few: np.ndarray) -> bool:
     """Whether equal rows are separate records, as those of a few category columns are."""
-    distinct = len(np.unique(data.fingerprints))
-    has_groups = len(np.unique(data.groups)) != distinct
+    distinct = data.n_distinct
+    has_groups = count_distinct(data.groups) != distinct
     if has_groups or (data.weight % 1).any() or not distinct < data.weight.sum() < 2**53:
         return False
     counts = (np.unique(column, return_counts=True)[1] / len(few) for column in few.T)

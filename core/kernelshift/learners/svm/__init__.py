@@ -74,10 +74,8 @@ def make_svm(
         # No few landmarks span wide, sparse rows. But such rows are nearly orthogonal, and there
         # the RBF kernel is close to a constant plus 2 gamma exp(-1/2) x'z at the median bandwidth.
         factor = np.full(data.X.shape[1], np.sqrt(1.2 * kernel.gamma))
-        kernel, scalings = (
-            Linear(),
-            (replace(scalings[0], factor=factor), replace(scalings[1], factor=factor)),
-        )
+        scalings = replace(scalings[0], factor=factor), replace(scalings[1], factor=factor)
+        kernel = Linear()
     if not isinstance(kernel, Linear):
         return (NystroemSVM if large else DualSVM)(data, kernel, scalings, *settings)
     if is_sparse:

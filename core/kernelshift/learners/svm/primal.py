@@ -156,7 +156,7 @@ class NystroemSVM(PrimalSVM):
     @cached_property
     def W(self) -> np.ndarray:
         K = self.kernel.matrix(self.landmarks)
-        return whitening(K, 1e-5 * np.median(K.diagonal()))
+        return whitening(K, 1e-5 * (np.median(K.diagonal()) or 1))
 
     def features_of(self, scaled_parts: Iterable[Matrix]) -> Features:
         basis = KernelGram.of(self.kernel, self.landmarks).basis

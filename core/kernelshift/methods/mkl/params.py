@@ -109,7 +109,7 @@ class MKLParams(SVMParams):
     def _fits_the_algorithm(self) -> Self:
         if self.adapt and not ALGORITHMS[self.algorithm].ends_in_svm:
             raise ValueError(
-                f"adapt constrains an CombinedSVM, and {self.algorithm!r} fits none; "
+                f"adapt constrains an SVM, and {self.algorithm!r} fits none; "
                 "use 'lp' or 'simple_mkl' with it"
             )
         if self.pair and len(self.pair[0]) != len(self.pair[1]):
