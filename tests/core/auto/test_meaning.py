@@ -50,7 +50,7 @@ def test_meaning_carries_numeric_labels_over_too(tiny_model):
 
     assert model.score(X_new, new_stars) > 0.8
     assert AutoAdaptSVR(text="words").fit(X, stars, X_target=X_new).score(X_new, new_stars) < 0.3
-    assert_array_equal(load(file_of(model)).predict(X_new), model.predict(X_new))
+    assert_array_equal(load(file_of(model), trusted=True).predict(X_new), model.predict(X_new))
 
 
 def test_wide_vectors_do_not_crowd_a_category_out_of_the_mix(tiny_model):
@@ -148,7 +148,9 @@ def test_a_file_carries_its_weights_and_takes_no_others(tiny_model):
     shutil.rmtree(tiny_model)
     other = write_model(tiny_model, token_vectors(seed=1))
 
-    loaded = load(whole)
+    with pytest.raises(InvalidInput, match="trusted=True"):
+        load(file_of(model))
+    loaded = load(whole, trusted=True)
 
     assert_array_equal(loaded.decision_function(X_new), expected)
     assert loaded.encoder.meaning.weights is model.model_.encoder.meaning.weights

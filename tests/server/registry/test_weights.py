@@ -117,7 +117,7 @@ def test_a_hubs_model_is_fetched_once_and_survives_a_backup(make_server, tmp_pat
     assert trained(http, text="meaning")["text_model"] == first["text_model"]
     assert first["text_model"]["name"] == name
     assert len(list((tmp_path / "restored/files/weights").iterdir())) == 1
-    downloaded = load(io.BytesIO(http.get("/v1/models/m/artifact").content))
+    downloaded = load(io.BytesIO(http.get("/v1/models/m/artifact").content), trusted=True)
     assert (downloaded.predict(X_new) == y_new).mean() > 0.95
 
 
