@@ -257,3 +257,17 @@ def test_labels_that_mean_something_new_are_learned_from_alone():
     assert rmse(model.predict(X_new), y_new) < 0.5
     assert coverage(model, X_new, y_new) == pytest.approx(0.9, abs=0.06)
     assert "those rows alone" in model.report_["summary"]
+
+
+@pytest.mark.parametrize(("moved", "verdict"), [(0, "unreliable"), (1, "source_only")])
+def test_values_that_rest_on_an_untested_trend_are_unreliable(moved, verdict):
+    """Among many columns, one that leaves its range does not make the target as a whole far."""
+    rng = np.random.default_rng(0)
+    X, X_target = rng.random((2, 800, 60))
+    X_target[:, moved] += 1
+    y = 5 * X[:, 0] + rng.normal(size=800) / 4
+
+    report = AutoAdaptSVR().fit(X, y, X_target=X_target).report_
+
+    assert report["shift"]["distance"] < 0.5
+    assert report["verdict"] == verdict

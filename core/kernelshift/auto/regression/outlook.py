@@ -102,6 +102,8 @@ def finished(
         spread = np.hypot(_relative_error(held_out), UNSEEN_DRIFT if is_known else SHIFT_DRIFT)
         said["expected"] = _expected(prior, spread)
         finding = target.finding if is_learnable else "unlearnable"
+        if finding == "no_clear_gain" and _extrapolated(fit, data, X, values) > prior:
+            finding = "too_far"
         if fit is not before and np.abs(values - unadapted).mean() > prior and is_learnable:
             finding = "disagreement"
         if labelled:
@@ -127,6 +129,14 @@ def finished(
         candidate["description"] = wording.candidate(candidate["name"])
     report["summary"] = wording.of_values(report)
     return replace(fit, head=replace(fit.head, intervals=intervals), report=as_json(report))
+
+
+def _extrapolated(fit: ValueFit, data: TrainingData, X: Matrix, values: np.ndarray) -> float:
+    """How much the values owe, on average, to following trends beyond the source's range."""
+    if not isinstance(X, np.ndarray):
+        return 0.0
+    within = X.clip(data.X.min(axis=0), data.X.max(axis=0))
+    return float(np.abs(values - fit.scores(within)).mean())
 
 
 def _on_source(fit: ValueFit) -> Figures:
