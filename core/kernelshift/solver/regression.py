@@ -27,9 +27,8 @@ def solve_svr(
     rows, signs, margins = both_sides(z, C, epsilon)
     earlier = np.zeros(len(z)) if start is None else start.coef.toarray()[:, 0]
     problem = Problem(signs, C[rows], -margins, start=made_feasible(earlier[rows], signs, C[rows]))
-    found = solve(
-        RepeatedGram(gram.cached() if len(rows) <= DIRECT_SIZE else gram, rows), problem, tol
-    )
+    gram = gram.cached() if len(rows) <= DIRECT_SIZE else gram
+    found = solve(RepeatedGram(gram, rows), problem, tol)
     coef = np.bincount(rows, signs * found.a, len(z))
     return Duals(sparse.csc_array(coef[:, None]), found.bias, found.objective)
 

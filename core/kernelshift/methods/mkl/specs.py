@@ -70,11 +70,8 @@ def _groups(spec: KernelSpec, lookup: ColumnLookup) -> list[Group]:
     count = min(len(chosen), MAX_COLUMN_GROUPS) if spec.each_column else 1
     groups: list[Group] = []
     for run in np.array_split(chosen, count):
-        shown = (
-            map(lookup.label, run)
-            if len(run) <= 3
-            else (lookup.label(run[0]), "...", lookup.label(run[-1]))
-        )
+        ends = lookup.label(run[0]), "...", lookup.label(run[-1])
+        shown = map(lookup.label, run) if len(run) <= 3 else ends
         groups.append((", ".join(shown), np.sort(lookup.features(run.tolist()))))
     return groups
 

@@ -111,7 +111,7 @@ class FusedSum(CompiledSum):
 
 
 def _rates(family: list[Member]) -> np.ndarray:
-    """The members' rates as powers of 2, or None for a measure that is itself the kernel."""
+    """The members' rates as powers of 2, and no rate for a measure that is itself the kernel."""
     return np.array([m.ratio / log(2) for m in family if m.ratio is not None], np.float32)
 
 

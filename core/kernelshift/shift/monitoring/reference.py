@@ -167,9 +167,8 @@ class MonitorReference:
         # The tests take the rows to be independent, so they only speak where no check has.
         if not named:
             shifted = (column for column in by_name.values() if column.shifted)
-            named = {
-                c.name: c for c in sorted(shifted, key=lambda c: c.cause not in ("gaps", "unseen"))
-            }
+            unread_first = sorted(shifted, key=lambda each: each.cause not in ("gaps", "unseen"))
+            named = {column.name: column for column in unread_first}
         return count, list(named.values())[:MAX_ALARM_COLUMNS] or [by_name[shifts[0].name]]
 
     def _changed_rows(self, values: np.ndarray) -> int:
@@ -182,9 +181,8 @@ class MonitorReference:
                 K[-count:, -count:].mean() - 2 * similar[-count:, 0].mean() + self.within
             )
 
-        return max(
-            {max(2, int(len(values) / part)) for part in (1, 1.5, 2, 3, 4, 6, 8)}, key=distance
-        )
+        counts = {max(2, int(len(values) / part)) for part in (1, 1.5, 2, 3, 4, 6, 8)}
+        return max(counts, key=distance)
 
 
 def _as_if_new(reference: Encoded, encoder: Encoder) -> np.ndarray:

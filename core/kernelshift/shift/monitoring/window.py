@@ -37,9 +37,8 @@ class Window:
         room, width = 2 * self.size, reference.values.shape[1]
         self._values = np.zeros((room, width))
         self._unread = np.zeros((room, len(reference.watched.names)), np.uint8)
-        self._habits = (memory and memory.habits) or Habits.none(
-            len(reference.watched.columns.widths)
-        )
+        columns = len(reference.watched.columns.widths)
+        self._habits = (memory and memory.habits) or Habits.none(columns)
         self._prepared = np.zeros((room, width + 2), np.float32)
         self._similar = np.zeros((room, reference.similarities))
         self._later = np.zeros(room)
