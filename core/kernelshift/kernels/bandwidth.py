@@ -28,7 +28,7 @@ def pairwise_distances(X: Matrix, norm: Literal["l2", "l1"] = "l2") -> np.ndarra
         distances = l1.distances(l1.rows, l1.rows)[above]
         return distances[distances > 0]
     l2 = SquaredDistanceBasis(X, np.float64)
-    squared = l2.block(l2.rows, l2.rows)
+    squared = l2.square(l2.rows)
     # Between equal rows, cancellation leaves a remainder in proportion to their norm.
     above &= squared > 100 * l2.rounding(l2.rows)[:, None]
     return np.sqrt(squared[above])

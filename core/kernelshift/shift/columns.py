@@ -19,7 +19,6 @@ MAX_SPARSE_OUTPUTS = 1024
 # would be rarer in any new sample.
 MIN_WORD_ROWS = 8
 CHUNK_CELLS = 2**18
-FEW_VALUES = 64
 SPARSE_WIDTH, SPARSE_SHARE = 200, 0.1
 
 
@@ -68,7 +67,7 @@ class Columns:
         if isinstance(X, np.ndarray):
             return X if len(outputs) == X.shape[1] else X[:, outputs]
         # Selecting sparse columns costs more than spreading out a whole row.
-        values = X.toarray()[:, outputs] if X.shape[0] == 1 else X[:, outputs].toarray()
+        values = X.toarray()[:, outputs] if X.shape[0] == 1 else X[:, outputs].toarray("F")
         return np.not_equal(values, 0, out=values, where=self.is_word)
 
     def totals(self, by_output: np.ndarray) -> np.ndarray:
@@ -103,26 +102,41 @@ def normal_scores(Z: Matrix) -> np.ndarray:
     scores = np.empty((width, rows), np.float32)
 
     def fill(outputs: slice) -> None:
-        values = np.array(Z[:, outputs].T, order="C")
-        ordered, out = np.sort(values, axis=1), scores[outputs]
-        is_new = np.ones(values.shape, bool)
+        places, ordered = _sorted_rows(np.array(Z[:, outputs].T, np.float64, order="C"))
+        is_new = np.ones(ordered.shape, bool)
         np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_new[:, 1:])
         if is_new.all():
-            np.put_along_axis(out, np.argsort(values, axis=1), by_doubled_rank[None, ::2], axis=1)
-            return
-        starts = np.flatnonzero(is_new)
-        ties = np.diff(starts, append=is_new.size)
-        ranked = by_doubled_rank[2 * (starts % rows) + ties - 1].repeat(ties).reshape(-1, rows)
-        ranked -= ranked.mean(axis=1, keepdims=True)
-        if len(starts) > len(values) * min(FEW_VALUES, rows / 100):
-            np.put_along_axis(out, np.argsort(values, axis=1), ranked, axis=1)
-            return
-        # Sorting is slow on long runs of ties, and a few values are quick to look up.
-        for i, first in enumerate(map(np.flatnonzero, is_new)):
-            out[i] = ranked[i, first][ordered[i, first].searchsorted(values[i])]
+            ranked = by_doubled_rank[::2]
+        else:
+            starts = np.flatnonzero(is_new)
+            ties = np.diff(starts, append=is_new.size)
+            ranked = by_doubled_rank[2 * (starts % rows) + ties - 1].repeat(ties).reshape(-1, rows)
+            ranked -= ranked.mean(axis=1, keepdims=True)
+        scores[outputs].reshape(-1)[places] = ranked
 
     map_threads(fill, output_chunks(width, rows))
     return scores
+
+
+def _sorted_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat positions that sort each row of float64 values, and the sorted rows.
+
+    `sort` is several times as fast as `argsort`, so each value carries its position in its last
+    bits. That can misplace values which differ only there, and a second sort mends those rows.
+    """
+    bits, last = values.view(np.int64), 2 ** values.shape[1].bit_length() - 1
+    places = (bits >> 63) & (2**63 - 1)
+    places ^= bits  # These integers are in the order of the floats.
+    places &= ~last
+    places |= np.arange(values.shape[1])
+    places.sort(axis=1)
+    places &= last
+    places += np.arange(0, values.size, values.shape[1])[:, None]
+    ordered = values.take(places)
+    for row in np.flatnonzero((ordered[:, 1:] < ordered[:, :-1]).any(axis=1)):
+        order = np.argsort(ordered[row], kind="stable")
+        places[row], ordered[row] = places[row, order], ordered[row, order]
+    return places, ordered
 
 
 def ranked(Z: Matrix, columns: Columns) -> tuple[np.ndarray, Columns]:

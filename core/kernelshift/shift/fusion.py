@@ -61,24 +61,25 @@ def _dependence(tests: ColumnTests) -> dict[str, np.ndarray]:
     """The statistics that use how outputs vary together."""
     scores, columns = tests.scores, tests.columns
     sample = scores[:, :CORRELATION_ROWS]
-    deviations = sample.std(axis=1)
+    deviations = np.sqrt(np.vecdot(sample, sample) / sample.shape[1])  # Scores are centred.
     # Numbers come before the levels of a category, and those before words.
     preferred = np.lexsort((-deviations, columns.widths[columns.owner]))
-    outputs = preferred[deviations[preferred] > 0][:MAX_CORRELATED_OUTPUTS]
+    outputs = preferred[np.ptp(sample, axis=1)[preferred] > 0][:MAX_CORRELATED_OUTPUTS]
     if len(outputs) < 2:
         return {}
-    correlation = np.corrcoef(sample[outputs])
+    correlation = _correlations(sample[outputs])
     # Hotelling's statistic finds a small move across closely related columns.
-    root = np.linalg.cholesky(correlation + SHRINKAGE * np.eye(len(outputs)))
-    whitened = np.linalg.inv(root).astype(np.float32) @ tests.location[outputs]
-    parts = {"whitened means": np.square(whitened).sum(axis=0)}
+    precision = np.linalg.inv(correlation + SHRINKAGE * np.eye(len(outputs))).astype(np.float32)
+    moves = tests.location[outputs]
+    parts = {"whitened means": np.sum(moves * (precision @ moves), axis=0)}
 
     # A correlation in one sample shows in the pooled rows, so those pairs go first.
     first, second = np.nonzero(np.triu(columns.owner[outputs, None] != columns.owner[outputs]))
-    pairs = np.argsort(-np.abs(correlation[first, second]), kind="stable")[:MAX_PAIRS]
-    if not len(pairs):
+    if not len(first):
         return parts
-    rho = correlation[first[pairs], second[pairs], None].astype(np.float32)
+    weakness = -np.abs(correlation[first, second])
+    pairs = np.argpartition(weakness, min(MAX_PAIRS, len(first)) - 1)[:MAX_PAIRS]
+    rho = correlation[first[pairs], second[pairs], None]
     first, second = outputs[first[pairs]], outputs[second[pairs]]
 
     def squared_z_scores(chunk: slice) -> np.ndarray:
@@ -91,3 +92,10 @@ def _dependence(tests: ColumnTests) -> dict[str, np.ndarray]:
 
     z2 = np.concatenate(map_threads(squared_z_scores, output_chunks(len(pairs), scores.shape[1])))
     return parts | {"correlations": z2.sum(axis=0), "one correlation": z2.max(axis=0)}
+
+
+def _correlations(outputs: np.ndarray) -> np.ndarray:
+    """`np.corrcoef` in float32. It overwrites its argument."""
+    outputs -= outputs.mean(axis=1, keepdims=True)
+    outputs /= np.sqrt(np.vecdot(outputs, outputs))[:, None]
+    return outputs @ outputs.T

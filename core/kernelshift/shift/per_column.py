@@ -87,13 +87,14 @@ def _normal_evidence(z: np.ndarray) -> np.ndarray:
 
 def _output_mmd2(scores: np.ndarray, in_x: np.ndarray) -> np.ndarray:
     """Each output's unbiased MMD^2, with an RBF kernel of width 1 on its binned normal scores."""
-    bins, step = len(SCORE_BINS), SCORE_BINS[1] - SCORE_BINS[0]
+    bins, low, step = len(SCORE_BINS), float(SCORE_BINS[0]), float(SCORE_BINS[1] - SCORE_BINS[0])
     K = np.exp(-np.square(SCORE_BINS[:, None] - SCORE_BINS) / 2)
-    m, n = int(in_x.sum()), int((~in_x).sum())
+    m, n, side = int(in_x.sum()), int((~in_x).sum()), bins * in_x
 
     def compute(outputs: slice) -> np.ndarray:
-        cells = np.clip((scores[outputs] - SCORE_BINS[0]) / step + 0.5, 0, bins - 1).astype(np.intp)
-        cells += bins * (in_x + 2 * np.arange(len(cells))[:, None])
+        cells = np.clip((scores[outputs] - low) / step + 0.5, 0, bins - 1).astype(np.intp)
+        cells += side
+        cells += 2 * bins * np.arange(len(cells))[:, None]
         counts = np.bincount(cells.ravel(), minlength=2 * bins * len(cells)).reshape(-1, 2, bins)
         y, x = counts[:, 0], counts[:, 1]
         xx, yy, xy = np.vecdot(x @ K, x) - m, np.vecdot(y @ K, y) - n, np.vecdot(x @ K, y)

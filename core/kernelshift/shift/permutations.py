@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ MIN_FOLD_ROWS = 512
 PAIR_BUDGET = 2**28
 # Rows of the larger sample beyond this multiple of the smaller one add no power.
 MAX_IMBALANCE = 20
+# With so many bundles in all and in the smaller sample, their splits are as good as those of rows.
+MIN_BUNDLES, MIN_MARKED_BUNDLES = 1000, 200
 BLOCK_ROWS = 8
 """How many rows of each block a large sample uses."""
 TILE_ROWS, TILE_COLUMNS = 256, 1024
@@ -32,6 +35,9 @@ class Splits:
     equal folds, and only pairs within a fold count, at linear cost (Zaremba et al., 2013). Every
     fold is permuted in the same way. That is still an exact test, and lets kernels and features be
     summed over the folds first, so that the permutations cost no more than for one fold.
+
+    Within a fold, a few rows of one sample may be permuted as one bundle, and summed first too.
+    Every pair of rows still counts, so the real split's statistics stay as they are.
     """
 
     order: np.ndarray
@@ -39,7 +45,9 @@ class Splits:
     in_x: np.ndarray
     """Whether each arranged row is from X."""
     marks: np.ndarray
-    """Shape (1 + permutations, fold rows): 1 on the smaller sample. The real split comes first."""
+    """Shape (1 + permutations, bundles a fold): 1 on the smaller sample. The real split is first."""
+    bundle: int = 1
+    """How many consecutive rows of the arrangement share a mark."""
     block: int = 1
     """How many consecutive rows of a sample are permuted as one."""
 
@@ -49,37 +57,54 @@ class Splits:
     ) -> Self:
         """Splits that keep runs of `block` rows together, less the last `gap` of each."""
         if block == 1:
-            return cls.draw(m, n, permutations, rng)
+            return cls.draw(m, n, permutations, rng, bundled=True)
         in_x, in_y, span = m // block, n // block, block - gap
         used = min(span, max(BLOCK_ROWS, MAX_FOLD_ROWS // (in_x + in_y)))
         blocks = cls.draw(in_x, in_y, permutations, rng, used)
         starts = np.where(blocks.in_x, blocks.order * block, m + (blocks.order - in_x) * block)
         rows = starts[:, None] + np.arange(used) * span // used
-        shuffled = rng.permutation(blocks.size * used)
-        order = rows.reshape(blocks.folds, -1)[:, shuffled].ravel()
-        return cls(order, order < m, blocks.marks.take(shuffled // used, axis=1), block)
+        # A bundle lies within a block, so it changes none of the splits.
+        largest = max(1, blocks.size * used // MIN_BUNDLES)
+        bundle = max(size for size in range(1, largest + 1) if used % size == 0)
+        shuffled = rng.permutation(blocks.size * used // bundle)
+        order = rows.reshape(blocks.folds, -1, bundle)[:, shuffled].ravel()
+        marks = blocks.marks.take(shuffled * bundle // used, axis=1)
+        return cls(order, order < m, marks, bundle, block)
 
     @classmethod
     def draw(
-        cls, m: int, n: int, permutations: int, rng: np.random.Generator, unit: int = 1
+        cls,
+        m: int,
+        n: int,
+        permutations: int,
+        rng: np.random.Generator,
+        unit: int = 1,
+        *,
+        bundled: bool = False,
     ) -> Self:
-        """Splits of m and n things, each of which stands for `unit` rows."""
+        """Splits of m and n things, each of which stands for `unit` rows.
+
+        What fills no fold or no bundle is left out.
+        """
         small, large = sorted((m, n))
         large = min(large, max(MAX_IMBALANCE * small, MAX_FOLD_ROWS // unit - small))
         folds = min(_fold_count(small * unit, large * unit), max(small // 2, 1))
-        marked, size = small // folds, small // folds + large // folds
-        marks = _random_marks(permutations + 1, size, marked, rng)
+        small, large = small // folds, large // folds
+        bundle = _bundle_rows(small, large) if bundled else 1
+        marked = small // bundle
+        marks = _random_marks(permutations + 1, marked + large // bundle, marked, rng)
 
         # The rows move to suit the first random split, so that even rounding treats all alike.
-        in_x = np.tile(marks[0] == (m <= n), folds)
+        in_x = np.tile((marks[0] == (m <= n)).repeat(bundle), folds)
         order = np.empty(len(in_x), np.intp)
         order[in_x] = rng.permutation(sample_indices(m, int(in_x.sum()), rng))
         order[~in_x] = m + rng.permutation(sample_indices(n, int((~in_x).sum()), rng))
-        return cls(order, in_x, marks)
+        return cls(order, in_x, marks, bundle)
 
     @property
     def size(self) -> int:
-        return self.marks.shape[1]
+        """The rows of a fold."""
+        return self.marks.shape[1] * self.bundle
 
     @property
     def folds(self) -> int:
@@ -87,17 +112,19 @@ class Splits:
 
     @property
     def marked(self) -> int:
-        return int(self.marks[0].sum())
+        """The rows of a fold that are from the smaller sample."""
+        return int(self.marks[0].sum()) * self.bundle
 
     def z_scores(self, features: np.ndarray) -> np.ndarray:
         """The difference in each feature's mean between the samples, in standard errors.
 
         From shape (features, rows) to (features, splits). A constant feature gives zeros.
         """
-        sums = features.reshape(len(features), self.folds, self.size).sum(axis=1)
-        sums -= sums[:, :1].copy()  # Leaves exact zeros of a constant, which the mean may not.
+        sums = features.reshape(len(features), self.folds, self.size)
+        sums = _run_sums(sums.sum(axis=1) if self.folds > 1 else features, self.bundle)
+        sums = sums - sums[:, :1]  # Leaves exact zeros of a constant, which the mean may not.
         sums -= sums.mean(axis=1, keepdims=True)
-        share = self.marked * (self.size - self.marked) / (self.size * (self.size - 1))
+        share = self.marked * (self.size - self.marked) / (self.size * (self.size - self.bundle))
         errors = np.sqrt(share * np.vecdot(sums, sums))
         sums /= np.where(errors > 0, errors, 1)[:, None]
         z = sums @ self.marks.T
@@ -112,49 +139,62 @@ class Splits:
         With K0 the kernel less its diagonal, r = K0 1 and a a row of `marks`, the sums within and
         between the samples are xx = a'K0 a, xy = a'r - xx and yy = 1'r - 2a'r + xx.
         """
-        marks = self.marks.astype(dtype, copy=False)
+        marks, bundle = self.marks.astype(dtype, copy=False), self.bundle
+        count = marks.shape[1]
         # A constant changes no statistic. Taking off a typical value keeps the sums small.
         half = min(self.size // 2, 16)
         corners = blocks(slice(0, half), slice(half, 2 * half))
         typical = [np.sort(corner, axis=None)[corner.size // 2] for corner in corners]
 
-        def summed(rows: slice, columns: slice) -> list[np.ndarray]:
+        def summed(first: slice, second: slice) -> list[np.ndarray]:
+            """The kernels between the rows of two ranges of bundles, summed over the folds."""
             totals: list[np.ndarray] = []
             for start in range(0, len(self.order), self.size):
-                parts = blocks(_moved(rows, start), _moved(columns, start))
+                parts = blocks(_rows(first, bundle, start), _rows(second, bundle, start))
                 for part, value in zip(parts, typical, strict=True):
                     part -= value
                 totals = list(map(np.add, totals, parts, totals)) if totals else parts
             return totals
 
-        def strip_sums(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        def strip_sums(strip: slice) -> tuple[np.ndarray, np.ndarray]:
             """This strip's share of xx and r, from above the diagonal."""
-            xx, r = np.zeros((len(typical), len(marks))), np.zeros((len(typical), self.size))
-            height = rows.stop - rows.start
-            for start in range(rows.start, self.size, TILE_COLUMNS):
-                columns = slice(start, min(start + TILE_COLUMNS, self.size))
-                for index, K in enumerate(summed(rows, columns)):
-                    if start == rows.start:
-                        K[:, :height] = np.triu(K[:, :height], 1)
-                    r[index, rows] += K.sum(axis=1)
-                    r[index, columns] += np.ones(height, dtype) @ K
-                    xx[index] += 2 * np.vecdot(marks[:, columns] @ K.T, marks[:, rows])
-            progress.report("comparing rows", 1 - (1 - rows.stop / self.size) ** 2)
+            xx, r = np.zeros((len(typical), len(marks))), np.zeros((len(typical), count))
+            height, width = strip.stop - strip.start, TILE_COLUMNS // bundle
+            for start in range(strip.start, count, width):
+                tile = slice(start, min(start + width, count))
+                for index, K in enumerate(summed(strip, tile)):
+                    if start == strip.start:
+                        K[:, : len(K)] = np.triu(K[:, : len(K)], 1)
+                    if bundle > 1:
+                        K = _run_sums(K.reshape(height, bundle, -1).sum(axis=1), bundle)
+                    r[index, strip] += K.sum(axis=1)
+                    r[index, tile] += np.ones(height, dtype) @ K
+                    xx[index] += 2 * np.vecdot(marks[:, tile] @ K.T, marks[:, strip])
+            progress.report("comparing rows", 1 - (1 - strip.stop / count) ** 2)
             return xx, r
 
-        height = TILE_ROWS if self.size > 4 * TILE_ROWS else TILE_ROWS // 2
-        strips = map_threads(strip_sums, slices(self.size, height))
+        height = TILE_ROWS if self.size > 8 * TILE_ROWS else TILE_ROWS // 2
+        strips = map_threads(strip_sums, slices(count, height // bundle))
         xx, r = (np.sum(parts, axis=0) for parts in zip(*strips, strict=True))
         m, n = self.marked, self.size - self.marked
         mean = r.mean(axis=1, keepdims=True)
-        t = (r - mean).astype(dtype) @ marks.T + m * mean
-        xy, yy = t - xx, self.size * mean - 2 * t + xx
+        t = (r - mean).astype(dtype) @ marks.T + m // bundle * mean
+        xy, yy = t - xx, count * mean - 2 * t + xx
         sums = xx / (m * (m - 1)) + yy / (n * (n - 1)) - 2 * xy / (m * n)
         return sums / self.folds
 
 
-def _moved(part: slice, by: int) -> slice:
-    return slice(part.start + by, part.stop + by)
+def _rows(bundles: slice, bundle: int, fold_start: int) -> slice:
+    return slice(fold_start + bundles.start * bundle, fold_start + bundles.stop * bundle)
+
+
+def _run_sums(values: np.ndarray, run: int) -> np.ndarray:
+    """Add up every `run` consecutive columns. numpy's `sum` is slow along so short an axis."""
+    return reduce(np.add, (values[:, start::run] for start in range(run)))
+
+
+def _bundle_rows(small: int, large: int) -> int:
+    return max(1, min((small + large) // MIN_BUNDLES, small // MIN_MARKED_BUNDLES))
 
 
 def _fold_count(small: int, large: int) -> int:

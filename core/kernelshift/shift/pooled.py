@@ -33,8 +33,11 @@ class Pooled:
         room = MAX_CELLS // (min(X.shape[1], MAX_SPARSE_OUTPUTS) if self.is_sparse else X.shape[1])
         x = x[sample_indices(len(x), max(room // 2, room - len(y), 2), rng)]
         y = y[sample_indices(len(y), max(room - len(x), 2), rng)]
-        block, gap = (1, 0) if as_given else blocks_for(X, x, Y, y)
-        self.splits = Splits.of_blocks(len(x), len(y), block, gap, permutations, rng)
+        if as_given:
+            self.splits = Splits.draw(len(x), len(y), permutations, rng)
+        else:
+            block, gap = blocks_for(X, x, Y, y)
+            self.splits = Splits.of_blocks(len(x), len(y), block, gap, permutations, rng)
         self.positions = np.concatenate([x, y])[self.splits.order]
         """Each pooled row's position in its own sample."""
 

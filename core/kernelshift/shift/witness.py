@@ -7,8 +7,6 @@ from functools import reduce
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
-from kernelshift.kernels import SquaredDistance
 from kernelshift.parallel import map_threads, slices
 from kernelshift.shift.pooled_kernels import PooledKernels
 
@@ -42,7 +40,7 @@ def separability(kernels: PooledKernels, in_x: np.ndarray) -> float:
     Half of the rows build it and the other half score it, and then the reverse. With several
     kernels, it is that of their sum.
     """
-    a, b = _halves(kernels.rows, in_x)
+    a, b = _halves(kernels, in_x)
     of_a, of_b = (np.column_stack([in_x[h], ~in_x[h]]).astype(kernels.dtype) for h in (a, b))
 
     def strip_sums(strip: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -57,14 +55,14 @@ def separability(kernels: PooledKernels, in_x: np.ndarray) -> float:
     return max(0.5, float(np.mean(areas)))  # Anything lower is noise.
 
 
-def _halves(rows: Matrix, in_x: np.ndarray) -> list[np.ndarray]:
+def _halves(kernels: PooledKernels, in_x: np.ndarray) -> list[np.ndarray]:
     """Positions of two sets of rows, each with half of either sample.
 
     Twins, such as one record before and after a change, stay together. Across the halves, each
     would draw the other towards the wrong sample.
     """
     used = np.sort(np.concatenate(first_of_each(in_x, 2 * MAX_CENTRES)))
-    twins = _twins(rows[used], in_x[used])
+    twins = _twins(kernels, used, in_x[used])
     is_single = np.ones(len(used), bool)
     is_single[twins] = False
     x, y = used[is_single & in_x[used]], used[is_single & ~in_x[used]]
@@ -75,12 +73,11 @@ def _halves(rows: Matrix, in_x: np.ndarray) -> list[np.ndarray]:
     return halves
 
 
-def _twins(rows: Matrix, in_x: np.ndarray) -> np.ndarray:
+def _twins(kernels: PooledKernels, used: np.ndarray, in_x: np.ndarray) -> np.ndarray:
     """Pairs of a row of X and one of Y that are nearest to each other, if rows pair up at all."""
-    basis = SquaredDistance().basis(rows, np.float32)
 
     def to_others(strip: slice) -> np.ndarray:
-        distances = basis.block(basis.rows[strip], basis.rows)
+        distances = kernels.distances(used[strip], used)
         np.fill_diagonal(distances[:, strip], np.inf)
         return distances
 

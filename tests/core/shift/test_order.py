@@ -65,6 +65,7 @@ def test_every_split_keeps_each_block_together(block, blocks_x, blocks_y, rest):
     assert len(set(splits.order)) == len(splits.order) == splits.folds * splits.size
     assert splits.order.max() < m + n
     blocks = np.where(splits.in_x, splits.order // block, -1 - (splits.order - m) // block)
-    assert len(set(zip(np.tile(splits.marks[0], splits.folds), splits.in_x, strict=True))) == 2
-    for marks in np.tile(splits.marks, splits.folds):
+    by_row = np.tile(splits.marks.repeat(splits.bundle, axis=1), splits.folds)
+    assert len(set(zip(by_row[0], splits.in_x, strict=True))) == 2
+    for marks in by_row:
         assert set(blocks[marks == 1]).isdisjoint(blocks[marks == 0])
