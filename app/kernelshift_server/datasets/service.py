@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from kernelshift.arrays import sample_indices
@@ -23,7 +22,7 @@ from kernelshift.tables.stored import (
     write_stored,
 )
 from kernelshift_server.datasets.positions import POSITION, PositionJoin
-from kernelshift_server.datasets.tables import Dataset
+from kernelshift_server.datasets.tables import COLUMNS, Dataset
 from kernelshift_server.datasets.uploads import ReceivedFile
 from kernelshift_server.errors import NotFound
 from kernelshift_server.platform.db import lock
@@ -32,7 +31,6 @@ from kernelshift_server.platform.storage import Storage, checksum
 from kernelshift_server.settings import MIB, Settings
 
 PREVIEW_TEXT_BYTES = 8 * MIB
-_COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 def limits(settings: Settings, max_bytes: int | None = None) -> Limits:
@@ -64,7 +62,7 @@ def create_dataset(db: Session, storage: Storage, *, name: str, blocks: Iterable
     dataset = Dataset(
         name=name,
         rows=summary.rows,
-        column_list=_COLUMNS.dump_python(summary.columns, mode="json", exclude_defaults=True),
+        column_list=COLUMNS.dump_python(summary.columns, mode="json", exclude_defaults=True),
         label=summary.label,
         classes=list(summary.classes),
         is_numeric=summary.is_numeric,

@@ -1,12 +1,15 @@
 from datetime import datetime
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import BigInteger, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from kernelshift.tables import Column
 from kernelshift_server.platform.db import Base, new_id, now
 from kernelshift_server.platform.storage import FileKey
+
+COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 class Dataset(Base):
@@ -29,4 +32,4 @@ class Dataset(Base):
     @property
     def columns(self) -> tuple[Column, ...]:
         """The columns without the label."""
-        return tuple(Column(**fields) for fields in self.column_list)
+        return COLUMNS.validate_python(self.column_list)

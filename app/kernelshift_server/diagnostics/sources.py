@@ -113,7 +113,7 @@ def load_sources(
     if stored := next((part.raw for part in parts if isinstance(part.raw, Table)), None):
         parts = [replace(part, raw=_as_stored(part.raw, stored, ignore)) for part in parts]
     with _hiding_cells(stored is not None):
-        encoder, encoded = encode_together([part.raw for part in parts], ignore)
+        encoder, encoded = encode_together([part.raw for part in parts], ignore, once=True)
     return encoder, [rows.X for rows in encoded], parts
 
 

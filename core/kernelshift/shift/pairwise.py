@@ -29,7 +29,7 @@ def mmd_matrix(
     """
     if len(samples) < 2:
         raise InvalidInput(f"A comparison needs at least 2 samples, not {len(samples)}.")
-    encoder, encoded = encode_together(samples, ignore)
+    encoder, encoded = encode_together(samples, ignore, once=True)
     return encoded_mmd_matrix(encoder, [rows.X for rows in encoded], random_state)
 
 

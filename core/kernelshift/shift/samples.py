@@ -11,10 +11,11 @@ from scipy import sparse
 from kernelshift.arrays import Matrix
 from kernelshift.errors import InvalidInput
 from kernelshift.shift.columns import Columns
-from kernelshift.tables import Encoded, Encoder, Table, as_table, feature_columns, is_frame
+from kernelshift.tables import Column, Encoded, Encoder, Table, as_table, feature_columns, is_frame
 from kernelshift.tables.cells import LARGEST_NUMBER
 from kernelshift.tables.codings import LeftOut
-from kernelshift.tables.frames import checked_sparse
+from kernelshift.tables.codings.number import Number
+from kernelshift.tables.frames import checked_sparse, plain_matrix
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Samples:
 
     @classmethod
     def of(cls, X: Any, Y: Any, ignore: Sequence[str] = ()) -> Self:
-        encoder, (first, second) = encode_together([X, Y], ignore)
+        encoder, (first, second) = encode_together([X, Y], ignore, once=True)
         return cls(first.X, second.X, encoder)
 
     @cached_property
@@ -45,9 +46,12 @@ def require_rows(samples: Sequence[Matrix]) -> None:
 
 
 def encode_together(
-    samples: Sequence[Any], ignore: Sequence[str] = ()
+    samples: Sequence[Any], ignore: Sequence[str] = (), *, once: bool = False
 ) -> tuple[Encoder, list[Encoded]]:
-    """Encode arrays, frames or tables alike, treating no sample differently from another."""
+    """Encode arrays, frames or tables alike, treating no sample differently from another.
+
+    `once` says that the encoder will see no other rows, so it need not be ready for their gaps.
+    """
     matrices = [_complete_numbers(sample) for sample in samples]
     if not ignore and all(matrix is not None for matrix in matrices):
         widths = [matrix.shape[1] for matrix in matrices]
@@ -63,6 +67,9 @@ def encode_together(
         [table.label for table in tables],
         ignore,
     )
+    used = tuple(column for column in columns if column.kind != "id")
+    if once and (matrices := _complete_columns(tables, used)):
+        return Encoder(used, (Number(),) * len(used)), list(map(Encoded, matrices))
     encoder = Encoder.fit(sources, target, columns=columns, for_model=False)
     return encoder, [encoder.encode(table) for table in tables]
 
@@ -105,6 +112,18 @@ def _complete_numbers(sample: Any) -> Matrix:
         return None
     values = values.reshape(len(values), -1)
     return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+
+def _complete_columns(tables: Sequence[Table], columns: Sequence[Column]) -> list[np.ndarray]:
+    """Each table's columns as a matrix, if all are numbers without gaps; otherwise nothing."""
+    if any(column.kind != "number" or column.missing for column in columns):
+        return []
+    names, matrices = [column.name for column in columns], []
+    for table in tables:
+        if (X := plain_matrix(table.data, names)) is None or np.isnan(X.min()):
+            return []
+        matrices.append(X)
+    return matrices
 
 
 def _as_tables(samples: Sequence[Any]) -> list[Table]:

@@ -94,6 +94,8 @@ def feature_columns(
             f"The columns are {listed(dict.fromkeys(known))}."
         )
     excluded = {fold(name) for name in ignore + roles}
+    if all(columns == sources[0] for columns in tables.values()):
+        tables = {titles[0]: sources[0]}  # They may be thousands, and need no matching.
     features = {
         title: {name: column for column in columns if (name := fold(column.name)) not in excluded}
         for title, columns in tables.items()

@@ -1,8 +1,10 @@
 """Choose each column's coding from the source and target rows, whatever their order."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 
 from kernelshift.arrays import sample_indices
 from kernelshift.errors import InvalidInput
+from kernelshift.parallel import slices
 from kernelshift.strays import stray_bounds
 from kernelshift.tables.cells import BadCell, key
 from kernelshift.tables.codings import Coding, LeftOut
@@ -22,18 +25,20 @@ from kernelshift.tables.columns import Column, match_names
 from kernelshift.tables.convert import Cells
 from kernelshift.tables.relevance import (
     domain_markers,
-    is_timestamp,
     levels_predict,
     lie_apart,
     names_people,
     predicts,
+    timestamps,
 )
 from kernelshift.tables.spellings import Vocabulary, cased, group_spellings
 from kernelshift.tables.table import Table
+from kernelshift.tables.wide import by_column
 
 MOST_LEVELS = 1000
 _MOST_DENSE_INDICATORS = 500
 _MOST_TEXTS = 50_000  # The vocabulary is built from so many texts of each domain.
+_NUMBERS_AT_ONCE = 2**18
 _FLAGGED_SHARE = 0.01
 _FEWEST_ROWS = 20  # Fewer target rows do not show that a column marks the domain.
 _FAMILIAR_SHARE = 0.05  # So many of a target's values make a category the source's.
@@ -82,11 +87,14 @@ def choose_codings(
     """The codings of two tables with the same columns, and whether the features are sparse."""
     assert source.data is not None
     fitter = _Fitter(source, target, for_model)
-    codings = {column: fitter.fit(column) for column in source.columns}
-    if for_model and fitter.has_target:
+    of_numbers, apart = fitter.fit_numbers([c for c in source.columns if c.kind == "number"])
+    codings = {
+        column: of_numbers.get(column.name) or fitter.fit(column) for column in source.columns
+    }
+    if apart := [column for column in apart if isinstance(codings[column], Number)]:
         numbers = [column for column, coding in codings.items() if isinstance(coding, Number)]
         used = sum(not isinstance(coding, LeftOut) for coding in codings.values())
-        markers = domain_markers(numbers, fitter.numbers, fitter.classes, used)
+        markers = domain_markers(numbers, apart, fitter.numbers, fitter.classes, used)
         codings |= dict.fromkeys(markers, _MARKS_DOMAIN)
     if all(isinstance(coding, LeftOut) for coding in codings.values()):
         reasons = [f"{column.name!r} is {coding.describe()}" for column, coding in codings.items()]
@@ -116,7 +124,30 @@ class _Fitter:
             return [table[column.name].to_numpy() for table in self._tables]
         return [numbers_of(table[column.name], column) for table in self._tables]
 
+    def fit_numbers(self, columns: Sequence[Column]) -> tuple[dict[str, Coding], list[Column]]:
+        """The number columns' codings by name, and those whose domains lie apart for a model."""
+        codings: dict[str, Coding] = {}
+        apart: list[Column] = []
+        rows = sum(map(len, self._tables))
+        for part in slices(len(columns), _NUMBERS_AT_ONCE // max(rows, 1)):
+            some = columns[part]
+            names = [column.name for column in some]
+            domains = [by_column(table.select(names)) for table in self._tables]
+            codings.update(zip(names, self._numbers(self._learned(domains)), strict=True))
+            if not self._for_model:
+                continue
+            for i in timestamps(some, domains[0]):
+                is_shared = self.has_target and not lie_apart(*(d[i] for d in domains), overlap=0.5)
+                if isinstance(codings[names[i]], Number) and not is_shared:
+                    codings[names[i]] = _TIMESTAMP
+            if self.has_target:
+                is_empty = np.isnan(domains[1]).all(axis=1)
+                codings |= dict.fromkeys(compress(names, is_empty), _NO_TARGET_VALUES)
+                apart += compress(some, lie_apart(*domains))
+        return codings, apart
+
     def fit(self, column: Column) -> Coding:
+        """The coding of a column of any other kind."""
         if column.kind == "id":
             return LeftOut("it is an identifier")
         if column.kind in ("category", "text") and self._for_model and names_people(column.name):
@@ -125,31 +156,35 @@ class _Fitter:
             return self._category(column)
         if column.kind == "text":
             return self._text(column)
-        domains = self.numbers(column)
+        return self._date(self.numbers(column))
+
+    def _learned(self, domains: list[np.ndarray]) -> np.ndarray:
+        """The values that a coding goes by."""
+        return domains[0] if self._for_model else np.concatenate(domains, axis=-1)
+
+    def _numbers(self, values: np.ndarray) -> list[Number | LeftOut]:
+        """A coding for each column, from values of shape (columns, rows)."""
+        if not values.size:
+            return [_NO_VALUES] * len(values)
+        ordered = np.sort(values, axis=1)  # Quicker than np.nanmedian. NaN comes last.
+        present = np.sum(~np.isnan(ordered), axis=1)
+        places = np.array([(present - 1) // 2, present // 2, present - 1])
+        below, above, highest = ordered[np.arange(len(values)), places]
+        flags = (values.shape[1] - present) / values.shape[1] >= _FLAGGED_SHARE
+        medians, varies = (below + above) / 2, highest > ordered[:, 0]
+
+        def coding(median: float, flag: bool, varies: bool) -> Number | LeftOut:
+            if math.isnan(median):
+                return _NO_VALUES
+            return Number(median, flag) if varies or flag or not self._for_model else _CONSTANT
+
+        return list(map(coding, medians.tolist(), flags.tolist(), varies.tolist()))
+
+    def _date(self, domains: list[np.ndarray]) -> Coding:
         if self._for_model and self.has_target and np.isnan(domains[1]).all():
             return _NO_TARGET_VALUES
-        learned = domains[0] if self._for_model else np.concatenate(domains)
-        if column.kind == "date":
-            return self._date(learned, domains)
-        coding = self._number(learned)
-        if self._for_model and isinstance(coding, Number) and is_timestamp(column.name, learned):
-            shared_period = self.has_target and not lie_apart(learned, domains[1], overlap=0.5)
-            return coding if shared_period else _TIMESTAMP
-        return coding
-
-    def _number(self, values: np.ndarray) -> Number | LeftOut:
-        present = values[~np.isnan(values)]
-        if len(present) == 0:
-            return _NO_VALUES
-        flag = (len(values) - len(present)) / len(values) >= _FLAGGED_SHARE
-        if self._for_model and not flag and not np.count_nonzero(present != present[0]):
-            return _CONSTANT
-        ordered = np.sort(present)  # Quicker than np.median.
-        middle = len(ordered) // 2
-        return Number(float(ordered[middle] + ordered[-1 - middle]) / 2, flag)
-
-    def _date(self, seconds: np.ndarray, domains: list[np.ndarray]) -> Coding:
-        trend = self._number(seconds / DAY)
+        seconds = self._learned(domains)
+        (trend,) = self._numbers(seconds[None] / DAY)
         if isinstance(trend, LeftOut):
             return trend
         span = (float(np.nanmin(seconds)) / DAY, float(np.nanmax(seconds)) / DAY)
@@ -225,8 +260,7 @@ class _Fitter:
         number = coding.trend if isinstance(coding, Date) else coding
         if not isinstance(number, Number):
             return coding
-        domains = self.numbers(column)
-        values = domains[0] if self._for_model else np.concatenate(domains)
+        values = self._learned(self.numbers(column))
         values = values / DAY if isinstance(coding, Date) else values
         values = np.sort(values[~np.isnan(values)])
         if (bounds := stray_bounds(values[:, None])) is not None:

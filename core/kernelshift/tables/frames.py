@@ -19,6 +19,7 @@ from kernelshift.tables.labels import ClassFinder
 from kernelshift.tables.options import ReadOptions
 from kernelshift.tables.reading import typed_tables
 from kernelshift.tables.table import Table
+from kernelshift.tables.wide import WIDE, arrow_columns, by_row, in_range
 
 
 def is_frame(data: Any) -> bool:
@@ -78,6 +79,8 @@ def checked_sparse(data: Any) -> sparse.csr_array:
 
 def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tuple[Any, Any]]:
     """Each column's name and values."""
+    if hasattr(data, "iloc") and len(data.columns) >= WIDE:
+        return _wide_frame_columns(data)
     # pandas' own export to Arrow would refuse columns of mixed types.
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
         return list(data.items())
@@ -105,18 +108,24 @@ def plain_matrix(data: Any, names: list[str]) -> np.ndarray | None:
     """These columns as float64 in one step, if the frame has them by these names as numbers."""
     if isinstance(data, pa.Table):
         with suppress(KeyError):
-            if set((data := data.select(names)).schema.types) == {pa.float64()} and len(data):
-                X, start = np.empty(data.shape), 0
-                for batch in data.to_batches(max_chunksize=2000):
-                    X[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
-                    start += len(batch)
-                return X
+            data = data.select(names)
+            if len(data) and all(map(pa.float64().equals, data.schema.types)):
+                return by_row(data)
     elif hasattr(data, "iloc") and data.columns.is_unique:
         with suppress(KeyError):
             data = data[names]
             if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(data.dtypes)):
                 return np.array(data, np.float64, order="C")
     return None
+
+
+def _wide_frame_columns(frame: Any) -> list[tuple[Any, Any]]:
+    """pandas is slow to hand out a column, so those of floats are taken at once."""
+    is_float = [isinstance(kind, np.dtype) and kind == np.float64 for kind in frame.dtypes]
+    floats = iter(np.ascontiguousarray(frame.loc[:, is_float].to_numpy().T))
+    others = (values for _, values in frame.loc[:, np.logical_not(is_float)].items())
+    values = [next(floats if flag else others) for flag in is_float]
+    return list(zip(frame.columns, values, strict=True))
 
 
 def _record_columns(records: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -137,5 +146,7 @@ def _numeric_table(matrix: np.ndarray) -> Table:
     if matrix.ndim != 2 or matrix.size == 0:
         raise InvalidInput(f"The data must be a 2-D matrix with rows, not of shape {matrix.shape}.")
     columns = numbered_columns(matrix.shape[1])
-    cells = zip(columns, np.asarray(matrix.T, np.float64, order="C"), strict=True)
-    return Table(columns, pa.table({c.name: convert(pa.array(values), c) for c, values in cells}))
+    cells = arrow_columns(matrix)
+    if not in_range(matrix):
+        cells = list(map(convert, cells, columns))  # This names the cell.
+    return Table(columns, pa.table(cells, [column.name for column in columns]))

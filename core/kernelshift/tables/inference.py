@@ -50,12 +50,14 @@ def infer_kind(
     name: str, cells: Cells, missing: Sequence[str], date_format: str | None, *, typed: bool
 ) -> Kind | None:
     """A column's kind, or None without values. `typed` means that strings are meant as strings."""
+    if pa.types.is_floating(cells.type) and starts_with_fraction(cells):
+        return "number"
     categorical = pa.types.is_dictionary(cells.type)
     cells = plain(name, cells)
     if is_time(cells):
         return "date"
     numbers = plain_numbers(cells)
-    if numbers is not None and not categorical and (numbers != np.round(numbers)).any():
+    if numbers is not None and not categorical and (numbers != np.rint(numbers)).any():
         return "number"  # The usual case, and there may be thousands.
 
     text = to_strings(cells, missing).drop_null()

@@ -24,6 +24,7 @@ from kernelshift.tables.options import Format, Limits, ReadOptions
 from kernelshift.tables.schema import Field, find_fields, find_label, with_label
 from kernelshift.tables.table import IMPLIED_LABEL, Table, concat
 from kernelshift.tables.totals import Totals
+from kernelshift.tables.wide import WIDE, by_column, in_range
 
 _SOURCES: dict[Format, Callable[[File], Source]] = {
     "csv": Delimited,
@@ -133,15 +134,29 @@ def typed_tables(
 def _converted(block: Block, fields: list[Field], totals: Totals | None) -> pa.Table:
     if totals:
         totals.refuse_by_word(block)
-    data = pa.table(
-        {
-            field.column.name: convert(block.cells[field.heading], field.column, field.decimal)
-            for field in fields
-        }
-    )
+    ready = _ready_numbers(block, fields)
+    cells = [
+        block.cells[field.heading]
+        if field.heading in ready and field.column.kind == "number"
+        else convert(block.cells[field.heading], field.column, field.decimal)
+        for field in fields
+    ]
+    data = pa.table(cells, [field.column.name for field in fields])
     if totals:
         totals.refuse_by_sums(block, data)
     return data
+
+
+def _ready_numbers(block: Block, fields: list[Field]) -> set[str]:
+    """Headings of a wide table's floats, if one look at them all shows nothing to convert."""
+    if len(fields) < WIDE:
+        return set()
+    floats = {
+        field.heading: cells
+        for field in fields
+        if (cells := block.cells[field.heading]).type == pa.float64() and not field.column.missing
+    }
+    return set(floats) if floats and in_range(by_column(pa.table(floats))) else set()
 
 
 @contextmanager

@@ -24,16 +24,20 @@ _PERSON_NAME = re.compile(
     r"(sur|last|first|middle|family|given|fore|full|nach|vor|user|customer|patient)[\W_]?name$",
     re.I,
 )
+_FIRST_TIME = 6e8  # In 1989.
 _BINS = 8
 _SIGNIFICANT = 3.1  # Standard deviations: one chance in a thousand.
 _LIKELY = 1.65  # One in twenty, where a wrong "no" costs more than a wrong "yes".
 
 
-def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) -> bool:
-    """Whether less than the share `overlap` of target values falls in the source's range."""
+def lie_apart(source: np.ndarray, target: np.ndarray, *, overlap: float = 0.01) -> np.ndarray:
+    """Whether less than the share `overlap` of target values falls in the source's range.
+
+    A column's values lie along the last axis.
+    """
     low, high = _span(source)
-    inside = np.count_nonzero((target >= low) & (target <= high))
-    return bool(inside < overlap * np.count_nonzero(~np.isnan(target)))
+    inside = np.sum((target >= low[..., None]) & (target <= high[..., None]), axis=-1)
+    return inside < overlap * np.sum(~np.isnan(target), axis=-1)
 
 
 def predicts(values: np.ndarray, classes: np.ndarray) -> bool:
@@ -60,12 +64,12 @@ def predicts(values: np.ndarray, classes: np.ndarray) -> bool:
 
 def domain_markers(
     columns: Sequence[Column],
+    apart: Sequence[Column],
     numbers: Callable[[Column], list[np.ndarray]],
     all_classes: Callable[[], np.ndarray],
     columns_in_use: int,
 ) -> list[Column]:
-    """The number columns that lie apart, and are constant there or unrelated to the label."""
-    apart = [column for column in columns if lie_apart(*numbers(column))]
+    """The number columns that lie `apart`, and are constant there or unrelated to the label."""
     codes = [column for column in apart if np.ptp(_span(numbers(column)[1])) == 0]
     if len(apart) == columns_in_use:  # Everything moved: that is a shift of the measurements.
         return codes if len(codes) < columns_in_use else []
@@ -120,18 +124,24 @@ def levels_predict(levels: np.ndarray, classes: np.ndarray) -> bool:
     return bool(pairs > _SIGNIFICANT * np.sqrt(variance))
 
 
-def is_timestamp(name: str, values: np.ndarray) -> bool:
+def timestamps(columns: Sequence[Column], values: np.ndarray) -> list[int]:
+    """The positions of those among these columns, whose values lie along the last axis."""
+    large = np.flatnonzero(_span(values)[0] > _FIRST_TIME).tolist()
+    return [i for i in large if _is_timestamp(columns[i].name, values[i])]
+
+
+def _is_timestamp(name: str, values: np.ndarray) -> bool:
     """Seconds or milliseconds since 1970: by the name, or as whole numbers of recent years."""
     low, high = _span(values)
     if _TIME_NAME.search(name):
-        return any(6e8 * unit < low and high < 4e9 * unit for unit in (1, 1000))
+        return any(_FIRST_TIME * unit < low and high < 4e9 * unit for unit in (1, 1000))
     is_recent = any(1.2e9 * unit < low and high < 2.1e9 * unit for unit in (1, 1000))
     return is_recent and len(values) >= 20 and not (values % 1 > 0).any()
 
 
-def _span(values: np.ndarray) -> tuple[float, float]:
+def _span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least and greatest value that is not NaN."""
-    return np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
 
 
 def _labelled_sample(X: np.ndarray, classes: np.ndarray, at_most: int) -> np.ndarray:
