@@ -19,6 +19,7 @@ PAIR_BUDGET = 2**28
 MAX_IMBALANCE = 20
 # With so many bundles in all and in the smaller sample, their splits are as good as those of rows.
 MIN_BUNDLES, MIN_MARKED_BUNDLES = 1000, 200
+MAX_BUNDLE_ROWS = 64
 BLOCK_ROWS = 8
 """How many rows of each block a large sample uses."""
 TILE_ROWS, TILE_COLUMNS = 256, 1024
@@ -45,7 +46,7 @@ class Splits:
     in_x: np.ndarray
     """Whether each arranged row is from X."""
     marks: np.ndarray
-    """Shape (1 + permutations, bundles a fold): 1 on the smaller sample. The real split is first."""
+    """Shape (1 + permutations, bundles a fold): 1 on the smaller sample, the real split first."""
     bundle: int = 1
     """How many consecutive rows of the arrangement share a mark."""
     block: int = 1
@@ -62,10 +63,9 @@ class Splits:
         used = min(span, max(BLOCK_ROWS, MAX_FOLD_ROWS // (in_x + in_y)))
         blocks = cls.draw(in_x, in_y, permutations, rng, used)
         starts = np.where(blocks.in_x, blocks.order * block, m + (blocks.order - in_x) * block)
-        rows = starts[:, None] + np.arange(used) * span // used
+        rows = starts[:, None] + rng.permutation(used) * span // used
         # A bundle lies within a block, so it changes none of the splits.
-        largest = max(1, blocks.size * used // MIN_BUNDLES)
-        bundle = max(size for size in range(1, largest + 1) if used % size == 0)
+        bundle = max(size for size in range(1, MAX_BUNDLE_ROWS + 1) if used % size == 0)
         shuffled = rng.permutation(blocks.size * used // bundle)
         order = rows.reshape(blocks.folds, -1, bundle)[:, shuffled].ravel()
         marks = blocks.marks.take(shuffled * bundle // used, axis=1)
@@ -173,7 +173,7 @@ class Splits:
             progress.report("comparing rows", 1 - (1 - strip.stop / count) ** 2)
             return xx, r
 
-        height = TILE_ROWS if self.size > 8 * TILE_ROWS else TILE_ROWS // 2
+        height = TILE_ROWS if self.size > 4 * TILE_ROWS else TILE_ROWS // 2
         strips = map_threads(strip_sums, slices(count, height // bundle))
         xx, r = (np.sum(parts, axis=0) for parts in zip(*strips, strict=True))
         m, n = self.marked, self.size - self.marked

@@ -9,7 +9,7 @@ from scipy import sparse
 from kernelshift.arrays import Matrix, dense, sample_rows
 from kernelshift.shift.pooled_kernels import PooledKernels
 from kernelshift.shift.samples import Samples
-from kernelshift.shift.witness import first_of_each, witness
+from kernelshift.shift.witness import some_of_each, witness
 from kernelshift.tables.codings.category import Category
 from kernelshift.tables.codings.date import DAY, Date
 from kernelshift.tables.codings.number import Number
@@ -50,7 +50,7 @@ class Histogram:
 
 
 def projection(kernels: PooledKernels, in_x: np.ndarray) -> Projection:
-    first, second = first_of_each(in_x, MAX_POINTS)
+    first, second = some_of_each(in_x, MAX_POINTS)
     shown = np.concatenate([first, second])
     x = _standardised(-witness(kernels, in_x, shown))
     # Kernel PCA by subspace iteration, which suits dense and sparse rows alike.

@@ -12,7 +12,7 @@ from kernelshift.kernels.loops import LOWEST_EXPONENT, Loops
 from kernelshift.shift.permutations import MAX_FOLD_ROWS
 
 MAX_BANDWIDTHS = 4
-BANDWIDTH_ROWS, PRECISION_ROWS = 400, 128
+BANDWIDTH_ROWS, PRECISION_ROWS = 256, 128
 HELD_WIDTH = 400
 TOO_LARGE = "The values are too large for this kernel. Rescale them."
 
@@ -48,7 +48,7 @@ class Ladder(PooledKernels):
     """RBF kernels from the median distance down to half its 1% quantile."""
 
     def __init__(self, rows: Matrix, at_most: int = MAX_BANDWIDTHS) -> None:
-        few = rows[:: max(1, rows.shape[0] // BANDWIDTH_ROWS)][:BANDWIDTH_ROWS]
+        few = rows[evenly(rows.shape[0], BANDWIDTH_ROWS)]
         self._gammas = (0.5 / _bandwidths(few)[:at_most] ** 2).tolist()
         self.rows, self.first, self.dtype = rows, RBF(self._gammas[0]), np.float32
         self._values = _Values(SquaredDistance(), rows, self.dtype)
@@ -67,8 +67,10 @@ class Ladder(PooledKernels):
 
 
 class _Values:
-    """A kernel between pooled rows. The test and the effect size ask for the same values, so
-    those of one fold of wide rows are computed once and held.
+    """A kernel between pooled rows.
+
+    The test and the effect size ask for the same values, so those of one fold of wide rows are
+    computed once and held.
     """
 
     def __init__(self, kernel: Kernel, rows: Matrix, dtype: type[np.floating]) -> None:
@@ -81,6 +83,12 @@ class _Values:
         if self._held is None:
             return self._basis.block(self._basis.rows[a], self._basis.rows[b])
         return self._held[a, b].copy() if isinstance(b, slice) else self._held[a].take(b, axis=1)
+
+
+def evenly(count: int, at_most: int) -> np.ndarray:
+    """Evenly spaced positions among pooled rows, of which neighbours may share a bundle."""
+    taken = min(count, at_most)
+    return np.arange(taken) * count // taken
 
 
 def _bandwidths(rows: Matrix) -> np.ndarray:

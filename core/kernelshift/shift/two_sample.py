@@ -146,9 +146,9 @@ class Comparison:
         self.kernels: PooledKernels
         if name:
             rows = pooled.rows()
-            self.kernels = OneKernel(
-                rows, make_kernel(name, [rows[:500]], rng, gamma=options.gamma)
-            )
+            # Between wide rows, distances cost more and vary less.
+            few = rows[: 500 if pooled.is_sparse or rows.shape[1] < 2000 else 200]
+            self.kernels = OneKernel(rows, make_kernel(name, [few], rng, gamma=options.gamma))
         else:
             tests = pooled.column_tests
             self.kernels = Ladder(equally_weighted(tests.scores, tests.columns))

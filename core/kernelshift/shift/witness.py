@@ -1,6 +1,6 @@
 """The witness function w(x) = mean k(X, x) - mean k(Y, x): where one sample outweighs the other.
 
-It is built on the first rows of each sample, so the pooled rows must be shuffled.
+It is built on evenly spaced rows of each sample, so the pooled rows must be shuffled.
 """
 
 from functools import reduce
@@ -8,21 +8,21 @@ from functools import reduce
 import numpy as np
 
 from kernelshift.parallel import map_threads, slices
-from kernelshift.shift.pooled_kernels import PooledKernels
+from kernelshift.shift.pooled_kernels import PooledKernels, evenly
 
 MAX_CENTRES = 1000
 STRIP_ROWS = 256
 PAIRED_Z_SCORE = 3.5
 
 
-def first_of_each(in_x: np.ndarray, count: int) -> list[np.ndarray]:
+def some_of_each(in_x: np.ndarray, count: int) -> list[np.ndarray]:
     """Positions of a random `count` rows of X, and of Y."""
-    return [np.flatnonzero(side)[:count] for side in (in_x, ~in_x)]
+    return [rows[evenly(len(rows), count)] for rows in map(np.flatnonzero, (in_x, ~in_x))]
 
 
 def witness(kernels: PooledKernels, in_x: np.ndarray, at: np.ndarray | None = None) -> np.ndarray:
     """The first kernel's witness at those positions or at all, without a row's own term."""
-    x, y = first_of_each(in_x, MAX_CENTRES)
+    x, y = some_of_each(in_x, MAX_CENTRES)
     membership = np.zeros((len(in_x), 2))
     membership[x, 0] = membership[y, 1] = 1
     centres = np.concatenate([x, y])
@@ -61,7 +61,7 @@ def _halves(kernels: PooledKernels, in_x: np.ndarray) -> list[np.ndarray]:
     Twins, such as one record before and after a change, stay together. Across the halves, each
     would draw the other towards the wrong sample.
     """
-    used = np.sort(np.concatenate(first_of_each(in_x, 2 * MAX_CENTRES)))
+    used = np.sort(np.concatenate(some_of_each(in_x, 2 * MAX_CENTRES)))
     twins = _twins(kernels, used, in_x[used])
     is_single = np.ones(len(used), bool)
     is_single[twins] = False

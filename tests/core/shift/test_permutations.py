@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import norm, rankdata
 
 from kernelshift.kernels import RBF
-from kernelshift.shift import permutations
+from kernelshift.shift import mmd_test, permutations, pooled_kernels
 from kernelshift.shift.columns import Columns, equally_weighted, normal_scores
 from kernelshift.shift.per_column import ColumnTests
 from kernelshift.shift.permutations import Splits, p_values
@@ -56,14 +56,34 @@ def test_folded_statistics_are_the_mean_of_each_folds_own(monkeypatch):
     assert_allclose(statistics, expected, atol=1e-12)
 
 
-@given(st.integers(2, 30_000), st.integers(2, 30_000))
-def test_the_first_split_is_the_real_one_and_all_have_its_sizes(m, n):
-    splits = Splits.draw(m, n, 3, np.random.default_rng(0))
+@pytest.mark.parametrize(("m", "n", "folds"), [(301, 452, 1), (900, 600, 2)])
+def test_bundles_give_the_statistics_of_the_same_splits_row_by_row(monkeypatch, m, n, folds):
+    limits = {"MIN_BUNDLES": 100, "MIN_MARKED_BUNDLES": 10, "MAX_FOLD_ROWS": 800}
+    for name, value in (limits | {"TILE_COLUMNS": 300}).items():
+        monkeypatch.setattr(permutations, name, value)
+    rng = np.random.default_rng(0)
+    splits = Splits.draw(m, n, 5, rng, bundled=True)
+    by_row = Splits(splits.order, splits.in_x, splits.marks.repeat(splits.bundle, axis=1))
+    Z = rng.normal(size=(len(splits.order), 3))
+    blocks = blocks_of(np.exp(-cdist(Z, Z, "sqeuclidean") / 6), np.float64)
+
+    assert (splits.bundle, splits.folds) == (7, folds)
+    assert_allclose(splits.mmd2(blocks, np.float64), by_row.mmd2(blocks, np.float64), atol=1e-12)
+    # Only the standard errors differ, as they are estimated from the bundles.
+    ratios = splits.z_scores(Z.T) / by_row.z_scores(Z.T)
+    assert_allclose(ratios / ratios[:, :1], 1)
+    assert_allclose(ratios, 1, atol=0.25)
+
+
+@given(st.integers(2, 30_000), st.integers(2, 30_000), st.booleans())
+def test_the_first_split_is_the_real_one_and_all_have_its_sizes(m, n, bundled):
+    splits = Splits.draw(m, n, 3, np.random.default_rng(0), bundled=bundled)
+    marks = splits.marks.repeat(splits.bundle, axis=1)
 
     assert len(np.unique(splits.order)) == len(splits.order)
     assert ((splits.order < m) == splits.in_x).all()
-    assert (np.tile(splits.marks[0], splits.folds) == (splits.in_x == (m <= n))).all()
-    assert (splits.marks.sum(axis=1) == splits.marked).all()
+    assert (np.tile(marks[0], splits.folds) == (splits.in_x == (m <= n))).all()
+    assert (marks.sum(axis=1) == splits.marked).all()
     assert 2 <= splits.marked <= splits.size - 2
     assert splits.marked * splits.folds > 0.95 * min(m, n)
 
@@ -91,6 +111,29 @@ def test_normal_scores_are_the_normal_quantiles_of_midranks(seed, decimals, rows
     expected = norm.ppf((rankdata(Z, axis=0) - 0.5) / rows)
 
     assert_allclose(normal_scores(Z).T, expected - expected.mean(axis=0), atol=1e-6)
+
+
+def test_values_that_differ_in_their_last_bits_keep_their_ranks():
+    steps = np.random.default_rng(0).integers(-200, 200, size=(500, 1))
+    zeros = np.where(steps % 3, steps * 5e-324, np.copysign(0.0, steps))
+    Z = np.hstack([1 + steps * 2.0**-52, -1e15 + steps / 8, zeros])
+
+    expected = norm.ppf((rankdata(Z, axis=0) - 0.5) / len(Z))
+
+    assert_allclose(normal_scores(Z).T, expected - expected.mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [None, "rbf", "linear"])
+def test_held_kernel_values_change_no_result(monkeypatch, kernel):
+    X, Y = np.random.default_rng(0).normal(size=(2, 300, 20))
+    Y[:150] = X[:150] + 0.1
+    computed = mmd_test(X, Y, kernel=kernel)
+
+    monkeypatch.setattr(pooled_kernels, "HELD_WIDTH", 1)
+    held = mmd_test(X, Y, kernel=kernel)
+
+    for name in ("mmd2", "p_value", "separability"):
+        assert getattr(held, name) == pytest.approx(getattr(computed, name), rel=2e-3)
 
 
 def test_outputs_of_two_values_get_the_statistics_that_they_get_beside_others():
