@@ -44,10 +44,10 @@ def fuse(pooled: Pooled, by_kernel: np.ndarray) -> np.ndarray:
     share = (columns.widths[columns.owner] ** -0.5).astype(np.float32)
     single = columns.widths[columns.owner] == 1
     parts = {
-        "means": share @ np.square(tests.location),
+        "means": np.einsum("o,os,os->s", share, tests.location, tests.location),
         "one column": tests.evidence.max(axis=0),
-        "spreads": share @ np.square(tests.spread),
-        "overall spread": np.square(tests.spread[single].sum(axis=0)),
+        "spreads": np.einsum("o,os,os->s", share, tests.spread, tests.spread),
+        "overall spread": np.square(single.astype(np.float32) @ tests.spread),
         "rows": by_kernel,
     } | _dependence(tests)
 

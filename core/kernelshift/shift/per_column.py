@@ -45,7 +45,7 @@ class ColumnTests:
 
         map_threads(fill, output_chunks(width, max(rows, 4 * count)))
 
-        self.evidence = by_output[columns.starts]
+        self.evidence = by_output[columns.starts] if len(columns.starts) < width else by_output
         for column in np.flatnonzero(columns.widths > 1):
             # Either a few of its levels or words changed much, or many changed a little.
             own = slice(columns.starts[column], columns.starts[column] + columns.widths[column])

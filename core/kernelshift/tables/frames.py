@@ -21,6 +21,8 @@ from kernelshift.tables.reading import typed_tables
 from kernelshift.tables.table import Table
 from kernelshift.tables.wide import WIDE, arrow_columns, by_row, in_range
 
+_COPIED_ROWS = 5000  # A longer column takes more time to copy than pandas takes to hand it out.
+
 
 def is_frame(data: Any) -> bool:
     """Whether the data names its columns."""
@@ -79,7 +81,7 @@ def checked_sparse(data: Any) -> sparse.csr_array:
 
 def named_columns(data: Any, columns: Sequence[Column] | None = None) -> list[tuple[Any, Any]]:
     """Each column's name and values."""
-    if hasattr(data, "iloc") and len(data.columns) >= WIDE:
+    if hasattr(data, "iloc") and len(data.columns) >= WIDE and len(data) <= _COPIED_ROWS:
         return _wide_frame_columns(data)
     # pandas' own export to Arrow would refuse columns of mixed types.
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
