@@ -1,10 +1,11 @@
 """The peers of the shift benchmarks, each run in an environment of its own.
 
-`call("alibi", alibi_seconds, X, Y, 100)` runs that function of this file with the packages of
+`call("alibi", alibi_seconds, X, Y, 3)` runs that function of this file with the packages of
 `benchmarks/peers/alibi.txt`.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -53,28 +54,64 @@ def evidently_drifted_columns(Xs, Ys):
     return [sum(map(drifted, X.T, Y.T)) for X, Y in zip(Xs, Ys, strict=True)]
 
 
-def alibi_seconds(X, Y, permutations):
-    from alibi_detect.cd import MMDDrift
-
-    def test(rows, count):
-        MMDDrift(X[:rows], backend="pytorch", device="cpu", n_permutations=count).predict(Y[:rows])
-
-    test(100, 20)
-    return _seconds(partial(test, len(X), int(permutations)))
+def _median_seconds(test, X, Y, runs):
+    """The median time of `test(X, Y)`, after a warm-up on a few rows, and its last verdict."""
+    test(X[:50], Y[:50])
+    verdicts = []
+    seconds = [_seconds(lambda: verdicts.append(test(X, Y))) for _ in range(runs)]
+    return statistics.median(seconds), verdicts[-1]
 
 
-def frouros_seconds(X, Y, permutations):
+def evidently_seconds(X, Y, runs):
+    """Its drift report, computed and not rendered. The verdict is the number of drifted columns."""
+    import pandas as pd
+    from evidently import DataDefinition, Dataset, Report
+    from evidently.presets import DataDriftPreset
+
+    names = [f"x{i}" for i in range(X.shape[1])]
+    definition = DataDefinition(numerical_columns=names)  # It need not infer the kinds.
+
+    def test(X, Y):
+        old, new = (Dataset.from_pandas(pd.DataFrame(Z, columns=names), definition) for Z in (X, Y))
+        report = Report([DataDriftPreset()]).run(new, old)
+        return f"columns: {report.dict()['metrics'][0]['value']['count']:.0f}"
+
+    return _median_seconds(test, X, Y, runs)
+
+
+def alibi_seconds(X, Y, runs):
+    """Its MMD test with its default 100 permutations, and its Kolmogorov-Smirnov tests."""
+    from alibi_detect.cd import KSDrift, MMDDrift
+
+    def test(X, Y):
+        whole = MMDDrift(X, backend="pytorch", device="cpu").predict(Y)["data"]
+        columns = KSDrift(X).predict(Y)["data"]
+        drifted = np.sum(columns["p_val"] < columns["threshold"])
+        return f"p = {whole['p_val']:.2g}; columns: {drifted}"
+
+    return _median_seconds(test, X.astype(np.float32), Y.astype(np.float32), runs)
+
+
+def frouros_seconds(X, Y, runs):
+    """Its MMD test with 20 permutations on all cores, and its Kolmogorov-Smirnov tests."""
     from frouros.callbacks import PermutationTestDistanceBased
-    from frouros.detectors.data_drift import MMD
+    from frouros.detectors.data_drift import MMD, KSTest
     from frouros.utils.kernels import rbf_kernel
+    from scipy.spatial.distance import pdist
 
-    def test():
-        callback = PermutationTestDistanceBased(int(permutations), num_jobs=-1, random_state=0)
-        detector = MMD(kernel=partial(rbf_kernel, sigma=10.0), callbacks=[callback])
+    def compared(detector, X, Y):
         detector.fit(X)
-        detector.compare(Y)
+        return detector.compare(Y)
 
-    return _seconds(test)
+    def test(X, Y):
+        callback = PermutationTestDistanceBased(20, num_jobs=-1, random_state=0, name="test")
+        kernel = partial(rbf_kernel, sigma=float(np.median(pdist(X[:200]))))
+        _, logs = compared(MMD(kernel=kernel, callbacks=[callback]), X, Y)
+        columns = [compared(KSTest(), x, y)[0].p_value for x, y in zip(X.T, Y.T, strict=True)]
+        drifted = np.sum(np.array(columns) < 0.05 / len(columns))
+        return f"p = {logs['test']['p_value']:.2g}; columns: {drifted}"
+
+    return _median_seconds(test, X, Y, runs)
 
 
 def alibi_monitor_seconds(run_length, *cases):

@@ -1,7 +1,9 @@
 """Shift tests, what explains them, and monitors."""
 
 import copy
+import statistics
 import time
+import timeit
 from functools import partial
 
 import numpy as np
@@ -172,21 +174,43 @@ def test_rows(wanted):
         }
 
 
+PACKAGES = {
+    "evidently": (shift_peers.evidently_seconds, [(200, 10), (2000, 50), (100_000, 20)]),
+    "alibi": (shift_peers.alibi_seconds, [(200, 10), (2000, 50)]),
+    "frouros": (shift_peers.frouros_seconds, [(200, 10), (2000, 50)]),
+}
+
+
 def package_rows(wanted):
-    """The one-kernel test beside the packages that offer it, each in its own environment, with
-    equal permutations. They run once; alibi-detect, on PyTorch, after a warm-up.
+    """The default test with columns, and 999 permutations, beside other packages, each in its own
+    environment. One column has moved. A time is the median of three runs after a warm-up. The work
+    differs. Evidently's `DataDriftPreset` tests each column alone, with no test of whole rows and
+    no correction for their number, and also prepares a chart of each; it is not rendered.
+    alibi-detect and frouros run their MMD test with one kernel, and a Kolmogorov-Smirnov test of
+    each column. They take 100 permutations (alibi-detect's default) and 20 (the fewest that can
+    reach 0.05), and their time grows with that number. Both need all pairs of rows, so they are not
+    run on 100,000.
     """
-    rows = 2000
-    for peer, function, permutations in [
-        ("alibi", shift_peers.alibi_seconds, 100),
-        ("frouros", shift_peers.frouros_seconds, 20),
-    ]:
-        if wanted(peer):
-            X, Y = pair(rows, 50)
-            ours = measure(partial(mmd_test, X, Y, kernel="rbf", permutations=permutations))
-            seconds = shift_peers.call(peer, function, X, Y, permutations)
-            row = {"Peer": peer, "Rows": shape(rows, 50), "Permutations": permutations}
-            yield row | {k: v for k, v in beside(ours, seconds).items() if k != "Growth"}
+    runs = 3
+    for peer, (function, shapes) in PACKAGES.items():
+        for rows, columns in shapes:
+            if not wanted(f"{peer}, {shape(rows, columns)}"):
+                continue
+            X, Y = pair(rows, columns)
+            test = partial(mmd_test, X, Y, features=True)
+            result = test()
+            ours = statistics.median(timeit.repeat(test, number=1, repeat=runs))
+            seconds, verdict = shift_peers.call(peer, function, X, Y, runs)
+            shifted = sum(column.shifted for column in result.features)
+            yield {
+                "Peer": peer,
+                "Rows": shape(rows, columns),
+                "Library, s": ours,
+                "Peer, s": seconds,
+                "Ratio": seconds / ours,
+                "We find": f"p = {result.p_value:.2g}; columns: {shifted}",
+                "Peer finds": verdict,
+            }
 
 
 def parts_of_a_test(X, Y):
