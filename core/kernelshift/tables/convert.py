@@ -4,9 +4,11 @@ Arrow converts what is spelled plainly. The rest goes to `cells`, once for each 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +26,8 @@ Cells: TypeAlias = Any
 
 TIME = pa.timestamp("ms")
 _TEXT_TYPES = {pa.string().id, pa.large_string().id, pa.string_view().id}
+# Values of these types are equal only if their texts are. True equals 1, and reads otherwise.
+_TELL_APART = frozenset([str, int, type(None)])
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
 
@@ -68,6 +72,15 @@ def texts(name: str, values: Sequence[Any]) -> list[str]:
         if isinstance(value, list | tuple | dict | np.ndarray):
             raise BadCell(row, name, value, "is not a single value. Give each its own column.")
     return [as_text(value) for value in values]
+
+
+def distinct_texts(name: str, values: list[Any]) -> tuple[list[str], np.ndarray]:
+    """The distinct texts of Python values, in order, and each row's position in that list."""
+    if not _TELL_APART.issuperset(map(type, values)):
+        values = texts(name, values)
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
+    positions = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    return list(map(as_text, places)), positions
 
 
 def plain(name: str, cells: Cells) -> Cells:
@@ -214,16 +227,18 @@ def _times_of_day(clocks: Cells, column: Column) -> np.ndarray:
     return _floats(times.cast(pa.int64())) / 1000
 
 
-def parse_each(values: Sequence[Any], column: Column, parse: Callable[[str], float]) -> np.ndarray:
-    """Parse Python values one by one."""
+def parse_each(values: list[Any], column: Column, parse: Callable[[str], float]) -> np.ndarray:
+    """Parse each of the distinct ones among Python values."""
     codes = missing_spellings(column.missing, ())
-    parsed = np.empty(len(values))
-    for row, text in enumerate(texts(column.name, values)):
+    strings, positions = distinct_texts(column.name, values)
+    parsed = np.empty(len(strings))
+    for position, text in enumerate(strings):
         try:
-            parsed[row] = math.nan if text.strip().lower() in codes else parse(text)
+            parsed[position] = math.nan if text.strip().lower() in codes else parse(text)
         except ValueError as error:
+            row = int(np.argmax(positions == position))
             raise BadCell(row, column.name, text, str(error)) from None
-    return parsed
+    return parsed[positions]
 
 
 def _parse_distinct(cells: Cells, column: Column, parse: Callable[[str], float]) -> np.ndarray:

@@ -62,9 +62,8 @@ def strings_of(values: Any, column: Column) -> tuple[list[str], np.ndarray]:
     """Strings, empty where missing, and each row's position among them."""
     if isinstance(values, list):
         missing = convert.missing_spellings(column.missing)
-        texts = convert.texts(column.name, values)
-        strings = ["" if text.strip().lower() in missing else text for text in texts]
-        return strings, np.arange(len(values))
+        texts, positions = convert.distinct_texts(column.name, values)
+        return ["" if text.strip().lower() in missing else text for text in texts], positions
     cells = convert.to_strings(convert.plain(column.name, values), column.missing)
     strings, positions = convert.distinct(cells)
     return [string or "" for string in strings], positions

@@ -15,6 +15,9 @@ from kernelshift.tables.cells import LARGEST_NUMBER, BadCell, parse_date
 from kernelshift.tables.columns import Column
 from kernelshift.tables.encoded import Coded
 
+# Arrow reads more dates than this sooner than Python does.
+FEW_DATES = 100
+
 
 @dataclass(frozen=True)
 class Number:
@@ -72,6 +75,8 @@ def numbers_of(values: Any, column: Column) -> np.ndarray:
         to_floats = convert.to_seconds if column.kind == "date" else convert.to_numbers
         return to_floats(convert.plain(column.name, values), column)
     if column.kind == "date":
+        if len(values) > FEW_DATES and {str, type(None)}.issuperset(map(type, values)):
+            return numbers_of(convert.as_cells(column.name, values), column)
         return convert.parse_each(
             values, column, partial(parse_date, date_format=column.date_format)
         )
