@@ -106,10 +106,13 @@ class Scaling:
             X = X.sign() * abs(X).sqrt() if sparse.issparse(X) else np.sign(X) * np.sqrt(np.abs(X))
         if self.unit_input:
             X = _unit_length(X)
+        clipped = None  # It is our own, so the later steps can work in place and stay in the cache.
         if self.bounds is not None:
-            X = np.minimum(np.maximum(dense(X), self.bounds[0]), self.bounds[1])
+            X = clipped = np.maximum(dense(X), self.bounds[0])
+            np.minimum(clipped, self.bounds[1], out=clipped)
         if self.offset is not None:
-            X = dense(X) - self.offset
+            fits = clipped is not None and clipped.dtype == self.offset.dtype
+            X = np.subtract(dense(X), self.offset, out=clipped if fits else None)
             if self.factor is not None:
                 X *= self.factor
         elif self.factor is not None:

@@ -12,6 +12,7 @@ from kernelshift.arrays import Array, Many, Matrix, dense, is_empty
 from kernelshift.kernels import AnyKernel, Basis, Linear
 from kernelshift.kernels.base import TILE_COLUMNS, TILE_ROWS
 from kernelshift.kernels.loops import Loops
+from kernelshift.kernels.standard import InnerProductBasis
 from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads, slices
 
@@ -160,7 +161,11 @@ class Term:
 
     @cached_property
     def basis(self) -> Basis:
-        return self.kernel.basis(self.centres, np.float32 if self.float32 else np.float64)
+        basis = self.kernel.basis(self.centres, np.float32 if self.float32 else np.float64)
+        if isinstance(basis, InnerProductBasis):
+            # BLAS multiplies a few rows by this layout without copying it, several times as fast.
+            basis.rows.head = np.asfortranarray(basis.rows.head)
+        return basis
 
     @cached_property
     def cost(self) -> int:
