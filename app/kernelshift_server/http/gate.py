@@ -69,6 +69,7 @@ class Gate:
         finally:
             exchange.close()
             self._record(scope, exchange)
+            del scope["exchange"]  # They refer to each other, which only the collector could undo.
 
     def _identify(self, scope: Scope, exchange: Exchange) -> Caller | None:
         if not self.keys.is_required:

@@ -20,6 +20,7 @@ from kernelshift_server.http.strict_json import (
     brackets,
     check_structure,
     nesting,
+    squared,
 )
 
 PIECE_BYTES = 256 * 1024
@@ -108,7 +109,7 @@ def _after_space(text: bytes, start: int) -> int:
 def _whole_members(window: bytes) -> bytes:
     """The members that end within the window, which begins with one."""
     characters = np.frombuffer(blank_escapes(window), np.uint8)
-    square = characters & 0xDF  # Curly brackets differ from square ones in this one bit.
+    square = squared(characters)
     is_mark = (square == ord("[")) | (square == ord("]")) | (characters == ord('"'))
     marks = np.flatnonzero(is_mark)
     depth, in_string = nesting(characters[marks])

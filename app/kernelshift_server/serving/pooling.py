@@ -1,4 +1,4 @@
-"""Small requests that arrive together are scored together.
+"""Small requests that arrive together are encoded and scored together.
 
 Most of the time for one row goes to calling numpy and reading the model, which sixteen rows need
 no more than one. Nothing waits for company: a pool is whatever one turn of the event loop brought.
@@ -6,45 +6,69 @@ no more than one. Nothing waits for company: a pool is whatever one turn of the 
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable, Hashable
+from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from kernelshift.model import Answers
-from kernelshift.tables import Encoded
 from kernelshift_server.serving.cache import Served
-from kernelshift_server.serving.scoring import part_of
+from kernelshift_server.serving.scoring import Rows, ScoredBlock, part_of
 
-Member = tuple[Encoded, asyncio.Future[Answers]]
+Member = tuple[Rows, asyncio.Future[Answers]]
 
 
 class Pools:
-    def __init__(self) -> None:
-        self._open: defaultdict[Served, list[Member]] = defaultdict(list)
+    def __init__(self, listener: Callable[[ScoredBlock], None]) -> None:
+        """The `listener` hears of each pool as one block."""
+        self._listener = listener
+        self._open: defaultdict[tuple[Served, str, Hashable], list[Member]] = defaultdict(list)
 
-    def infer(self, served: Served, rows: Encoded) -> asyncio.Future[Answers]:
+    def infer(self, served: Served, ref: str, rows: Rows) -> asyncio.Future[Answers]:
         if not self._open:  # Asking for the loop is a system call, so once a turn.
             self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._close)
         answer = self._loop.create_future()
-        self._open[served].append((rows, answer))
+        self._open[served, ref, _form(served, rows)].append((rows, answer))
         return answer
 
     def _close(self) -> None:
         while self._open:
-            served, members = self._open.popitem()
+            (served, ref, _), members = self._open.popitem()
             if waiting := [member for member in members if not member[1].cancelled()]:
-                _score(served, waiting)
+                self._score(served, ref, waiting)
+
+    def _score(self, served: Served, ref: str, members: list[Member]) -> None:
+        end = 0
+        spans = [slice(end, end := end + len(rows)) for rows, _ in members]
+        try:
+            rows = _joined([rows for rows, _ in members])
+            encoded = served.model.encoder.encode(rows)
+            pooled = served.model.infer(encoded)
+        except Exception as error:
+            if len(members) == 1:
+                members[0][1].set_exception(error)
+            else:  # One request's bad row must not fail the others.
+                for member in members:
+                    self._score(served, ref, [member])
+            return
+        for (_, answer), span in zip(members, spans, strict=True):
+            answer.set_result(pooled if len(members) == 1 else part_of(pooled, span))
+        self._listener(ScoredBlock(served, ref, rows, encoded, pooled, spans=spans))
 
 
-def _score(served: Served, members: list[Member]) -> None:
-    try:
-        pooled = served.model.infer(Encoded.stacked([rows for rows, _ in members]))
-    except Exception as error:
-        if len(members) == 1:
-            members[0][1].set_exception(error)
-        else:  # One request's bad row must not fail the others.
-            for member in members:
-                _score(served, [member])
-        return
-    end = 0
-    for encoded, answer in members:
-        rows = slice(end, end := end + len(encoded))
-        answer.set_result(pooled if len(members) == 1 else part_of(pooled, rows))
+def _form(served: Served, rows: Rows) -> Hashable:
+    """Rows of one form are read together just as they would be apart."""
+    if isinstance(rows, np.ndarray):
+        return rows.dtype, rows.shape[1:]
+    if not isinstance(rows, list):
+        return id(rows)
+    is_named = isinstance(rows[0], dict) and not served.model.encoder.columns[0].width
+    return tuple(rows[0]) if is_named else type(rows[0])
+
+
+def _joined(parts: list[Any]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)

@@ -16,6 +16,7 @@ from kernelshift.model import Answers
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.http.exchange import Exchange
+from kernelshift_server.http.long_json import is_long
 from kernelshift_server.http.slots import Slots
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.metrics import Metrics
@@ -34,6 +35,9 @@ Result = TypeVar("Result")
 INLINE_BYTES = 32 * 1024
 INLINE_MULTIPLY_ADDS = 5_000_000
 INLINE_ROWS = 100
+# This much takes some tens of milliseconds.
+BRIEF_MULTIPLY_ADDS = 1_000_000_000
+BRIEF_ROWS = 5000
 HEAVY_MULTIPLY_ADDS = 5_000_000_000
 # Rows times classes. The reply to rows in a request is built in memory.
 MAX_REPLY_CELLS = 20_000_000
@@ -56,7 +60,10 @@ class Predictor:
         # Threads of our own, as a silent database can tie up all that other routes use. Two more
         # than heavy requests can hold, so that those never make the others wait.
         self._threads = ThreadPoolExecutor(self._settings.max_heavy_requests + 2, "predict")
-        self._pools = Pools()
+        # Threads that compete hand the interpreter lock back and forth hundreds of times a request.
+        # So brief work waits its turn on this one, and still scores on all cores.
+        self._queue = ThreadPoolExecutor(1, "predict-brief")
+        self._pools = Pools(self._count_and_publish)
         self._waiting = Slots(MAX_WAITING, "large predictions")
         self._loading = Slots(8 * MAX_WAITING, "predictions that wait for a model to load")
 
@@ -70,10 +77,11 @@ class Predictor:
         served = self._models.peek(ref) or await self.served(ref)
         arguments = (body, exchange.headers, served, self._settings)
         # A table file can be small and still take long to read.
-        if len(body) <= INLINE_BYTES and body.startswith(b"{"):
+        is_json = body.startswith(b"{")
+        if is_json and len(body) <= INLINE_BYTES:
             call = decode(*arguments)
         else:
-            call = await self._on_thread(decode, *arguments)
+            call = await self._on_thread(is_json and not is_long(body), decode, *arguments)
         if isinstance(call, DatasetCall):
             return await self._answer_dataset(exchange, ref, served, call)
 
@@ -81,28 +89,37 @@ class Predictor:
         self._check_count(served, count)
         work = count * served.cost
         if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
-            encoded = served.model.encoder.encode(call.rows)
-            prediction = await self._pools.infer(served, encoded)
-            blocks = [ScoredBlock(served, ref, call.rows, encoded, prediction)]
-            response = self._reply(served, call, prediction)
+            response = call.reply(await self._pools.infer(served, ref, call.rows))
         else:
             if work > HEAVY_MULTIPLY_ADDS:
                 exchange.mark_heavy()
-            response, blocks = await self._on_thread(self._score_and_reply, ref, served, call)
-        for block in blocks:
-            self._publish(block)
+            is_brief = work <= BRIEF_MULTIPLY_ADDS and count <= BRIEF_ROWS
+            response, blocks = await self._on_thread(
+                is_brief, self._score_and_reply, ref, served, call
+            )
+            for block in blocks:
+                self._publish(block)
         exchange.is_routine = True
         self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
         return _naming_version(response, served)
+
+    def _count_and_publish(self, block: ScoredBlock) -> None:
+        self._count(block.served, block.prediction)
+        self._publish(block)
+
+    def _count(self, served: Served, prediction: Answers) -> None:
+        self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
 
     def _publish(self, block: ScoredBlock) -> None:
         for listener in self._listeners:
             listener(block)
 
-    async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    async def _on_thread(
+        self, is_brief: bool, function: Callable[..., Result], *arguments: Any
+    ) -> Result:
         with self._waiting:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, function, *arguments)
+            threads = self._queue if is_brief else self._threads
+            return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
 
     def _check_count(self, served: Served, count: int) -> None:
         if not count:
@@ -118,11 +135,8 @@ class Predictor:
         self, ref: str, served: Served, call: Call
     ) -> tuple[Response, list[ScoredBlock]]:
         prediction, blocks = score(served, ref, call.rows)
-        return self._reply(served, call, prediction), blocks
-
-    def _reply(self, served: Served, call: Call, prediction: Answers) -> Response:
-        self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
-        return call.reply(prediction)
+        self._count(served, prediction)
+        return call.reply(prediction), blocks
 
     async def _answer_dataset(
         self, exchange: Exchange, ref: str, served: Served, call: DatasetCall
@@ -146,7 +160,7 @@ class Predictor:
         with self._database.transaction() as db:
             dataset = get_dataset(db, call.dataset_id)
         for block in batch.score_dataset(self._storage, dataset, served, ref):
-            self._metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
+            self._count(served, block.prediction)
             if call.watch:
                 self._publish(block)
             yield block

@@ -35,7 +35,7 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
 
 
 def part_of(answers: Answers, rows: np.ndarray | slice) -> Answers:
-    return type(answers)(*(part[rows] for part in answers))
+    return type(answers)(*[part[rows] for part in answers])
 
 
 def joined(parts: Sequence[Answers]) -> Answers:
@@ -63,6 +63,21 @@ class ScoredBlock:
     skipped: int = 0  # How many more rows these are a random sample of.
     at: int = field(default_factory=time.time_ns)
     positions: np.ndarray | None = None  # Of a sample's rows, in the whole block.
+    spans: Sequence[slice] = ()  # Each request's rows, if small ones were scored together.
+
+    def requests(self) -> list["ScoredBlock"]:
+        """A block for each request that has rows in this one."""
+        return [
+            ScoredBlock(
+                self.served,
+                self.ref,
+                take(self.rows, span),
+                self.encoded[span],
+                part_of(self.prediction, span),
+                at=self.at + span.start,
+            )
+            for span in self.spans
+        ] or [self]
 
     def sample(self, positions: np.ndarray) -> "ScoredBlock":
         rows, encoded = take(self.rows, positions), self.encoded[positions]

@@ -52,7 +52,8 @@ class Shadows:
         with self._lock:
             dropped = scored.skipped
             if self._cells < MAX_CELLS and len(self._waiting) < MAX_REQUESTS:
-                self._waiting.append((pair, scored))
+                # A row that the shadow refuses then fails only its own request.
+                self._waiting += [(pair, block) for block in scored.requests()]
                 self._cells += scored.encoded.X.size
             else:
                 dropped += len(scored.rows)
