@@ -33,8 +33,11 @@ def observe(
     calibrated: DriftMonitor,
     rows: Encoded,
     requests: Sequence[Rows],
-) -> None:
-    """Give a locked monitor encoded rows. `requests` holds them as sent, to retrain on."""
+) -> DriftMonitor:
+    """Give a locked monitor encoded rows, and return its detector after them.
+
+    `requests` holds the last of the rows as they were sent, to retrain on.
+    """
     detector = resumed(calibrated, monitor.memory)
     before = detector.seen
     observation = detector.observe_encoded(rows, may_alarm=monitor.alarm_id is None)
@@ -58,7 +61,7 @@ def observe(
         monitor.alarm_id = raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
             monitor.collected = 0
-        # Rows from before `retrain` was switched on were not kept as they were sent.
+        # Rows that waited, or came before `retrain` was switched on, were not kept as sent.
         unkept = len(rows) - sum(map(len, requests))
         collect_from = max(0, alarm_at + 1 - found.changed_rows - unkept)
     collecting.collect(db, monitor, detector.encoder, requests, collect_from)
@@ -69,6 +72,7 @@ def observe(
         monitor.threshold = float(observation.threshold[-1])
     monitor.seen += len(rows)
     monitor.memory, monitor.observed_at, monitor.problem = packed_memory(detector), now(), None
+    return detector
 
 
 def _matter(shares: list[float], ranked: int) -> bool | None:
