@@ -1,4 +1,4 @@
-"""MLServer and MLflow's scoring server, each with scikit-learn's SVC, at their fastest settings."""
+"""MLServer and MLflow's scoring server, at their fastest settings."""
 
 import json
 import os
@@ -14,7 +14,9 @@ from scipy import sparse
 from benchmarks.environments import peer_python
 from tests.server.process import free_port, wait_until
 
-FIT_FOR_MLSERVER = Path(__file__).parent / "peers" / "mlserver_models.py"
+PEERS = Path(__file__).parent / "peers"
+SKLEARN = "mlserver_sklearn.SKLearnModel"
+BATCHING = {"max_batch_size": 8, "max_batch_time": 0.002}
 SAVE_FOR_MLFLOW = """
 import json, mlflow.sklearn, numpy as np
 from sklearn.svm import SVC
@@ -23,6 +25,7 @@ model = SVC(**json.load(open("m/params.json"))).fit(data["X"], data["y"])
 mlflow.sklearn.save_model(model, "mlflow", pip_requirements=[], serialization_format="cloudpickle")
 """
 QUIET = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
+_ENVIRONMENT = QUIET | {"PYTHONPATH": str(PEERS)}
 
 
 def describe_model(folder, X, y, params):
@@ -35,11 +38,36 @@ def describe_model(folder, X, y, params):
     (folder / "params.json").write_text(json.dumps(params))
 
 
+def svc_models(folder):
+    """Fit what `describe_model` left in each subfolder. Returns the models for `mlserver`."""
+    _run(peer_python("mlserver"), (PEERS / "mlserver_models.py").read_text(), folder)
+    return {file.parent.name: _model(SKLEARN, file) for file in folder.glob("*/model.joblib")}
+
+
+def lightgbm_models(folder, **task):
+    """Fit LightGBM. Returns its pipeline and its hand-written runtime, as models for `mlserver`."""
+    (folder / "records.json").write_text(json.dumps(task))
+    _run(peer_python("mlserver"), "import mlserver_lightgbm; mlserver_lightgbm.fit('.')", folder)
+    runtimes = {"pipeline": SKLEARN, "by_hand": "mlserver_lightgbm.Records"}
+    return {
+        f"{name}-{cores}": _model(runtime, folder / f"{cores}.joblib")
+        for name, runtime in runtimes.items()
+        for cores in ("one", "all")
+    }
+
+
+def _model(implementation, file):
+    return {"implementation": implementation, "parameters": {"uri": str(file)}}
+
+
 @contextmanager
-def mlserver(folder, **model_settings):
-    """Serves each subfolder's model in the HTTP process, without logs, metrics or compression."""
+def mlserver(folder, models):
+    """Serves each model as NAME and, with adaptive batching, as NAME-batching.
+
+    They run in the HTTP process, without logs, metrics or compression.
+    """
     python, port = peer_python("mlserver"), free_port()
-    _run(python, FIT_FOR_MLSERVER.read_text(), folder)
+    (folder := folder / "mlserver").mkdir()
     server = {
         "debug": False,
         "parallel_workers": 0,
@@ -48,12 +76,12 @@ def mlserver(folder, **model_settings):
     }
     server |= {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
     (folder / "settings.json").write_text(json.dumps(server))
-    model = {"implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "."}}
-    url, ready = f"http://127.0.0.1:{port}", []
-    for each in (path.parent for path in folder.glob("*/model.joblib")):
-        settings = model | model_settings | {"name": each.name}
-        (each / "model-settings.json").write_text(json.dumps(settings))
-        ready.append(f"{url}/v2/models/{each.name}/ready")
+    models = models | {f"{name}-batching": model | BATCHING for name, model in models.items()}
+    for name, model in models.items():
+        (folder / name).mkdir()
+        (folder / name / "model-settings.json").write_text(json.dumps(model | {"name": name}))
+    url = f"http://127.0.0.1:{port}"
+    ready = [f"{url}/v2/models/{name}/ready" for name in models]
     with _serving([python.with_name("mlserver"), "start", "."], folder, ready):
         yield url
 
@@ -71,7 +99,9 @@ def mlflow(folder):
 
 
 def _run(python, code, folder):
-    subprocess.run([python, "-c", code], cwd=folder, env=QUIET, check=True, capture_output=True)
+    subprocess.run(
+        [python, "-c", code], cwd=folder, env=_ENVIRONMENT, check=True, capture_output=True
+    )
 
 
 @contextmanager
@@ -83,7 +113,7 @@ def _serving(command, folder, ready_urls, **env):
 
     with (folder / "peer.log").open("w") as log:
         process = subprocess.Popen(
-            command, cwd=folder, env=QUIET | env, stdout=log, stderr=log, process_group=0
+            command, cwd=folder, env=_ENVIRONMENT | env, stdout=log, stderr=log, process_group=0
         )
     try:
         wait_until(is_ready, 120)

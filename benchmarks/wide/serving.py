@@ -15,9 +15,9 @@ import pyarrow.csv
 import pyarrow.parquet
 from scipy import sparse
 
-from benchmarks import serving_peers
-from benchmarks.serving import wait_for_warm_up
-from benchmarks.wide.harness import Table, measure, service
+from benchmarks import serving, serving_peers
+from benchmarks.serving import answers_in, wait_for_warm_up
+from benchmarks.wide.harness import Table, command, measure, service
 from kernelshift.tables import as_table
 from kernelshift_server.client import Client
 from tests.server.models import register
@@ -104,7 +104,7 @@ def both_serving(names):
         models = {name: trained(name, peer_folder / str(i)) for i, name in enumerate(names)}
         for number, model in enumerate(models.values()):
             register(server.http, str(number), model)
-        with serving_peers.mlserver(peer_folder) as peer:
+        with serving_peers.mlserver(peer_folder, serving_peers.svc_models(peer_folder)) as peer:
             wait_for_warm_up(server)
             yield server, models, peer
 
@@ -113,7 +113,7 @@ def both_serving(names):
 def sender(url, path, body, headers=JSON):
     """A function that posts the body on one open connection. httpx would outweigh a small call."""
 
-    def send():
+    def send(body=body):
         connection.request("POST", path, body, headers)
         reply = connection.getresponse()
         content = reply.read()
@@ -157,8 +157,7 @@ def by_index(X):
 def labels_in(content):
     if not content.startswith(b"{"):
         return pa.csv.read_csv(io.BytesIO(content))["label"].to_numpy()
-    reply = orjson.loads(content)
-    return reply.get("labels") or reply.get("predictions") or reply["outputs"][0]["data"]
+    return answers_in(orjson.loads(content))
 
 
 def model_rows(wanted):
@@ -323,7 +322,100 @@ def body_rows(wanted):
             yield row(name, ms, mib, "")
 
 
-TABLES = {
+# By use: the model's labels, and the numbers of rows.
+FEATURES = {
+    "classes": ("predict", False, (1, 10_000, 100_000)),
+    "values": ("predict", True, (1, 10_000, 100_000)),
+    "explain": ("explain", False, (1, 10, 100)),
+}
+
+
+def feature_rows(wanted):
+    """The model that `auto` trains on 5,000 generated records of 17 columns, with gaps: `predict`
+    for classes and for values with intervals, and `explain`. The library gets a data frame, HTTP
+    JSON records on an open connection, and the command a CSV file; its time includes its start.
+    Growth is that of HTTP, from a tenth of the rows.
+    """
+    with service() as server:
+        wait_for_warm_up(server)
+        for name in filter(wanted, FEATURES):
+            verb, as_values, sizes = FEATURES[name]
+            model = serving.default_model(serving.generated_task(name, as_values=as_values))
+            register(server.http, name, model)
+            in_library, times = (
+                model.explain if verb == "explain" else partial(whole_answer, model),
+                {},
+            )
+            for rows in sizes:
+                frame, _ = serving.orders(rows, seed=3)
+                frame.to_csv(server.folder / "rows.csv", index=False)
+                body = dumps({"rows": serving.records_of(frame)})
+                with sender(server.url, f"/v1/models/{name}/{verb}", body) as send:
+                    times[rows], mib, reply = timed(send, rows, server)
+                library_ms, _, answer = timed(partial(in_library, frame), rows)
+                field = "values" if as_values else "scores"
+                assert np.allclose(orjson.loads(reply)[field], getattr(answer, field), atol=0.01)
+                run = partial(command, server, verb, name, "rows.csv", "-o", "answers.csv")
+                yield {
+                    "Use": name,
+                    "Rows": f"{rows:,}",
+                    "Library ms": library_ms,
+                    "HTTP ms": times[rows],
+                    "Command ms": 1000 * measure(run, budget=BUDGET_SECONDS).seconds,
+                    "MiB": round(mib),
+                    "Growth": times[rows] / times[rows // 10] if rows // 10 in times else "",
+                }
+
+
+OBSERVED_ROWS = 1000
+
+
+def observe_rows(wanted):
+    """One row a call on an open connection, to a monitor with the default settings, beside a
+    prediction of the watched model. Each is the mean of 1,000 calls, commits included, and the
+    median of three runs.
+    """
+    with service() as server:
+        wait_for_warm_up(server)
+        task = serving.generated_task("records")
+        cases = {
+            "SVM, 64 numbers": lambda: (serving.svm(), serving.problem(OBSERVED_ROWS, 1)[0]),
+            "`auto`, 17 mixed columns": lambda: (
+                serving.default_model(task),
+                serving.records_of(task.X_test[:OBSERVED_ROWS]),
+            ),
+        }
+        for number, name in enumerate(filter(wanted, cases)):
+            model, rows = cases[name]()
+            # Predictions go to a copy, or they would reach the monitor too.
+            for ref in (f"watched{number}", f"copy{number}"):
+                register(server.http, ref, model)
+            monitor = {"name": f"w{number}", "model": f"watched{number}"}
+            server.http.post("/v1/monitors", json=monitor).raise_for_status()
+            paths = f"/v1/monitors/w{number}/observe", f"/v1/models/copy{number}/predict"
+            bodies = [dumps({"rows": [row]}) for row in rows]
+            runs = [[mean_ms(server.url, path, bodies) for path in paths] for _ in range(3)]
+            observing, predicting = np.median(runs, axis=0)
+            assert server.http.get(f"/v1/monitors/w{number}").json()["seen"] == 3 * len(rows)
+            yield {
+                "Model": name,
+                "`observe` ms": observing,
+                "Prediction ms": predicting,
+                "Ratio": observing / predicting,
+            }
+
+
+def mean_ms(url, path, bodies):
+    with sender(url, path, None) as send:
+        start = time.perf_counter()
+        for body in bodies:
+            send(body)
+        return 1000 * (time.perf_counter() - start) / len(bodies)
+
+
+TABLES = serving.TABLES | {
+    "serving_features": Table("Serving the default model, by library, HTTP and CLI", feature_rows),
+    "serving_observe": Table("Observing one row at a time", observe_rows),
     "serving": Table("Serving, by model", model_rows),
     "serving_bodies": Table("Serving, by protocol and body", body_rows),
 }
