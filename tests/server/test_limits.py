@@ -3,12 +3,14 @@ import json
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelshift.errors import InvalidInput
+from kernelshift_server.http import strict_json
 from kernelshift_server.http.strict_json import parse_json
 from kernelshift_server.routes import registry as registry_routes
 from tests.server.models import named, numbers, register, upload
@@ -78,13 +80,15 @@ def depth(value):
 tricky = st.text('[]{}"\\a', max_size=6)
 
 
+@pytest.mark.parametrize("sizes", [{"_SCAN_BYTES": 2**18}, {"_SCAN_BYTES": 5, "_SHORT_BYTES": 0}])
 @given(st.recursive(tricky, lambda inner: st.lists(inner) | st.dictionaries(tricky, inner)))
-def test_nesting_is_measured_exactly_whatever_strings_hold(value):
+def test_nesting_is_measured_exactly_whatever_strings_hold(sizes, value):
     body = json.dumps([value]).encode()
 
-    assert parse_json(body, depth([value])) == [value]
-    with pytest.raises(InvalidInput, match="levels"):
-        parse_json(body, depth([value]) - 1)
+    with patch.multiple(strict_json, **sizes):
+        assert parse_json(body, depth([value])) == [value]
+        with pytest.raises(InvalidInput, match="levels"):
+            parse_json(body, depth([value]) - 1)
 
 
 def test_heavy_requests_past_the_limit_are_refused_and_small_ones_go_on(make_client, monkeypatch):

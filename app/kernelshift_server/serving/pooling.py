@@ -1,12 +1,12 @@
 """Small requests that arrive together are encoded and scored together.
 
 Most of the time for one row goes to calling numpy and reading the model, which sixteen rows need
-no more than one. Nothing waits for company: a pool is whatever one turn of the event loop brought.
+no more than one. No timer waits for company: a pool is what a few turns of the event loop brought.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -16,6 +16,9 @@ from kernelshift.model import Answers
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.scoring import Rows, ScoredBlock, part_of
 
+# A request that is read in one turn gets here in the next. A lone caller does not wait these out.
+TURNS_TO_FILL = 3
+
 Member = tuple[Rows, asyncio.Future[Answers]]
 
 
@@ -23,17 +26,22 @@ class Pools:
     def __init__(self, listener: Callable[[ScoredBlock], None]) -> None:
         """The `listener` hears of each pool as one block."""
         self._listener = listener
-        self._open: defaultdict[tuple[Served, str, Hashable], list[Member]] = defaultdict(list)
+        self._open: defaultdict[tuple[Served, str, object], list[Member]] = defaultdict(list)
+        self._had_company = False
 
     def infer(self, served: Served, ref: str, rows: Rows) -> asyncio.Future[Answers]:
         if not self._open:  # Asking for the loop is a system call, so once a turn.
             self._loop = asyncio.get_running_loop()
-            self._loop.call_soon(self._close)
+            self._loop.call_soon(self._close, TURNS_TO_FILL if self._had_company else 0)
         answer = self._loop.create_future()
         self._open[served, ref, _form(served, rows)].append((rows, answer))
         return answer
 
-    def _close(self) -> None:
+    def _close(self, turns_left: int) -> None:
+        if turns_left:
+            self._loop.call_soon(self._close, turns_left - 1)
+            return
+        self._had_company = any(len(members) > 1 for members in self._open.values())
         while self._open:
             (served, ref, _), members = self._open.popitem()
             if waiting := [member for member in members if not member[1].cancelled()]:
@@ -58,7 +66,7 @@ class Pools:
         self._listener(ScoredBlock(served, ref, rows, encoded, pooled, spans=spans))
 
 
-def _form(served: Served, rows: Rows) -> Hashable:
+def _form(served: Served, rows: Rows) -> object:
     """Rows of one form are read together just as they would be apart."""
     if isinstance(rows, np.ndarray):
         return rows.dtype, rows.shape[1:]

@@ -1,6 +1,7 @@
 """What the protocols share: their common shape, and rows from what they decode."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,15 @@ def rows_from_columns(served: Served, names: Sequence[Any], columns: Sequence[An
     wanted: list[Any] = [by_name.get(name) for name in served.column_names]
     if served.takes_numbers and all(_is_numeric(column) for column in wanted):
         return np.column_stack(wanted)
-    return as_table(by_name, columns=served.model.encoder.file_columns)
+    encoder = served.model.encoder
+    is_named = not served.takes_numbers and by_name.keys() >= encoder.spans.keys()
+    if is_named and len(columns[0]) == 1:  # A record is quicker to read, and can join a pool.
+        return [{name: _only_value(column) for name, column in by_name.items()}]
+    return as_table(by_name, columns=encoder.file_columns)
+
+
+def _only_value(column: Any) -> Any:
+    return column.tolist()[0] if isinstance(column, np.ndarray) else column[0]
 
 
 def rows_from_file(
@@ -71,4 +80,9 @@ def _is_numeric(column: Any) -> bool:
 
 
 def media_type(headers: Headers) -> str:
-    return headers.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
+    return _without_parameters(headers.get(b"content-type", b""))
+
+
+@lru_cache(maxsize=32)
+def _without_parameters(content_type: bytes) -> str:
+    return content_type.partition(b";")[0].strip().lower().decode("latin-1")

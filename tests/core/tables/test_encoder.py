@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from kernelshift.arrays import dense
 from kernelshift.errors import InvalidInput
-from kernelshift.tables import Encoder, ReadOptions, as_table
+from kernelshift.tables import Encoded, Encoder, ReadOptions, as_table
 
 WORDS = ["good", "bad", "very", "not", "phone", "Film", "é", "a"]
 
@@ -77,6 +77,35 @@ def test_every_form_of_input_gives_the_same_features(dropped, rows):
         assert_array_equal(dense(encoder.transform(data)), expected)
     assert_array_equal(dense(encoder.transform(lists[:1])), expected[:1])
     assert encoder.identifiers(lists) == encoder.identifiers(shouted) == table.identifiers()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("colour", ["red", None, " Red", "NA", "green", "", 1, "1"]),
+        ("colour", [1, True, 1.0, "true", 0, False, None, float("nan")]),
+        ("seen", ["2020-03-01", None, "2020-03-01 12:30", "2020-03-02T01:02:03.5", "n/a"]),
+        ("seen", ["2020-03-01T10:00:00+02:00", "2020-03-01T10:00:00Z"]),
+        ("seen", ["2020-03-01", "5 Mar 2020", "1583020800", "25/03/2020 8:30 pm", "-"]),
+        ("seen", ["2020-03-01", 1583020800, 1583020800000.0, None]),
+        ("size", [1, "2.5", None, "$3", "none", "1,5"]),
+    ],
+)
+def test_repeated_cells_are_read_as_each_is_alone(name, values):
+    frame = records(60, 0).drop(columns=["id", "note"])
+    frame.loc[:19, "colour"] = ["1", "true"] * 10
+    encoder = fit(frame)
+    rows = [{"size": 50, "colour": "red", "seen": "2020-02-02", name: value} for value in values]
+
+    together, alone = (
+        encoder.encode(rows * 60),
+        Encoded.stacked([encoder.encode([r]) for r in rows]),
+    )
+
+    assert_array_equal(together.X, np.tile(alone.X, (60, 1)))
+    assert_array_equal(together.cells(3), np.tile(alone.cells(3), (60, 1)))
+    with pytest.raises(InvalidInput, match=f"Row {60 * len(rows) + 1}, column '{name}'"):
+        encoder.encode([*rows * 60, rows[0] | {name: [] if name == "colour" else "soon"}])
 
 
 @given(st.lists(st.floats(-1e3, 1e3), min_size=2, max_size=20, unique=True))

@@ -239,3 +239,19 @@ def test_booleans_codes_and_dates_that_became_numbers_give_the_same_answer(clien
         assert_allclose(outputs[2]["data"], model.predict_proba(frame).ravel())
     split = client.post(INVOCATIONS, json={"dataframe_split": sent.to_dict("split")}).json()
     assert split["predictions"] == model.predict(frame).tolist()
+
+
+@pytest.mark.parametrize("length", [0.5, None])
+@pytest.mark.parametrize("colour", ["red", "green", None])
+def test_one_row_of_columns_is_answered_as_it_is_among_others(client, length, colour):
+    register(client, model=mixed_model())
+
+    def outputs(rows):
+        inputs = [
+            {"name": "length", "shape": [rows], "datatype": "FP32", "data": [length] * rows},
+            {"name": "colour", "shape": [rows, 1], "datatype": "BYTES", "data": [colour] * rows},
+        ]
+        reply = client.post("/v2/models/m/infer", json={"inputs": inputs}).json()
+        return [output["data"][0] for output in reply["outputs"]]
+
+    assert outputs(1) == pytest.approx(outputs(2))
