@@ -1,6 +1,10 @@
 """Reasons beside `shap`'s model-agnostic explainers, on the same model and background rows.
 
 pip install -r benchmarks/peers/shap.txt && python -m benchmarks.explain
+
+The peers' samples grow until their error is within a tenth of ours, or four rows take over two
+seconds. The error is relative to the mean of 50 sampled runs. For `svm`, whose values are exact, it
+is that mean's own.
 """
 
 import time
@@ -42,7 +46,7 @@ def compare(method, width):
 
     def drawn(seed):
         again = Players(players.owners, players.background, np.random.default_rng(seed))
-        return [again.by_scoring(score, encoded[[row]]) for row in range(ROWS)]
+        return [again.by_scoring(score, encoded[[row]]).mean(axis=0) for row in range(ROWS)]
 
     truth = np.mean([drawn(seed) for seed in range(1, REFERENCE_DRAWS + 1)], axis=0)
 

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -19,7 +19,6 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
 _blas_lock = threading.Lock()
 _blas_holders = 0
 _blas_limit: Any = None
@@ -43,10 +42,51 @@ def thread_count() -> int:
     return min([cpu_count(), *(info["num_threads"] for info in _blas().info())])
 
 
+class _Crew:
+    """A process's threads. Work that is offered to them starts when a core is idle."""
+
+    def __init__(self) -> None:
+        # A thread that waits lends its core to another, so there are more threads than cores.
+        self._pool = ThreadPoolExecutor(4 * thread_count(), thread_name_prefix="kernelshift")
+        self._idle, self._lock = thread_count() - 1, threading.RLock()
+        self._offers: list[tuple[Callable[[], None], list[Future[None]]]] = []
+
+    @contextmanager
+    def helping(self, work: Callable[[], None], copies: int) -> Iterator[None]:
+        """Offer copies of the work during the block, and then wait for those that have begun."""
+        started: list[Future[None]] = []
+        with self._lock:
+            self._offers += [(work, started)] * copies
+            self._add_idle(0)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._offers = [offer for offer in self._offers if offer[1] is not started]
+            if running := [each for each in started if not each.cancel()]:
+                self._add_idle(1)
+                try:
+                    wait(running)
+                finally:
+                    self._add_idle(-1)
+        for each in running:
+            each.result()
+
+    def _add_idle(self, cores: int) -> None:
+        """The oldest offers go first, as they are the outer and larger ones."""
+        with self._lock:
+            self._idle += cores
+            while self._idle > 0 and self._offers:
+                work, started = self._offers.pop(0)
+                self._idle -= 1
+                started.append(self._pool.submit(work))
+                started[-1].add_done_callback(lambda _: self._add_idle(1))
+
+
 @cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    """One pool a process: a forked child does not inherit its parent's threads."""
-    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="kernelshift")
+def _crew(pid: int) -> _Crew:
+    """One for each process, as a forked child does not inherit its parent's threads."""
+    return _Crew()
 
 
 @contextmanager
@@ -68,32 +108,30 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`[function(item) for item in items]` on all threads. A nested call stays on its thread."""
+    """`[function(item) for item in items]`, helped by every core that is idle or becomes so."""
     work = list(items)
-    if len(work) < 2 or thread_count() < 2 or getattr(_this_thread, "mapping", False):
+    if len(work) < 2 or thread_count() < 2:
         return [function(item) for item in work]
 
     results: list[Any] = [None] * len(work)
     pending = iter(range(len(work)))
 
     def drain() -> None:
-        _this_thread.mapping = True
         try:
             for index in pending:
                 results[index] = function(work[index])
         finally:
-            _this_thread.mapping = False
             list(pending)  # After an error, the other threads stop too.
 
-    with single_threaded_blas():
-        others = [_pool(os.getpid()).submit(drain) for _ in range(thread_count() - 1)]
-        try:
-            drain()
-        finally:
-            for other in others:
-                if not other.cancel():
-                    other.result()
+    helpers = min(thread_count(), len(work)) - 1
+    with single_threaded_blas(), _crew(os.getpid()).helping(drain, helpers):
+        drain()
     return results
+
+
+def at_once(*functions: Callable[[], Any]) -> list[Any]:
+    """The results of these functions, which run at the same time if cores are idle."""
+    return map_threads(lambda function: function(), functions)
 
 
 def slices(length: int, size: int) -> list[slice]:

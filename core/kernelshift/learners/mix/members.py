@@ -8,8 +8,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from kernelshift.arrays import Matrix
+from kernelshift.arrays import Matrix, count_distinct
 from kernelshift.kernels import RBF, Exponential, Kernel, Linear, make_kernel
+from kernelshift.learners import lapack
 from kernelshift.learners.data import TrainingData
 from kernelshift.learners.folds import (
     ENOUGH_OF_A_CLASS,
@@ -109,11 +110,12 @@ class Rows:
         kernel = Exponential(gamma / (2 * centres.var(axis=0).sum() or 1.0))
         basis = kernel.basis(centres, np.float32)
         basis.loops = COMPILED
-        W = whitening(basis.square(basis.rows).astype(np.float64))
+        W = whitening(basis.square(basis.rows))
         rounded = W.astype(np.float32)
 
         def features(X: Matrix) -> np.ndarray:
-            return basis.block(basis.prepare(scaling.apply(X)), basis.rows) @ rounded
+            values = basis.block(basis.prepare(scaling.apply(X)), basis.rows)
+            return lapack.times_triangular(values, rounded)
 
         coef, bias, held_out = self._fit(features, len(W))
         return Member(Term.of(kernel, scaling, centres, W @ coef, tol=0.01), bias, held_out)
@@ -133,20 +135,15 @@ class Rows:
         trials = map_threads(lambda each: trial(*each), product(scalings, SVM_GAMMA_FACTORS))
         _, scaling, kernel = min(trials, key=lambda found: found[0])
         used, stands_for = stratified_sample(self.y, SVM_ROWS, rng)
-        Z, C = (
-            scaling.apply(self.X[used]),
-            SVM_C * self.weight[used] * stands_for / stands_for.mean(),
-        )
+        Z = scaling.apply(self.X[used])
+        C = SVM_C * self.weight[used] * stands_for / stands_for.mean()
         gram = KernelGram.of(kernel, Z).cached()
 
         def against_the_rest(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             duals = solve_svm(gram, y, C, 2, tol=SVM_TOL)
             scorer = fold_scorer(gram, y, C, 2, tol=SVM_TOL, start=duals)
-            return (
-                duals.coef.toarray()[:, 0],
-                duals.bias[0],
-                out_of_fold(self.folds[used], scorer)[1],
-            )
+            held_out = out_of_fold(self.folds[used], scorer, side_by_side=True)[1]
+            return duals.coef.toarray()[:, 0], duals.bias[0], held_out
 
         parts = zip(*map_threads(against_the_rest, self.Y[used].T.astype(np.intp)), strict=True)
         coef, bias, of_used = (np.array(part).T for part in parts)
@@ -164,15 +161,14 @@ class Rows:
 
     def _fit(self, features: Callable[[Matrix], np.ndarray], width: int) -> LinearFit:
         F = np.empty((len(self.y), width), np.float32)
-        for part in slices(len(F), 1024):
-            F[part] = features(self.X[part])
+        map_threads(lambda part: np.copyto(F[part], features(self.X[part])), slices(len(F), 1024))
         return fit_linear(F, self.Y, self.weight, self.folds, is_numeric=self.values is not None)
 
 
 def _recur_by_chance(data: TrainingData, few: np.ndarray) -> bool:
     """Whether equal rows are separate records, as those of a few category columns are."""
-    distinct = len(np.unique(data.fingerprints))
-    has_groups = len(np.unique(data.groups)) != distinct
+    distinct = data.n_distinct
+    has_groups = count_distinct(data.groups) != distinct
     if has_groups or (data.weight % 1).any() or not distinct < data.weight.sum() < 2**53:
         return False
     counts = (np.unique(column, return_counts=True)[1] / len(few) for column in few.T)
