@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
@@ -30,6 +31,8 @@ from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
 from kernelshift_server.settings import Settings
 
 Result = TypeVar("Result")
+Scored = tuple[Response, list[ScoredBlock]]
+"""A reply, and the blocks that listeners have yet to hear of."""
 
 # A hop to a thread costs about as much as decoding, or scoring, this much.
 INLINE_BYTES = 32 * 1024
@@ -75,33 +78,41 @@ class Predictor:
 
     async def answer(self, exchange: Exchange, ref: str, body: bytes, decode: Decoder) -> Response:
         served = self._models.peek(ref) or await self.served(ref)
-        arguments = (body, exchange.headers, served, self._settings)
-        # A table file can be small and still take long to read.
-        is_json = body.startswith(b"{")
+        read = partial(decode, body, exchange.headers, served, self._settings)
+        is_json = body.startswith(b"{")  # A table file can be small and still take long to read.
         if is_json and len(body) <= INLINE_BYTES:
-            call = decode(*arguments)
+            call, scored = read(), None
         else:
-            call = await self._on_thread(is_json and not is_long(body), decode, *arguments)
+            threads = self._queue if is_json and not is_long(body) else self._threads
+            call, scored = await self._on(threads, self._read_and_score_if_brief, ref, served, read)
         if isinstance(call, DatasetCall):
             return await self._answer_dataset(exchange, ref, served, call)
 
-        count = len(call.rows)
-        self._check_count(served, count)
-        work = count * served.cost
-        if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
-            response = call.reply(await self._pools.infer(served, ref, call.rows))
-        else:
-            if work > HEAVY_MULTIPLY_ADDS:
-                exchange.mark_heavy()
-            is_brief = work <= BRIEF_MULTIPLY_ADDS and count <= BRIEF_ROWS
-            response, blocks = await self._on_thread(
-                is_brief, self._score_and_reply, ref, served, call
-            )
-            for block in blocks:
-                self._publish(block)
+        response, blocks = scored or await self._score(exchange, ref, served, call)
+        for block in blocks:
+            self._publish(block)
         exchange.is_routine = True
         self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
         return _naming_version(response, served)
+
+    def _read_and_score_if_brief(
+        self, ref: str, served: Served, read: Callable[[], Call | DatasetCall]
+    ) -> tuple[Call | DatasetCall, Scored | None]:
+        """Rows that have just been read are still in the processor's cache."""
+        if isinstance(call := read(), DatasetCall) or not _is_brief(served, call):
+            return call, None
+        self._check_count(served, len(call.rows))
+        return call, self._score_and_reply(ref, served, call)
+
+    async def _score(self, exchange: Exchange, ref: str, served: Served, call: Call) -> Scored:
+        self._check_count(served, count := len(call.rows))
+        work = count * served.cost
+        if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
+            return call.reply(await self._pools.infer(served, ref, call.rows)), []
+        if work > HEAVY_MULTIPLY_ADDS:
+            exchange.mark_heavy()
+        threads = self._queue if _is_brief(served, call) else self._threads
+        return await self._on(threads, self._score_and_reply, ref, served, call)
 
     def _count_and_publish(self, block: ScoredBlock) -> None:
         self._count(block.served, block.prediction)
@@ -114,12 +125,9 @@ class Predictor:
         for listener in self._listeners:
             listener(block)
 
-    async def _on_thread(
-        self, is_brief: bool, function: Callable[..., Result], *arguments: Any
-    ) -> Result:
+    async def _on(self, threads: Executor, work: Callable[..., Result], *arguments: Any) -> Result:
         with self._waiting:
-            threads = self._queue if is_brief else self._threads
-            return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
+            return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
     def _check_count(self, served: Served, count: int) -> None:
         if not count:
@@ -131,9 +139,7 @@ class Predictor:
                 "Split it, or upload the rows as a dataset and score that."
             )
 
-    def _score_and_reply(
-        self, ref: str, served: Served, call: Call
-    ) -> tuple[Response, list[ScoredBlock]]:
+    def _score_and_reply(self, ref: str, served: Served, call: Call) -> Scored:
         prediction, blocks = score(served, ref, call.rows)
         self._count(served, prediction)
         return call.reply(prediction), blocks
@@ -164,6 +170,10 @@ class Predictor:
             if call.watch:
                 self._publish(block)
             yield block
+
+
+def _is_brief(served: Served, call: Call) -> bool:
+    return len(call.rows) <= min(BRIEF_ROWS, BRIEF_MULTIPLY_ADDS // served.cost)
 
 
 def _naming_version(response: Response, served: Served) -> Response:
