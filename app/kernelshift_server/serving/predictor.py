@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from time import perf_counter
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from kernelshift.model import Answers
 from kernelshift_server.datasets.service import get_dataset
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.http.exchange import Exchange
+from kernelshift_server.http.long_json import is_long
 from kernelshift_server.http.slots import Slots
 from kernelshift_server.platform.db import Database
 from kernelshift_server.platform.metrics import Metrics
@@ -29,11 +31,16 @@ from kernelshift_server.serving.wire import Call, DatasetCall, Decoder
 from kernelshift_server.settings import Settings
 
 Result = TypeVar("Result")
+Scored = tuple[Response, list[ScoredBlock]]
+"""A reply, and the blocks that listeners have yet to hear of."""
 
 # A hop to a thread costs about as much as decoding, or scoring, this much.
 INLINE_BYTES = 32 * 1024
 INLINE_MULTIPLY_ADDS = 5_000_000
 INLINE_ROWS = 100
+# This much takes some tens of milliseconds.
+BRIEF_MULTIPLY_ADDS = 1_000_000_000
+BRIEF_ROWS = 5000
 HEAVY_MULTIPLY_ADDS = 5_000_000_000
 # Rows times classes. The reply to rows in a request is built in memory.
 MAX_REPLY_CELLS = 20_000_000
@@ -56,7 +63,10 @@ class Predictor:
         # Threads of our own, as a silent database can tie up all that other routes use. Two more
         # than heavy requests can hold, so that those never make the others wait.
         self._threads = ThreadPoolExecutor(self._settings.max_heavy_requests + 2, "predict")
-        self._pools = Pools()
+        # Threads that compete hand the interpreter lock back and forth hundreds of times a request.
+        # So brief work waits its turn on this one, and still scores on all cores.
+        self._queue = ThreadPoolExecutor(1, "predict-brief")
+        self._pools = Pools(self._count_and_publish)
         self._waiting = Slots(MAX_WAITING, "large predictions")
         self._loading = Slots(8 * MAX_WAITING, "predictions that wait for a model to load")
 
@@ -68,41 +78,56 @@ class Predictor:
 
     async def answer(self, exchange: Exchange, ref: str, body: bytes, decode: Decoder) -> Response:
         served = self._models.peek(ref) or await self.served(ref)
-        arguments = (body, exchange.headers, served, self._settings)
-        # A table file can be small and still take long to read.
-        if len(body) <= INLINE_BYTES and body.startswith(b"{"):
-            call = decode(*arguments)
+        read = partial(decode, body, exchange.headers, served, self._settings)
+        is_json = body.startswith(b"{")  # A table file can be small and still take long to read.
+        if is_json and len(body) <= INLINE_BYTES:
+            call, scored = read(), None
         else:
-            call = await self._on_thread(decode, *arguments)
+            threads = self._queue if is_json and not is_long(body) else self._threads
+            call, scored = await self._on(threads, self._read_and_score_if_brief, ref, served, read)
         if isinstance(call, DatasetCall):
             return await self._answer_dataset(exchange, ref, served, call)
 
-        count = len(call.rows)
-        self._check_count(served, count)
-        work = count * served.cost
-        if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
-            encoded = served.model.encoder.encode(call.rows)
-            prediction = await self._pools.infer(served, encoded)
-            blocks = [ScoredBlock(served, ref, call.rows, encoded, prediction)]
-            response = self._reply(served, call, prediction)
-        else:
-            if work > HEAVY_MULTIPLY_ADDS:
-                exchange.mark_heavy()
-            response, blocks = await self._on_thread(self._score_and_reply, ref, served, call)
+        response, blocks = scored or await self._score(exchange, ref, served, call)
         for block in blocks:
             self._publish(block)
         exchange.is_routine = True
         self._metrics.time_prediction(served.name, perf_counter() - exchange.started)
         return _naming_version(response, served)
 
+    def _read_and_score_if_brief(
+        self, ref: str, served: Served, read: Callable[[], Call | DatasetCall]
+    ) -> tuple[Call | DatasetCall, Scored | None]:
+        """Rows that have just been read are still in the processor's cache."""
+        if isinstance(call := read(), DatasetCall) or not _is_brief(served, call):
+            return call, None
+        self._check_count(served, len(call.rows))
+        return call, self._score_and_reply(ref, served, call)
+
+    async def _score(self, exchange: Exchange, ref: str, served: Served, call: Call) -> Scored:
+        self._check_count(served, count := len(call.rows))
+        work = count * served.cost
+        if work <= INLINE_MULTIPLY_ADDS and count <= INLINE_ROWS:
+            return call.reply(await self._pools.infer(served, ref, call.rows)), []
+        if work > HEAVY_MULTIPLY_ADDS:
+            exchange.mark_heavy()
+        threads = self._queue if _is_brief(served, call) else self._threads
+        return await self._on(threads, self._score_and_reply, ref, served, call)
+
+    def _count_and_publish(self, block: ScoredBlock) -> None:
+        self._count(block.served, block.prediction)
+        self._publish(block)
+
+    def _count(self, served: Served, prediction: Answers) -> None:
+        self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
+
     def _publish(self, block: ScoredBlock) -> None:
         for listener in self._listeners:
             listener(block)
 
-    async def _on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    async def _on(self, threads: Executor, work: Callable[..., Result], *arguments: Any) -> Result:
         with self._waiting:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, function, *arguments)
+            return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
     def _check_count(self, served: Served, count: int) -> None:
         if not count:
@@ -114,15 +139,10 @@ class Predictor:
                 "Split it, or upload the rows as a dataset and score that."
             )
 
-    def _score_and_reply(
-        self, ref: str, served: Served, call: Call
-    ) -> tuple[Response, list[ScoredBlock]]:
+    def _score_and_reply(self, ref: str, served: Served, call: Call) -> Scored:
         prediction, blocks = score(served, ref, call.rows)
-        return self._reply(served, call, prediction), blocks
-
-    def _reply(self, served: Served, call: Call, prediction: Answers) -> Response:
-        self._metrics.count_rows(served.name, served.number, prediction.unfamiliar)
-        return call.reply(prediction)
+        self._count(served, prediction)
+        return call.reply(prediction), blocks
 
     async def _answer_dataset(
         self, exchange: Exchange, ref: str, served: Served, call: DatasetCall
@@ -146,10 +166,14 @@ class Predictor:
         with self._database.transaction() as db:
             dataset = get_dataset(db, call.dataset_id)
         for block in batch.score_dataset(self._storage, dataset, served, ref):
-            self._metrics.count_rows(served.name, served.number, block.prediction.unfamiliar)
+            self._count(served, block.prediction)
             if call.watch:
                 self._publish(block)
             yield block
+
+
+def _is_brief(served: Served, call: Call) -> bool:
+    return len(call.rows) <= min(BRIEF_ROWS, BRIEF_MULTIPLY_ADDS // served.cost)
 
 
 def _naming_version(response: Response, served: Served) -> Response:
