@@ -42,10 +42,7 @@ class Application(FastAPI):
 
     def build_middleware_stack(self) -> ASGIApp:
         services = self.services
-        inner: ASGIApp = monitors.ObserveShortcut(
-            super().build_middleware_stack(), services.observer
-        )
-        inner = Shortcut(inner, services.predictor, services.from_files)
+        inner = Shortcut(super().build_middleware_stack(), services.predictor, services.from_files)
         return Gate(inner, services.settings, services.keys, services.metrics, services.from_files)
 
     def openapi(self) -> dict[str, Any]:

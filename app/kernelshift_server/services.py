@@ -17,17 +17,8 @@ from kernelshift_server.jobs import metrics as job_metrics
 from kernelshift_server.jobs.broker import Broker
 from kernelshift_server.jobs.service import expire_jobs, job_submitted
 from kernelshift_server.jobs.supervisor import supervising
-from kernelshift_server.monitors import (
-    expiry,
-    following,
-    judge,
-    observer,
-    recording,
-    watcher,
-    webhook,
-)
+from kernelshift_server.monitors import expiry, following, judge, recording, watcher, webhook
 from kernelshift_server.monitors import metrics as monitor_metrics
-from kernelshift_server.monitors.detectors import Detectors
 from kernelshift_server.monitors.log import Log
 from kernelshift_server.monitors.promises import Promises
 from kernelshift_server.monitors.retraining import Retrainer
@@ -63,16 +54,8 @@ class Services:
         self.retrainer = Retrainer(settings, database, storage, self.models, self.log)
         self.judge = judge.Judge(settings, database, self.log, self.promises, self.retrainer)
         self.shadows = shadow.Shadows(self.models, database, self.recorder.offer)
-        self.detectors = Detectors(database, storage, self.models)
-        self.watcher = watcher.Watcher(settings, database, self.detectors, self.retrainer)
-        self.observer = observer.Observer(
-            settings,
-            database,
-            self.models,
-            self.detectors,
-            self.promises,
-            self.recorder,
-            self.retrainer,
+        self.watcher = watcher.Watcher(
+            settings, database, storage, self.models, self.promises, self.recorder, self.retrainer
         )
         listeners = (self.shadows.offer, self.watcher.offer, self.recorder.offer)
         self.predictor = Predictor(
@@ -114,7 +97,6 @@ class Services:
         yield repeating(self.models.refresh, seconds=cache.REFRESH_SECONDS)
         yield repeating(self.shadows.compare_waiting, seconds=shadow.INTERVAL_SECONDS)
         yield repeating(self.watcher.work, seconds=watcher.INTERVAL_SECONDS)
-        yield repeating(self.observer.work, seconds=observer.INTERVAL_SECONDS)
         yield repeating(self.recorder.work, seconds=recording.INTERVAL_SECONDS)
         yield repeating(self.judge.work, seconds=judge.INTERVAL_SECONDS)
         follow = partial(following.follow, self.settings, self.database, self.storage, self.models)
@@ -146,5 +128,4 @@ class Services:
         self.shadows.compare_waiting()
         self.recorder.write()
         with suppress(Unavailable):
-            self.observer.settle()
             self.watcher.work(last=True)

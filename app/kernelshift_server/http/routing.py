@@ -59,7 +59,7 @@ class StrictJsonRoute(APIRoute):
             request = _StrictJsonRequest(request.scope, request.receive)
             if body := await request.body():
                 parse = partial(
-                    parse_for_storing, body, exchange_of(request).settings.max_json_depth
+                    _parse_for_storing, body, exchange_of(request).settings.max_json_depth
                 )
                 request.parsed = await run_in_threadpool(parse) if is_long(body) else parse()
             return await handle(request)
@@ -67,7 +67,7 @@ class StrictJsonRoute(APIRoute):
         return parse_and_handle
 
 
-def parse_for_storing(body: bytes, max_depth: int) -> Any:
+def _parse_for_storing(body: bytes, max_depth: int) -> Any:
     def parse(text: bytes, max_depth: int, key: str) -> Any:
         if b"\\u0000" in blank_escapes(text):  # PostgreSQL cannot store it.
             raise InvalidInput("The body holds a NUL character. Remove it.")

@@ -33,11 +33,8 @@ def observe(
     calibrated: DriftMonitor,
     rows: Encoded,
     requests: Sequence[Rows],
-) -> DriftMonitor:
-    """Give a locked monitor encoded rows, and return its detector after them.
-
-    `requests` holds the last of the rows as they were sent, to retrain on.
-    """
+) -> None:
+    """Give a locked monitor encoded rows. `requests` holds them as sent, to retrain on."""
     detector = resumed(calibrated, monitor.memory)
     before = detector.seen
     observation = detector.observe_encoded(rows, may_alarm=monitor.alarm_id is None)
@@ -61,7 +58,7 @@ def observe(
         monitor.alarm_id = raise_alarm(db, settings, monitor, alarm)
         if monitor.retrain:
             monitor.collected = 0
-        # Rows that waited, or came before `retrain` was switched on, were not kept as sent.
+        # Rows from before `retrain` was switched on were not kept as they were sent.
         unkept = len(rows) - sum(map(len, requests))
         collect_from = max(0, alarm_at + 1 - found.changed_rows - unkept)
     collecting.collect(db, monitor, detector.encoder, requests, collect_from)
@@ -72,7 +69,6 @@ def observe(
         monitor.threshold = float(observation.threshold[-1])
     monitor.seen += len(rows)
     monitor.memory, monitor.observed_at, monitor.problem = packed_memory(detector), now(), None
-    return detector
 
 
 def _matter(shares: list[float], ranked: int) -> bool | None:

@@ -18,7 +18,6 @@ from kernelshift_server.monitors.schemas import (
 from kernelshift_server.monitors.service import problem_of
 from kernelshift_server.monitors.tables import Alarm, Monitor, Point, Retraining, Segment
 
-BRIEF_HISTORY = 20
 LATEST_RETRAININGS = 20
 
 

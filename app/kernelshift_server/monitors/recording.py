@@ -92,9 +92,9 @@ class Recorder:
             )
             self._keep(stream, piece, 0 if shadow else scored.skipped)
 
-    def offer_own(self, monitor: Monitor, rows: Table, said: Sequence[Any]) -> None:
-        """Keep the answers that came with these rows. `said` has them as the fields of `Said`."""
-        now = time.time_ns()
+    def offer_own(self, monitor: Monitor, rows: Table) -> None:
+        """Keep the answers that came with these rows."""
+        said, now = self._promises.own(monitor).said(rows), time.time_ns()
         identifiers = _identifiers(None, rows, str(monitor.identifier))
         piece = (
             1 + REQUEST_VALUES // len(rows),

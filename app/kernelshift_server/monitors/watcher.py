@@ -1,22 +1,28 @@
-"""One process's side of all monitors: it takes predicted rows to them."""
+"""One process's side of all monitors: it takes sent and predicted rows to them."""
 
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from typing import Any
 
 from sqlalchemy import select, update
 
 from kernelshift.errors import InvalidInput
-from kernelshift.tables import Encoded
+from kernelshift.tables import Column, Encoded, Table, as_table
 from kernelshift_server.errors import ServiceError, Unavailable
 from kernelshift_server.monitors.detectors import Detectors
 from kernelshift_server.monitors.live import LiveRows, Waiting
 from kernelshift_server.monitors.observing import observe
+from kernelshift_server.monitors.promises import Promises
+from kernelshift_server.monitors.recording import Recorder
 from kernelshift_server.monitors.retraining import Retrainer
-from kernelshift_server.monitors.service import lock_monitor, watched_version
+from kernelshift_server.monitors.service import get_monitor, lock_monitor, watched_version
 from kernelshift_server.monitors.tables import Monitor
 from kernelshift_server.platform.db import Database
+from kernelshift_server.platform.storage import Storage
+from kernelshift_server.registry.service import resolve
+from kernelshift_server.serving.cache import ModelCache
 from kernelshift_server.settings import Settings
 
 INTERVAL_SECONDS = 0.25
@@ -29,11 +35,15 @@ class Watcher:
         self,
         settings: Settings,
         database: Database,
-        detectors: Detectors,
+        storage: Storage,
+        models: ModelCache,
+        promises: Promises,
+        recorder: Recorder,
         retrainer: Retrainer,
     ) -> None:
         self._settings, self._database = settings, database
-        self._detectors, self._retrainer = detectors, retrainer
+        self._promises, self._recorder, self._retrainer = promises, recorder, retrainer
+        self.detectors = Detectors(database, storage, models)
         self._live = LiveRows(settings.monitor_buffer_rows)
         self.offer = self._live.offer
         self._listing = threading.Lock()
@@ -44,6 +54,32 @@ class Watcher:
         """Keep a new monitor's live rows from now on. Other processes do from their next round."""
         with self._listing:  # A list read before the monitor existed must not undo this.
             self._live.watch(monitor.model_name, retrains=monitor.retrain)
+
+    def observe_rows(self, name: str, rows: list[Any]) -> None:
+        while True:  # Again only if the alias moves meanwhile.
+            with self._database.transaction() as db:
+                monitor = get_monitor(db, name)
+                version = resolve(db, monitor.model).number if monitor.model else None
+                detector = self.detectors.calibrated(monitor, version)
+                answered = self._answered(monitor, rows) if monitor.answer else None
+                encoded = detector.encoder.encode(answered or rows)
+                if answered and monitor.identifier:
+                    self._recorder.offer_own(monitor, answered)
+                monitor = lock_monitor(db, monitor)
+                if monitor.version == version:
+                    observe(db, self._settings, monitor, detector, encoded, [rows])
+                    break
+        self._retrainer.after_shift(monitor)
+
+    def _answered(self, monitor: Monitor, rows: list[Any]) -> Table:
+        """Rows that carry the answers of the user's own model, read as the dataset was."""
+        columns = self._promises.own(monitor).columns
+        if isinstance(rows[0], dict):
+            columns = tuple(
+                c for c in columns if c.name not in (*monitor.ignore, monitor.identifier)
+            )
+            columns += (Column(monitor.identifier, "id"),) if monitor.identifier else ()
+        return as_table(rows, columns=columns)
 
     def work(self, *, last: bool = False) -> None:
         """Take the waiting rows to their monitors, unless it is time to rest."""
@@ -69,7 +105,7 @@ class Watcher:
             version = watched_version(db, monitor)
             if version is None or (waiting := by_version.get(version.number)) is None:
                 return 0
-            detector = self._detectors.calibrated(monitor, version.number)
+            detector = self.detectors.calibrated(monitor, version.number)
             started = time.thread_time()
             monitor = lock_monitor(db, monitor)
             if monitor.version != version.number:

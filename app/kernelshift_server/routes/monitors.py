@@ -1,38 +1,25 @@
 """Creating, reading, feeding and resetting monitors."""
 
-import re
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import ValidationError
 from sqlalchemy import select
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kernelshift.errors import InvalidInput
-from kernelshift_server.auth.scopes import Caller
 from kernelshift_server.datasets.schemas import FileQuery
 from kernelshift_server.datasets.service import limits
 from kernelshift_server.datasets.uploads import ReceivedFile, received_file
 from kernelshift_server.errors import Conflict, Forbidden
-from kernelshift_server.http.exchange import Exchange
 from kernelshift_server.http.long_json import parse_in_pieces
 from kernelshift_server.http.openapi import FILE, documented_body
 from kernelshift_server.http.paging import Page, Paging, paginate
-from kernelshift_server.http.routing import (
-    CurrentCaller,
-    api_router,
-    heavy,
-    needs,
-    parse_for_storing,
-)
+from kernelshift_server.http.routing import CurrentCaller, api_router, heavy, needs
 from kernelshift_server.http.strict_json import parse_json
 from kernelshift_server.monitors import outcomes, service
 from kernelshift_server.monitors.export import export
-from kernelshift_server.monitors.observer import Observer
 from kernelshift_server.monitors.observing import MAX_POINTS
-from kernelshift_server.monitors.reading import BRIEF_HISTORY, describe
+from kernelshift_server.monitors.reading import describe
 from kernelshift_server.monitors.schemas import (
     MonitorCreate,
     MonitorRead,
@@ -45,23 +32,14 @@ from kernelshift_server.monitors.tables import Monitor, Segment
 from kernelshift_server.platform.db import after_commit
 from kernelshift_server.routes import AppServices, Db, file_reply
 from kernelshift_server.serving.native import is_json
-from kernelshift_server.serving.predictor import INLINE_BYTES
 
+BRIEF_HISTORY = 20
 PARQUET = "application/vnd.apache.parquet"
 
 
 History = Annotated[int, Query(ge=0, le=MAX_POINTS, description="How many points, at most.")]
 
 router = api_router("Monitors")
-_observed_monitor = re.compile("/v1/monitors/([^/]+)/observe").fullmatch
-
-
-def _settle(request: Request, services: AppServices) -> None:
-    services.observer.settle(request.path_params.get("name"))
-
-
-settled = Depends(_settle)
-"""The route sees every row that this process has taken."""
 
 
 @router.post("/monitors", status_code=201, dependencies=[needs("write"), heavy])
@@ -69,7 +47,7 @@ def create_monitor(
     body: MonitorCreate, db: Db, services: AppServices, response: Response
 ) -> MonitorRead:
     """Watch a model's live predictions, or rows sent to `observe`, for a shift."""
-    monitor = service.create_monitor(db, services.detectors, services.promises, body)
+    monitor = service.create_monitor(db, services.watcher.detectors, services.promises, body)
     _start_listening(db, services, monitor)
     response.headers["Location"] = f"/v1/monitors/{monitor.name}"
     return describe(db, monitor, history=0)
@@ -81,7 +59,7 @@ def _start_listening(db: Db, services: AppServices, monitor: Monitor) -> None:
         after_commit(db, services.recorder.refresh)
 
 
-@router.get("/monitors", dependencies=[needs("read"), settled])
+@router.get("/monitors", dependencies=[needs("read")])
 def list_monitors(db: Db, paging: Paging, history: History = BRIEF_HISTORY) -> Page[MonitorRead]:
     """Newest first."""
 
@@ -91,13 +69,13 @@ def list_monitors(db: Db, paging: Paging, history: History = BRIEF_HISTORY) -> P
     return paginate(db, select(Monitor), paging, by=[Monitor.id], read=read)
 
 
-@router.get("/monitors/{name}", dependencies=[needs("read"), settled])
+@router.get("/monitors/{name}", dependencies=[needs("read")])
 def get_monitor(name: str, db: Db, history: History = 500) -> MonitorRead:
     monitor = service.follow_alias(db, service.get_monitor(db, name))
     return describe(db, monitor, history=history)
 
 
-@router.patch("/monitors/{name}", dependencies=[needs("write"), settled])
+@router.patch("/monitors/{name}", dependencies=[needs("write")])
 def update_monitor(name: str, body: MonitorUpdate, db: Db, services: AppServices) -> MonitorRead:
     """Switch retraining on or off, or start a log. Both hold for the rows from now on."""
     monitor = service.update_monitor(db, service.get_monitor(db, name), body)
@@ -107,7 +85,7 @@ def update_monitor(name: str, body: MonitorUpdate, db: Db, services: AppServices
 
 @router.post(
     "/monitors/{name}/outcomes",
-    dependencies=[needs("write"), heavy, settled],
+    dependencies=[needs("write"), heavy],
     openapi_extra=documented_body(OutcomesRequest, "text/csv", PARQUET),
 )
 async def add_outcomes(
@@ -163,9 +141,7 @@ def download_log(name: str, db: Db, services: AppServices) -> Response:
         return file_reply(folder / "log", f"{monitor.name}.parquet", PARQUET)
 
 
-@router.post(
-    "/monitors/{name}/retrain", status_code=202, dependencies=[needs("write"), heavy, settled]
-)
+@router.post("/monitors/{name}/retrain", status_code=202, dependencies=[needs("write"), heavy])
 def retrain_now(name: str, db: Db, services: AppServices) -> MonitorRead:
     """Train a candidate without waiting for an alarm. The last of `retrainings` follows it."""
     services.recorder.write()
@@ -176,77 +152,34 @@ def retrain_now(name: str, db: Db, services: AppServices) -> MonitorRead:
 
 @router.post("/monitors/{name}/observe", dependencies=[needs("predict")])
 def observe(
-    name: str, body: ObserveRequest, services: AppServices, caller: CurrentCaller
+    name: str, body: ObserveRequest, db: Db, services: AppServices, caller: CurrentCaller
 ) -> MonitorRead:
     """Take the stream's next rows; none is dropped. Statistics in the reply need the scope `read`.
 
     A key with `read` needs `data` too for a dataset's monitor, as it could see how rows of its
     choice compare with the stored ones.
     """
-    read = services.observer.observe(name, body.rows, partial(_check_sender, caller))
-    return _shown_to(caller, read)
-
-
-def _check_sender(caller: Caller, monitor: Monitor) -> None:
-    if monitor.dataset and caller.may("read") and not caller.may("data"):
+    if caller.may("read") and not caller.may("data") and service.get_monitor(db, name).dataset:
         raise Forbidden(
             "This key could read how the rows that it sends compare with the monitor's dataset. "
             "Use a key with the scope 'predict' alone, or one that also has 'data'."
         )
-
-
-def _shown_to(caller: Caller, read: MonitorRead) -> MonitorRead:
+    services.watcher.observe_rows(name, body.rows)
+    monitor = service.get_monitor(db, name)
     if caller.may("read"):
-        return read
-    lists: dict[str, Any] = {"history": [], "alarms": [], "retrainings": []}
-    return read.model_copy(update=lists | dict.fromkeys(["mmd2", "threshold", "performance"]))
+        return describe(db, monitor, history=BRIEF_HISTORY)
+    brief = describe(db, monitor, history=0)
+    return brief.model_copy(update={"mmd2": None, "threshold": None, "performance": None})
 
 
-class ObserveShortcut:
-    """Answers `observe` without the router or a thread, if the rows can be taken in memory."""
-
-    def __init__(self, app: ASGIApp, observer: Observer) -> None:
-        self.app, self.observer = app, observer
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        found = _observed_monitor(scope["path"]) if scope.get("method") == "POST" else None
-        if not (found and self.observer.is_open(found[1])):
-            await self.app(scope, receive, send)
-            return
-        exchange = scope["exchange"]
-        exchange.route = "/v1/monitors/{name}/observe"
-        exchange.caller.require("predict")
-        body = await exchange.body()
-        if read := self._in_memory(found[1], body, exchange):
-            exchange.is_routine = True
-            content = _shown_to(exchange.caller, read).model_dump_json()
-            await Response(content, media_type="application/json")(scope, receive, send)
-            return
-
-        async def receive_again() -> Message:
-            return {"type": "http.request", "body": body}
-
-        await self.app(scope, receive_again, send)
-
-    def _in_memory(self, name: str, body: bytes, exchange: Exchange) -> MonitorRead | None:
-        if len(body) > INLINE_BYTES:
-            return None
-        try:
-            document = parse_for_storing(body, exchange.settings.max_json_depth)
-            rows = ObserveRequest.model_validate(document).rows
-        except (InvalidInput, ValidationError):  # The route words these.
-            return None
-        return self.observer.observe_in_memory(name, rows, partial(_check_sender, exchange.caller))
-
-
-@router.post("/monitors/{name}/reset", dependencies=[needs("write"), settled])
+@router.post("/monitors/{name}/reset", dependencies=[needs("write")])
 def reset_monitor(name: str, db: Db) -> MonitorRead:
     """Clear the alarms and empty the window. The counts, the history and the log stay."""
     monitor = service.reset(db, service.get_monitor(db, name))
     return describe(db, monitor, history=BRIEF_HISTORY)
 
 
-@router.delete("/monitors/{name}", status_code=204, dependencies=[needs("write"), settled])
+@router.delete("/monitors/{name}", status_code=204, dependencies=[needs("write")])
 def delete_monitor(name: str, db: Db, services: AppServices) -> None:
     """Its log goes with it."""
     monitor = service.lock_monitor(db, service.get_monitor(db, name))
