@@ -53,7 +53,9 @@ def test_rows_of_any_form_are_answered_as_they_would_be_alone():
 def test_a_bad_row_fails_only_its_own_request():
     served, X = Served("m", 1, numeric_model()), numbers(2)
 
-    (before, bad, after), blocks = together([(served, X[:1]), (served, X * np.inf), (served, X[1:])])
+    (before, bad, after), blocks = together(
+        [(served, X[:1]), (served, X * np.inf), (served, X[1:])]
+    )
 
     assert isinstance(bad, BadRow)
     assert bad.row == 0
