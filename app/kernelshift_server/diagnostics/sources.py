@@ -105,10 +105,8 @@ def load_sources(
                 "compared with each other. Compare their datasets instead."
             )
         parts = [part if part.model else _encoded(part, encoder) for part in parts]
-        return *without_columns(
-            encoder, [part.rows.X for part in parts if part.rows], ignore
-        ), parts
-
+        matrices = [part.rows.X for part in parts if part.rows]
+        return *without_columns(encoder, matrices, ignore), parts
     # Sent rows are read first, so that an error in them may quote the value.
     if stored := next((part.raw for part in parts if isinstance(part.raw, Table)), None):
         parts = [replace(part, raw=_as_stored(part.raw, stored, ignore)) for part in parts]

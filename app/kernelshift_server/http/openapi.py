@@ -14,7 +14,7 @@ from kernelshift_server.http.problems import error_schema
 
 DESCRIPTION = """\
 Upload labelled source data and unlabelled target data, test them for shift, train an adapted
-kernel classifier, serve it, and watch for the next shift.
+kernel model, serve it, and watch for the next shift.
 
 Once the service has API keys, each route needs one with the scopes that it names."""
 

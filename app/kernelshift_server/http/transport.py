@@ -53,10 +53,8 @@ class Protocol(HttpToolsProtocol):
 
     def _check(self) -> None:
         unsent = self._wire.get_write_buffer_size()
-        progress = (
-            self._requests,
-            (self._body_bytes + self._wire.written - unsent) // PROGRESS_BYTES,
-        )
+        moved = self._body_bytes + self._wire.written - unsent
+        progress = self._requests, moved // PROGRESS_BYTES
         is_idle = progress == self._progress and (unsent or self._awaits_request())
         self._progress, self._idle_checks = progress, self._idle_checks + 1 if is_idle else 0
         self._check_later()

@@ -12,26 +12,23 @@ from kernelshift_server.serving.scoring import ScoredBlock, take
 
 MAX_WAITING_VALUES = 8_000_000
 
+Piece = tuple[Any, ...]
+"""One request: the values that a row of it takes, and then parts that have an entry for each row
+or are None. It is a plain tuple, which the garbage collector soon stops tracking."""
+
 
 @dataclass
 class Waiting:
-    """One version's rows or, of too many, an even sample in their order.
+    """One version's rows or, of too many, an even sample in their order."""
 
-    Little is kept of a request, as all of it burdens the collector.
-    """
-
-    pieces: list[tuple[Any, ...]] = field(default_factory=list)
-    """For each request, the values that one of its rows takes and then parts with a row for each
-    of its rows. A part may be None."""
+    pieces: list[Piece] = field(default_factory=list)
     rows: int = 0
     values: int = 0
     dropped: int = 0
     share: float = 1.0
     """The chance that a row has had of staying."""
 
-    def offer(
-        self, piece: tuple[Any, ...], skipped: int, max_rows: int, rng: np.random.Generator
-    ) -> None:
+    def offer(self, piece: Piece, skipped: int, max_rows: int, rng: np.random.Generator) -> None:
         """Add rows with the chance that earlier ones had. `skipped` more were dropped already."""
         self.dropped += skipped
         self._add(piece, rng.random(len(piece[1])) < self.share if self.share < 1 else None)
@@ -45,21 +42,19 @@ class Waiting:
         self.dropped, self.share = self.dropped + other.dropped, min(self.share, other.share)
         self.thin(max_rows, rng)
 
-    def _add(self, piece: tuple[Any, ...], kept: np.ndarray | None) -> None:
+    def _add(self, piece: Piece, kept: np.ndarray | None) -> None:
         """With `kept`, a mask, the other rows count as dropped."""
-        count = len(piece[1])
-        if kept is not None and (staying := int(np.count_nonzero(kept))) < count:
-            self.dropped += count - staying
-            if not staying:
+        width, *parts = piece
+        count = len(parts[0])
+        if kept is not None and not kept.all():
+            positions = np.flatnonzero(kept)
+            self.dropped += count - len(positions)
+            if not (count := len(positions)):
                 return
-            positions, count = np.flatnonzero(kept), staying
-            piece = (
-                piece[0],
-                *(None if part is None else take(part, positions) for part in piece[1:]),
-            )
+            piece = width, *(None if part is None else take(part, positions) for part in parts)
         self.pieces.append(piece)
         self.rows += count
-        self.values += count * piece[0]
+        self.values += count * width
 
     def thin(self, max_rows: int, rng: np.random.Generator) -> None:
         """Keep a random sample that is within the limits."""

@@ -21,7 +21,7 @@ from kernelshift.tables.columns import match_names
 from kernelshift.tables.relabel import as_identifiers
 from kernelshift_server.errors import NotFound, ServiceError
 from kernelshift_server.monitors.collecting import as_sent
-from kernelshift_server.monitors.live import Waiting
+from kernelshift_server.monitors.live import Piece, Waiting
 from kernelshift_server.monitors.log import INPUT, Log, entries
 from kernelshift_server.monitors.promises import Promises
 from kernelshift_server.monitors.tables import Monitor, SegmentKind
@@ -79,33 +79,22 @@ class Recorder:
                 continue
             inputs = rows if retrains and not shadow else None
             width = 1 + REQUEST_VALUES // len(rows) + (served.width if inputs is not None else 0)
-            piece = (
-                width,
-                scored.times(),
-                # The collector soon stops tracking tuples of plain values, but never a list.
-                tuple(_identifiers(served, rows, identifier)),
-                inputs,
-                *(answers or scored.prediction),
-            )
-            stream = Stream(
-                monitor_id, "shadow" if shadow else "answers", shadow or served, inputs is not None
-            )
+            # The collector soon stops tracking tuples of plain values, but never a list.
+            identifiers = tuple(_identifiers(served, rows, identifier))
+            piece = width, scored.times(), identifiers, inputs, *(answers or scored.prediction)
+            kind: SegmentKind = "shadow" if shadow else "answers"
+            stream = Stream(monitor_id, kind, shadow or served, has_inputs=inputs is not None)
             self._keep(stream, piece, 0 if shadow else scored.skipped)
 
     def offer_own(self, monitor: Monitor, rows: Table) -> None:
         """Keep the answers that came with these rows."""
         said, now = self._promises.own(monitor).said(rows), time.time_ns()
         identifiers = _identifiers(None, rows, str(monitor.identifier))
-        piece = (
-            1 + REQUEST_VALUES // len(rows),
-            np.arange(now, now + len(rows)),
-            identifiers,
-            None,
-            *said,
-        )
-        self._keep(Stream(monitor.id, "answers", None, False), piece, 0)
+        width = 1 + REQUEST_VALUES // len(rows)
+        piece = width, np.arange(now, now + len(rows)), identifiers, None, *said
+        self._keep(Stream(monitor.id, "answers", None, has_inputs=False), piece, 0)
 
-    def _keep(self, stream: Stream, piece: tuple[Any, ...], skipped: int) -> None:
+    def _keep(self, stream: Stream, piece: Piece, skipped: int) -> None:
         with self._lock:
             self._waiting[stream].offer(piece, skipped, MAX_WAITING_ROWS, self._rng)
             self._is_busy = True
@@ -138,11 +127,9 @@ class Recorder:
         rows = self._rows(stream, waiting.pieces) if waiting.pieces else pa.table({})
         with self._database.transaction() as db:
             version = stream.served.number if stream.served else None
-            new = (
-                [self._log.store(db, stream.monitor_id, stream.kind, version, rows)]
-                if len(rows)
-                else []
-            )
+            new = []
+            if len(rows):
+                new.append(self._log.store(db, stream.monitor_id, stream.kind, version, rows))
             if (monitor := lock(db, Monitor, stream.monitor_id)) is None:
                 raise NotFound("The monitor has been deleted.")
             db.add_all(new)
@@ -155,7 +142,7 @@ class Recorder:
             if new and (new[0].first_at <= last_told or not is_judged):
                 monitor.log_revision += 1
 
-    def _rows(self, stream: Stream, pieces: Sequence[tuple[Any, ...]]) -> pa.Table:
+    def _rows(self, stream: Stream, pieces: Sequence[Piece]) -> pa.Table:
         _, times, identifiers, inputs, *fields = zip(*pieces, strict=True)
         whole: Any = [None if parts[0] is None else np.concatenate(parts) for parts in fields]
         if (served := stream.served) is None:
@@ -168,9 +155,8 @@ class Recorder:
             more |= {"low": said.intervals[:, 0], "high": said.intervals[:, 1]}
         if served and stream.has_inputs:
             encoder = served.model.encoder
-            sent: Any = concat(
-                [as_sent(rows, encoder) for rows in _chained(inputs)], encoder.columns
-            ).data
+            tables = [as_sent(rows, encoder) for rows in _chained(inputs)]
+            sent: Any = concat(tables, encoder.columns).data
             more |= {INPUT + name: sent[name] for name in sent.column_names}
         cells = as_identifiers(_as_text(list(chain.from_iterable(identifiers))))
         rows = entries(cells, np.concatenate(times), said.answers, **more)

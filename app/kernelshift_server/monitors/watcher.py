@@ -125,9 +125,7 @@ class Watcher:
         self._lost[monitor.id] += rows.rows + rows.dropped
         with suppress(Unavailable):
             with self._database.transaction() as db:
-                change = {
-                    "problem": str(error),
-                    "dropped": Monitor.dropped + self._lost[monitor.id],
-                }
+                dropped = Monitor.dropped + self._lost[monitor.id]
+                change = {"problem": str(error), "dropped": dropped}
                 db.execute(update(Monitor).where(Monitor.id == monitor.id).values(change))
             del self._lost[monitor.id]

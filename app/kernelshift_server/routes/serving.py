@@ -82,17 +82,17 @@ async def explain(
     exchange, served = exchange_of(request), await services.predictor.served(ref)
     body, decode = await _native_body(request, options, services.storage)
 
+    as_csv = native.prefers_csv(exchange.headers.get(b"accept", b""))
+
     def reply() -> Response:
         call = decode(body, exchange.headers, served, services.settings)
-        if isinstance(call, DatasetCall):
-            exchange.caller.require("data")
-            with services.database.transaction() as db:
-                dataset = get_dataset(db, call.dataset_id)
-            explaining.check_count(served, dataset.rows)
-        rows = load_table(services.storage, dataset) if isinstance(call, DatasetCall) else call.rows
-        return explaining.explained(
-            served, rows, native.prefers_csv(exchange.headers.get(b"accept", b""))
-        )
+        if not isinstance(call, DatasetCall):
+            return explaining.explained(served, call.rows, as_csv)
+        exchange.caller.require("data")
+        with services.database.transaction() as db:
+            dataset = get_dataset(db, call.dataset_id)
+        explaining.check_count(served, dataset.rows)
+        return explaining.explained(served, load_table(services.storage, dataset), as_csv)
 
     return await run_in_threadpool(reply)
 

@@ -8,7 +8,7 @@ from kernelshift.tables import write_csv
 from kernelshift_server.errors import TooLarge
 from kernelshift_server.serving.cache import Served
 from kernelshift_server.serving.json_arrays import json_reply
-from kernelshift_server.serving.native import CSV
+from kernelshift_server.serving.native import CSV, after_echoed
 from kernelshift_server.serving.scoring import Rows, identifiers
 
 MAX_ROWS = 10_000
@@ -30,18 +30,11 @@ def explained(served: Served, rows: Rows, as_csv: bool) -> Response:
     check_count(served, len(rows))
     model, encoded = served.model, served.model.encoder.encode(rows)
     found, echoed = model.explainer.explain(encoded.X), identifiers(served, rows)
-    answers = {served.outputs[0]: model.infer(encoded)[0]}
+    field, answers = served.outputs[0], model.infer(encoded)[0]  # The labels, or the values.
     if as_csv:
+        own = {field.removesuffix("s"): answers, "score": found.scores, "baseline": found.baseline}
         names = (f"contribution_{name}" for name in found.columns)
-        own = {
-            served.outputs[0][:-1]: answers[served.outputs[0]],
-            "score": found.scores,
-            "baseline": found.baseline,
-        }
         own |= dict(zip(names, found.contributions.T, strict=True))
-        columns = {
-            f"input_{name}" if name in own else name: cells for name, cells in echoed.items()
-        }
-        return Response(write_csv(columns | own), media_type=CSV)
+        return Response(write_csv(after_echoed(echoed, own)), media_type=CSV)
     heading = {"model": served.name, "version": served.number}
-    return json_reply(heading | found._asdict() | answers | {"identifiers": echoed})
+    return json_reply(heading | found._asdict() | {field: answers, "identifiers": echoed})

@@ -125,4 +125,9 @@ def csv_columns(
             **by_class("probability", prediction.probabilities),
             **by_class("score", prediction.scores),
         }
+    return after_echoed(echoed, answer)
+
+
+def after_echoed(echoed: dict[str, list[Any]], answer: dict[str, Any]) -> dict[str, Any]:
+    """The request's columns and then the answer's, which keep their names if two clash."""
     return {f"input_{name}" if name in answer else name: v for name, v in echoed.items()} | answer

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -148,13 +149,18 @@ def _read_tensor(tensor: InputTensor, binary: memoryview | None) -> np.ndarray:
             values = np.frombuffer(binary, _DTYPES[datatype])
     except (ValueError, TypeError, OverflowError, struct.error):
         raise InvalidInput(f"Input {name!r}: the data is no regular array of {datatype}.") from None
-    is_transposed = values.ndim > 1 and values.size and len(values) != (shape or [1])[0]
+    is_transposed = values.ndim > 1 and values.size and len(values) != _length(shape)
     if values.size != math.prod(shape) or is_transposed or not values.size:
         raise InvalidInput(
             f"Input {name!r} declares the shape {shape}, and its data has {list(values.shape)}. "
             "They must agree, with at least one row."
         )
     return values.reshape(shape)
+
+
+def _length(shape: Sequence[int]) -> int:
+    """A tensor's first dimension. A scalar counts as one row."""
+    return shape[0] if shape else 1
 
 
 def _from_json(data: Any, datatype: str) -> np.ndarray:
@@ -185,14 +191,14 @@ def _unpack_strings(binary: memoryview) -> list[str]:
 def _rows(served: Served, names: list[str], tensors: list[np.ndarray]) -> Rows:
     """A lone matrix under any name, or one tensor for each column."""
     first = tensors[0]
-    is_column = first.size == (first.shape or [1])[0]
+    is_column = first.size == _length(first.shape)
     if len(tensors) == 1 and not (is_column and names[0] in served.column_names):
         # A vector is one row, unless the model has one column.
         is_row = first.ndim < 2 and served.width > 1
-        matrix = first.reshape(1 if is_row else (first.shape or [1])[0], -1)
+        matrix = first.reshape(1 if is_row else _length(first.shape), -1)
         return matrix.tolist() if matrix.dtype == object else matrix
     for name, tensor in zip(names, tensors, strict=True):
-        if tensor.size != (tensor.shape or [1])[0]:
+        if tensor.size != _length(tensor.shape):
             raise InvalidInput(f"Input {name!r} must be one column: shape [rows] or [rows, 1].")
     return rows_from_columns(served, names, [tensor.ravel() for tensor in tensors])
 
@@ -207,10 +213,8 @@ def _wanted_outputs(request: InferRequest, served: Served) -> dict[str, tuple[st
     for output in outputs:
         if (name := output["name"]) not in fields:
             raise InvalidInput(f"There is no output {name!r}: ask for {list(fields)}.")
-        wanted[name] = (
-            fields[name],
-            bool((output.get("parameters") or {}).get("binary_data", binary)),
-        )
+        in_binary = (output.get("parameters") or {}).get("binary_data", binary)
+        wanted[name] = fields[name], bool(in_binary)
     return wanted
 
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,20 +80,14 @@ class ScoredBlock:
         ] or [self]
 
     def sample(self, positions: np.ndarray) -> "ScoredBlock":
-        rows, encoded = take(self.rows, positions), self.encoded[positions]
-        prediction = part_of(self.prediction, positions)
-        skipped = self.skipped + len(self.rows) - len(positions)
-        positions = positions if self.positions is None else self.positions[positions]
-        return ScoredBlock(
-            self.served,
-            self.ref,
-            rows,
-            encoded,
-            prediction,
-            self.start,
-            skipped,
-            self.at,
-            positions,
+        return replace(
+            self,
+            rows=take(self.rows, positions),
+            encoded=self.encoded[positions],
+            prediction=part_of(self.prediction, positions),
+            skipped=self.skipped + len(self.rows) - len(positions),
+            positions=positions if self.positions is None else self.positions[positions],
+            spans=(),
         )
 
     def times(self) -> np.ndarray:

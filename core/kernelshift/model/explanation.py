@@ -42,15 +42,12 @@ class Explainer:
         widths = [span.stop - span.start for span in encoder.spans.values()]
         self.used, self.owners = list(encoder.spans), np.repeat(np.arange(len(widths)), widths)
         self.columns = [column.name for column in encoder.columns if column.kind != "id"]
-        if encoder.columns[0].width and encoder.width <= MOST_COLUMNS:
+        self.is_too_wide = (encoder.columns[0].width or len(self.used)) > MOST_COLUMNS
+        if encoder.columns[0].width and not self.is_too_wide:  # A block's columns go by number.
             self.owners = np.arange(encoder.width)
             self.columns = self.used = list(map(str, self.owners))
-        self.is_too_wide = len(self.used) > MOST_COLUMNS or self.used == [
-            c.name for c in encoder.columns if c.width
-        ]
-        rows = int(
-            np.clip(EVALUATIONS / 2 / len(self.used), FEWEST_BACKGROUND_ROWS, BACKGROUND_ROWS)
-        )
+        affordable = EVALUATIONS / 2 / len(self.used)
+        rows = int(np.clip(affordable, FEWEST_BACKGROUND_ROWS, BACKGROUND_ROWS))
         rng = np.random.default_rng(0)
         self.players = Players(self.owners, sample_rows(usual, rows, rng), rng)
 
@@ -70,9 +67,8 @@ class Explainer:
         def of_row(row: int) -> np.ndarray:
             if by_terms and (direction := self._direction(chosen[row])) is not None:
                 return self.players.by_terms(self.scorer, direction, X[[row]])
-            return self.players.by_scoring(partial(self._scores, chosen[row]), X[[row]]).mean(
-                axis=0
-            )
+            scores_of = partial(self._scores, chosen[row])
+            return self.players.by_scoring(scores_of, X[[row]]).mean(axis=0)
 
         contributions = np.zeros((len(scores), len(self.columns)))
         places = {name: place for place, name in enumerate(self.columns)}
@@ -87,25 +83,20 @@ class Explainer:
 
         Each row is set against one other, which is enough to rank the columns.
         """
-        count = int(
-            min(IMPORTANCE_ROWS, IMPORTANCE_COST * self.players.background.shape[0] / self.cost)
-        )
+        affordable = IMPORTANCE_COST * self.players.background.shape[0] / self.cost
+        count = int(min(IMPORTANCE_ROWS, affordable))
         if self.is_too_wide or not count:
             return []
         rng = np.random.default_rng(0)
-        rows, others = (
-            self.usual[some] for some in rng.integers(self.usual.shape[0], size=(2, count))
-        )
-        chosen, sizes = (
-            winners(self.scorer.scores(rows, self.head.scores)),
-            np.zeros(len(self.used)),
-        )
+        first, second = rng.integers(self.usual.shape[0], size=(2, count))
+        rows, others = self.usual[first], self.usual[second]
+        chosen = winners(self.scorer.scores(rows, self.head.scores))
+        sizes = np.zeros(len(self.used))
         for number in np.unique(chosen):
             own = np.flatnonzero(chosen == number)
             players = Players(self.owners, others[own], rng)
-            sizes += np.abs(players.by_scoring(partial(self._scores, number), rows[own])).sum(
-                axis=0
-            )
+            contributions = players.by_scoring(partial(self._scores, number), rows[own])
+            sizes += np.abs(contributions).sum(axis=0)
         shares = sizes / (sizes.sum() or 1)
         return [
             {"name": self.used[i], "share": float(shares[i])}

@@ -119,10 +119,8 @@ class Players:
         nodes, weights = np.polynomial.legendre.leggauss(min(-(-self.count // 2), MOST_NODES))
         values = np.zeros(self.count)
         for part in slices(len(coef), max(BLOCK_VALUES // 8 // self.count // rows.shape[0], 16)):
-            centres, factors = (
-                term.centres[part],
-                np.ones((self.count, rows.shape[0], len(coef[part]))),
-            )
+            centres = term.centres[part]
+            factors = np.ones((self.count, rows.shape[0], len(coef[part])))
             for player in np.unique(owners):
                 features = np.flatnonzero(owners == player)
                 factors[player] = term.kernel.matrix(rows[:, features], centres[:, features])

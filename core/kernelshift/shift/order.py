@@ -53,9 +53,8 @@ def _span(X: Matrix, rows: np.ndarray) -> float:
     fades = correlations[:, far - 1] < correlations[:, 0] / 2
     # A slow stream hardly fades, but unlike a sorted file it creeps from row to row.
     near, later = (np.abs(scores[:, lag:] - scores[:, :-lag]) for lag in (1, SMOOTH_LAG))
-    closer, farther = (
-        (test(near[:, : later.shape[1]], later)).sum(axis=1) for test in (np.less, np.greater)
-    )
+    near = near[:, : later.shape[1]]
+    closer, farther = (near < later).sum(axis=1), (near > later).sum(axis=1)
     steps = np.diff(scores, axis=1)
     turns = np.minimum((steps > 0).sum(axis=1), (steps < 0).sum(axis=1))
     creeps = (closer > SMOOTH_SHARE * (closer + farther)) & (turns > FADING_SHARE * count)

@@ -319,10 +319,8 @@ def optimise_pairs(
         for k in range(n):
             coef[k], v[k] = a[k] * signs[k], signs[k]
             lower[k], upper[k] = min(signs[k] * bounds[k], 0.0), max(signs[k] * bounds[k], 0.0)
-        part, variables = (
-            _take_square(square, rows[own]),
-            Variables(coef, v, lower, upper, one_group),
-        )
+        part = _take_square(square, rows[own])
+        variables = Variables(coef, v, lower, upper, one_group)
         _subtract_product(part, coef, v)
         results[pair, 2] = optimise(part, variables, tol, limit)
         results[pair, 0] = settle(variables)[0]

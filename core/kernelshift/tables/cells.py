@@ -237,8 +237,8 @@ def parse_date(text: str, date_format: str | None = None) -> float:
     if (time := iso_date(text)) is not None or (time := epoch_date(text)) is not None:
         return time
     if date_format:
-        for time in date_readings(text, (date_format, *_UNMISTAKABLE)).values():
-            return time
+        if readings := date_readings(text, (date_format, *_UNMISTAKABLE)):
+            return next(iter(readings.values()))
         raise ValueError(f"is not a date like 2024-01-31 or its `date_format`, {date_format}.")
     times = set(date_readings(text).values())
     if len(times) > 1:

@@ -213,9 +213,8 @@ def _parse_dates(cells: Cells, column: Column) -> np.ndarray:
         parts = pc.extract_regex(cells, r"(?s)^(?P<day>.*?)(?P<clock> \d\d?:\d\d.*|)$")
         days, clocks = pc.struct_field(parts, "day"), pc.struct_field(parts, "clock")
         with suppress(BadCell):
-            return _parse_distinct(days, column, parse) + np.nan_to_num(
-                _times_of_day(clocks, column)
-            )
+            midnights = _parse_distinct(days, column, parse)
+            return midnights + np.nan_to_num(_times_of_day(clocks, column))
     return _parse_distinct(cells, column, parse)
 
 

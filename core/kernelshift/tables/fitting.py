@@ -71,13 +71,13 @@ def spelled_like(source: Table, other: Table, columns: Sequence[Column]) -> Tabl
                 "is a number, but that column is a category in the source, with other values. "
                 "Spell them alike, or leave the column out with `ignore`."
             )
-            raise BadCell(row := int(is_new.argmax()), name, strings[positions[row]], problem)
+            row = int(is_new.argmax())
+            raise BadCell(row, name, strings[positions[row]], problem)
         spellings = [
             known[m[0]] if len(m) == 1 else text for m, text in zip(found, strings, strict=True)
         ]
-        other = other.with_cells(
-            column, pa.array([text or None for text in spellings], pa.string()).take(positions)
-        )
+        cells = pa.array([text or None for text in spellings], pa.string()).take(positions)
+        other = other.with_cells(column, cells)
     return other
 
 
@@ -203,9 +203,7 @@ class _Fitter:
 
     def _category(self, column: Column) -> Coding:
         spelled, *others = (_spelling_counts(table[column.name], column) for table in self._tables)
-        rows = {
-            group[0]: sum(spelled[text] for text in group) for group in group_spellings(spelled)
-        }
+        rows = _rows_by_value(spelled)
         vocabulary, unseen = Vocabulary(names := list(rows)), Counter[str]()
         for text, count in others[0].items() if others else ():
             if not (found := vocabulary.find(text)):
@@ -213,9 +211,7 @@ class _Fitter:
             elif not self._for_model:
                 rows[names[found[0]]] += count
         if not self._for_model:
-            rows |= {
-                group[0]: sum(unseen[text] for text in group) for group in group_spellings(unseen)
-            }
+            rows |= _rows_by_value(unseen)
         elif len(rows) == 1:
             return _NO_VALUES if "" in rows else _CONSTANT
         elif self.has_target and not (values := others[0].total() - others[0][""]):
@@ -265,14 +261,17 @@ class _Fitter:
         values = np.sort(values[~np.isnan(values)])
         if (bounds := stray_bounds(values[:, None])) is not None:
             low, high = bounds[:, 0].tolist()
-            number, values = (
-                replace(number, bounds=(low, high)),
-                values[(values >= low) & (values <= high)],
-            )
+            number = replace(number, bounds=(low, high))
+            values = values[(values >= low) & (values <= high)]
         centre, scale = float(values.mean()), float(values.std())
         constant = np.ptp(values) == 0 or scale == 0
         number = replace(number, centre=centre, scale=1.0 if constant else scale)
         return replace(coding, trend=number) if isinstance(coding, Date) else number
+
+
+def _rows_by_value(counts: Counter[str]) -> dict[str, int]:
+    """The rows of each distinct value, under its commonest spelling."""
+    return {group[0]: sum(counts[text] for text in group) for group in group_spellings(counts)}
 
 
 def _spelling_counts(cells: Cells, column: Column) -> Counter[str]:

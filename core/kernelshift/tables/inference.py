@@ -69,9 +69,8 @@ def infer_kind(
     named_id = is_named_id(name)
     numbers = None if categorical else plain_numbers(quantities)
     if numbers is None:
-        if not (categorical or named_id) and (
-            kind := _quantity_kind(quantities.to_pylist(), typed)
-        ):
+        may_be_quantity = not (categorical or named_id)
+        if may_be_quantity and (kind := _quantity_kind(quantities.to_pylist(), typed)):
             return kind
     elif (numbers != np.round(numbers)).any():
         return "number"

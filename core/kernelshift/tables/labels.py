@@ -80,9 +80,8 @@ class ClassFinder:
             self._gaps.update(_counts(written.filter(text.is_null())))
         self._spellings.update(_counts(text.drop_null()))
         if len(self._spellings) > self._most:
-            self._is_numeric = (
-                len(numbers_among(islice(self._spellings, 4 * self._most))) > self._most
-            )
+            numbers = numbers_among(islice(self._spellings, 4 * self._most))
+            self._is_numeric = len(numbers) > self._most
         return text
 
     def classes(self) -> Classes:

@@ -271,7 +271,8 @@ def _with_decimal_marks(
     if doubtful := doubts():
         sample.widen(list(doubtful))
         marks = find_marks()
-        for heading, text in doubts().items():
+        if doubtful := doubts():
+            heading, text = next(iter(doubtful.items()))
             raise InvalidInput(
                 f"Column {heading!r}: {text!r} is ambiguous, as it may hold a decimal or a "
                 "thousands mark. Set `decimal` to ',' or '.'."

@@ -64,20 +64,13 @@ def checked_values(
     y: np.ndarray, y_target: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
     """Both domains' labels with NaN for those that are codes and no values, and notes on them."""
-    if (
-        max(np.nanmax(np.abs(each), initial=0) for each in (y, y_target) if each is not None)
-        > LARGEST_NUMBER
-    ):
+    if any((np.abs(each) > LARGEST_NUMBER).any() for each in (y, y_target) if each is not None):
         raise InvalidInput("Some labels are too large. Rescale them.")
     if np.isnan(y).any():
         raise InvalidInput("y contains NaN or None. Leave out the source rows that have no label.")
     y, notes = _without_strays(y, "source")
     if y_target is not None:
-        if (
-            np.nanmin(y) >= 0
-            and (negative := y_target[y_target < 0]).size
-            and (negative == -1).all()
-        ):
+        if np.nanmin(y) >= 0 and set(y_target[y_target < 0]) == {-1}:
             y_target = np.where(y_target < 0, np.nan, y_target)
             notes.append("In the target, '-1' marks rows without a label.")
         y_target, more = _without_strays(y_target, "target")
@@ -90,9 +83,8 @@ def _without_strays(y: np.ndarray, domain: str) -> tuple[np.ndarray, list[str]]:
         return y, []
     is_stray = (y < bounds[0]) | (y > bounds[1])
     rows = counted(is_stray.sum(), f"{domain} row")
-    return np.where(is_stray, np.nan, y), [
-        f"Left out, as the label is far beyond all others: {rows}."
-    ]
+    note = f"Left out, as the label is far beyond all others: {rows}."
+    return np.where(is_stray, np.nan, y), [note]
 
 
 def in_bins(y: np.ndarray) -> np.ndarray:

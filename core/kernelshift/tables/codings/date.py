@@ -45,6 +45,5 @@ class Date:
 
     def describe(self) -> str:
         uses = ["a point in time, held within the training period"] if self.trend else []
-        return "used as " + ", and as ".join(
-            uses + [f"the time of {cycle}" for cycle in self.cycles]
-        )
+        uses += [f"the time of {cycle}" for cycle in self.cycles]
+        return "used as " + ", and as ".join(uses)

@@ -56,9 +56,8 @@ def _header_position(rows: Sequence[Row], expected: Sequence[str]) -> int:
         if unnamed[position] == 0 or not (is_title or position + 1 not in filled):
             break
     position = next((row for row, cells in filled.items() if len(cells) > 1), min(filled))
-    if 2 * len(_numbers(rows[position])) > len(filled[position]) and not _reads_as_names(
-        rows[position]
-    ):
+    is_mostly_numbers = 2 * len(_numbers(rows[position])) > len(filled[position])
+    if is_mostly_numbers and not _reads_as_names(rows[position]):
         raise InvalidInput(
             f"Row {position + 1} holds numbers where the column names should be. Add a header, "
             "or set `header_row` to its row, or to 0 to have the columns named x0, x1 and so on."
