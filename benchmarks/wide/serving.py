@@ -18,6 +18,7 @@ from scipy import sparse
 from benchmarks import serving, serving_peers
 from benchmarks.serving import answers_in, wait_for_warm_up
 from benchmarks.wide.harness import Table, command, measure, service
+from kernelshift.parallel import slices
 from kernelshift.tables import as_table
 from kernelshift_server.client import Client
 from tests.server.models import register
@@ -372,8 +373,9 @@ OBSERVED_ROWS = 1000
 
 def observe_rows(wanted):
     """One row a call on an open connection, to a monitor with the default settings, beside a
-    prediction of the watched model. Each is the mean of 1,000 calls, commits included, and the
-    median of three runs.
+    prediction of the watched model. Each is the mean over 1,000 rows, and the median of three runs.
+    Every call to `observe` is committed to disk before its reply, so the last column shows what
+    sending 100 rows a call saves.
     """
     with service() as server:
         wait_for_warm_up(server)
@@ -394,14 +396,17 @@ def observe_rows(wanted):
             server.http.post("/v1/monitors", json=monitor).raise_for_status()
             paths = f"/v1/monitors/w{number}/observe", f"/v1/models/copy{number}/predict"
             bodies = [dumps({"rows": [row]}) for row in rows]
-            runs = [[mean_ms(server.url, path, bodies) for path in paths] for _ in range(3)]
-            observing, predicting = np.median(runs, axis=0)
-            assert server.http.get(f"/v1/monitors/w{number}").json()["seen"] == 3 * len(rows)
+            batches = [dumps({"rows": rows[part]}) for part in slices(len(rows), 100)]
+            loads = (paths[0], bodies), (paths[1], bodies), (paths[0], batches)
+            runs = [[mean_ms(server.url, *load) for load in loads] for _ in range(3)]
+            observing, predicting, batched = np.median(runs, axis=0)
+            assert server.http.get(f"/v1/monitors/w{number}").json()["seen"] == 6 * len(rows)
             yield {
                 "Model": name,
                 "`observe` ms": observing,
                 "Prediction ms": predicting,
                 "Ratio": observing / predicting,
+                "In calls of 100, ms a row": batched / 100,
             }
 
 
