@@ -79,9 +79,8 @@ class ClassHead:
             offsets, scores = moves, scores + as_scores(moves[None])
         else:  # A pair's output counts for one class and against the other, and so twice.
             offsets, scores = moves / 2, scores + (moves - moves.mean())
-        return replace(
-            self, offsets=offsets + (0 if self.offsets is None else self.offsets)
-        ), scores
+        earlier = 0 if self.offsets is None else self.offsets
+        return replace(self, offsets=earlier + offsets), scores
 
     def with_threshold(self, params: Params, held_out: HeldOut) -> "ClassHead":
         """This head, cut where `params` ask. The held-out scores are from before any cut."""

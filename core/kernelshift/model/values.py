@@ -9,9 +9,10 @@ from pydantic.dataclasses import dataclass
 
 from kernelshift.arrays import Array, Matrix
 from kernelshift.kernels import Basis, SquaredDistance
+from kernelshift.kernels.base import strips
 from kernelshift.model.head import finite
 from kernelshift.model.scaling import Scaling
-from kernelshift.parallel import map_threads, slices
+from kernelshift.parallel import map_threads
 from kernelshift.params import Task
 
 Size = Annotated[FiniteFloat, Field(ge=0)]
@@ -35,7 +36,7 @@ class Remoteness:
 
     def of(self, X: Matrix) -> np.ndarray:
         """The squared distance beyond `usual`."""
-        parts = map_threads(lambda rows: self._nearest(X[rows]), slices(X.shape[0], 2048))
+        parts = map_threads(lambda rows: self._nearest(X[rows]), strips(X.shape[0]))
         return np.maximum(np.concatenate(parts) - self.usual, 0)
 
     def _nearest(self, X: Matrix) -> np.ndarray:
