@@ -169,7 +169,7 @@ def decide(
     dissent = 0.0
     if voters:
         vote, dissent = _vote(found, goal, voters)
-        if _promises_gain(vote, dissent, found, goal):
+        if _promises_gain(vote, dissent, _handicap(voters, unadapted), found, goal):
             return vote
     # An offset looks just like a target chosen for its high values, unless it is this large.
     is_stranded = found.distance > MAX_DISTANCE and _has_collapsed(unadapted.probabilities)
@@ -207,15 +207,24 @@ def _vote(found: Diagnosis, goal: Goal, candidates: Sequence[Candidate]) -> tupl
     return Decision("moved", vote, by_name), float(dissent)
 
 
-def _promises_gain(vote: Decision, dissent: float, found: Diagnosis, goal: Goal) -> bool:
+def _promises_gain(
+    vote: Decision, dissent: float, handicap: float, found: Diagnosis, goal: Goal
+) -> bool:
     """Whether there is more to win than the voters' dissent, which is about how often they err."""
     is_agreed = dissent < (1 - MIN_AGREEMENT) * (1 - 1 / vote.probabilities.shape[1])
     is_plausible = goal.stated_shares is not None or not _has_collapsed(vote.probabilities)
-    return is_agreed and is_plausible and dissent < _to_win(found)
+    return is_agreed and is_plausible and dissent < _to_win(found, handicap)
 
 
-def _to_win(found: Diagnosis) -> float:
-    """The accuracy that the source-only model may have lost on the target."""
+def _handicap(voters: Sequence[Candidate], unadapted: Candidate) -> float:
+    """How much less accurate the best voter is on the source, of which it sees only the sample."""
+    return (unadapted.source_accuracy or 0) - max(each.source_accuracy or 0 for each in voters)
+
+
+def _to_win(found: Diagnosis, handicap: float = 0.0) -> float:
+    """The accuracy that the source-only model may have lost on the target, and a vote regain."""
+    if handicap > MIN_TO_WIN:  # That loss is certain, so only a loss that shows can outweigh it.
+        return found.lost_confidence - handicap
     # A model stays sure of wrong answers under a plain offset, and far from very clear classes.
     is_offset = found.rescaled_z < SHIFT_Z and found.target_rows >= ROWS_TO_SEE_SHAPE
     is_beyond = found.distance > MAX_DISTANCE and found.confidence >= CLEAR_CONFIDENCE

@@ -86,6 +86,19 @@ def test_a_vote_counts_only_with_more_to_win_than_to_lose(numbers, voters, findi
     assert decided(MOVED | numbers, GOAL, voters).finding == finding
 
 
+@pytest.mark.parametrize(
+    ("source_accuracy", "lost_confidence", "finding"),
+    [(0.91, 0.02, "moved"), (0.97, 0.02, "no_clear_gain"), (0.97, 0.2, "moved")],
+)
+def test_voters_that_know_the_source_less_well_need_a_loss_that_shows(
+    source_accuracy, lost_confidence, finding
+):
+    offset = MOVED | {"rescaled_z": 1, "lost_confidence": lost_confidence}
+    unadapted = replace(UNADAPTED, source_accuracy=source_accuracy)
+
+    assert decided(offset, GOAL, AGREEING, unadapted).finding == finding
+
+
 def test_labels_give_the_weight_to_the_candidate_that_explains_them():
     rows, kept = np.arange(40), decided(*CASES["no_shift"])
 
