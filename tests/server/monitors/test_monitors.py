@@ -88,6 +88,15 @@ def test_processes_take_turns_on_one_stream_as_the_library_would(make_client, mo
     assert (read(first)["seen"], len(read(first)["alarms"])) == (220, 1)
 
 
+def test_each_observed_row_is_stored_before_its_reply(make_client):
+    first, second = make_client(), make_client()
+    create(first, dataset=upload(first, named(numbers())))
+
+    for seen, row in enumerate(numbers(8, seed=1), 1):
+        observe(first, row[None])
+        assert read(second)["seen"] == seen
+
+
 def test_live_rows_reach_the_monitor_and_a_promotion_changes_its_reference(client):
     register(client)
     register(client, model=adapted_model())
