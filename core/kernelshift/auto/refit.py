@@ -1,4 +1,4 @@
-"""The one model that carries a decision: it scores single rows, and is trained on all the data."""
+"""The one model that carries a decision: it scores single rows, whatever made the decision."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from kernelshift.fingerprint import fingerprints
 from kernelshift.kernels import Kernel
 from kernelshift.learners import Fit
 from kernelshift.learners.data import UNLABELLED, TrainingData
+from kernelshift.learners.folds import stratified_sample
 from kernelshift.learners.svm import make_svm
 from kernelshift.model.calibration import Calibration, HeldOut
 from kernelshift.model.head import winners
@@ -23,6 +24,8 @@ from kernelshift.model.scaling import Scaling
 from kernelshift.parallel import map_threads
 from kernelshift.params import AutoParams
 
+# The SVM sees a sample of a larger source, as its time grows faster than its rows.
+MAX_SOURCE_ROWS = 67_000
 # Each sampled target row may stand for this many, to hold its own against a large source.
 MAX_TARGET_WEIGHT = 10.0
 # If the SVM cannot follow this share of the target's labels, the source is contradicting them.
@@ -65,6 +68,8 @@ def adapted(
     if (followed := found.decision.followed) and followed.fit:
         utility = found.goal.utility(followed.probabilities)
         return _favouring(followed.fit, utility, followed.share_ratios)
+    rows, stands_for = stratified_sample(data.y, MAX_SOURCE_ROWS, rng)
+    data = replace(data.take(rows), weight=data.weight[rows] * stands_for / stands_for.mean())
     return _on_both_domains(data, params, found, rng)
 
 

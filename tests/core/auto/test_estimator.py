@@ -30,6 +30,16 @@ def test_it_undoes_an_offset_that_ruins_a_plain_svm(offset):
     assert model.report_["verdict"] == "adapted"
 
 
+def test_a_sample_of_a_large_source_is_enough_to_adapt(offset, monkeypatch):
+    monkeypatch.setattr("kernelshift.auto.refit.MAX_SOURCE_ROWS", 60)
+    X, y, X_target, _, whole = offset
+
+    model = AutoAdaptSVC().fit(X, y, X_target=X_target)
+
+    assert model.score(*blobs(1000, seed=2, offset=4)) > 0.97
+    assert not np.allclose(model.decision_function(X_target), whole.decision_function(X_target))
+
+
 def test_a_row_scores_alone_as_in_a_batch_and_after_loading(offset, tmp_path):
     _, _, X_target, _, model = offset
     save(model, tmp_path / "model.ksm")
